@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.20)
+project(Tenon VERSION 0.1.0 LANGUAGES C)
+
+option(TENON_WERROR "Treat warnings as errors" OFF)
+option(TENON_TESTS "Build the tests, if their packages are there" ON)
+option(TENON_BENCH "Build the benchmark and its peers" OFF)
+set(TENON_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(core)
+add_subdirectory(backends/interp)
+add_subdirectory(backends/cpu)
+if(OpenCL_FOUND)
+  add_subdirectory(backends/opencl)
+endif()
+add_subdirectory(sweeps)
+add_subdirectory(tools)
+add_subdirectory(docs/examples)

@@ -1,0 +1,50 @@
+// What the drivers of the CPU backend share.
+#ifndef TENON_CPU_CPU_H
+#define TENON_CPU_CPU_H
+
+#include "kernels/kernels.h"
+
+// What a row's `data` points to.
+typedef struct cpu_variant {
+  const vector_kernels *kernels;
+  const gemm_microkernel *microkernel;  // of a row that goes through the GEMM driver
+} cpu_variant;
+
+static inline const cpu_variant *variant_of(const tenon_step *step) {
+  return step->kernel->data;
+}
+
+static inline const vector_kernels *kernels_of(const tenon_call *call) {
+  return variant_of(call->step)->kernels;
+}
+
+// Patterns for the table. These get a row for each microkernel, with its name, dtypes and tile:
+extern const tenon_kernel cpu_conv2d, cpu_fully_connected, cpu_matmul;
+// and these a row for each instruction set, named after it:
+extern const tenon_kernel cpu_add, cpu_clamp;
+
+#define CPU_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)
+
+// Bytes of L2 cache that one core has.
+int64_t cpu_cache_bytes(void);
+
+// How many threads pay for themselves on work that takes one core `cycles`.
+int32_t cpu_threads_for(const tenon_host *host, double cycles);
+
+// Gets the items from `begin` to before `end`.
+typedef void cpu_range_function(const void *argument, int64_t begin, int64_t end, int32_t thread);
+
+// Splits `count` items, which take `cycles` in all, into ranges of a multiple of `grain`, and runs
+// them on cpu_threads_for(host, cycles) threads.
+void cpu_for_ranges(const tenon_host *host, int64_t count, int64_t grain, double cycles,
+                    cpu_range_function *function, const void *argument);
+
+// A guess at the cycles that a pass over memory takes.
+static inline double cpu_memory_cycles(int64_t bytes) {
+  return (double)bytes / 16;
+}
+
+// Frees a step's state.
+void cpu_release(tenon_step *step);
+
+#endif

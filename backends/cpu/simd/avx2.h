@@ -1,0 +1,119 @@
+// simd.h for AVX2 with FMA and F16C.
+#include <immintrin.h>
+
+#define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
+#define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+
+INLINE __m256i count_mask(int64_t count) {
+  return (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+
+// Up to 8 bytes, from two loads that may overlap.
+INLINE int64_t load_few(const uint8_t *from, int64_t bytes) {
+  if (bytes <= 0) return 0;
+  if (bytes < 4) {
+    return from[0] | from[bytes / 2] << (8 * (bytes / 2)) | from[bytes - 1] << (8 * (bytes - 1));
+  }
+  uint32_t low;
+  uint32_t high;
+  memcpy(&low, from, 4);
+  memcpy(&high, from + bytes - 4, 4);
+  return (int64_t)(low | (uint64_t)high << (8 * (bytes - 4)));
+}
+
+INLINE void store_few(uint8_t *to, int64_t bytes, uint64_t bits) {
+  if (bytes < 4) {
+    for (int64_t i = 0; i < bytes; i++) to[i] = (uint8_t)(bits >> (8 * i));
+    return;
+  }
+  const uint32_t low = (uint32_t)bits;
+  const uint32_t high = (uint32_t)(bits >> (8 * (bytes - 4)));
+  memcpy(to, &low, 4);
+  memcpy(to + bytes - 4, &high, 4);
+}
+
+INLINE vi load_lanes(const void *from, int32_t size, int64_t count) {
+  if (size == 4) {
+    return (vi)(count >= LANES ? _mm256_loadu_si256(from)
+                               : _mm256_maskload_epi32(from, count_mask(count)));
+  }
+  __m128i bytes;
+  if (count >= LANES) {
+    bytes = size == 1 ? _mm_loadl_epi64(from) : _mm_loadu_si128(from);
+  } else {
+    const int64_t length = count * size;
+    bytes = _mm_set_epi64x(length > 8 ? load_few((const uint8_t *)from + 8, length - 8) : 0,
+                           load_few(from, tenon_min(length, 8)));
+  }
+  return (vi)(size == 1 ? _mm256_cvtepu8_epi32(bytes) : _mm256_cvtepu16_epi32(bytes));
+}
+
+INLINE __m128i low_halves(vi v) {
+  const __m256i halves = (__m256i)(v & 0xffff);
+  return _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+}
+
+// Without vpmaskmov, whose store is microcoded on AMD.
+INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
+  uint8_t *next = to;
+  int64_t length = tenon_min(count, LANES) * size;
+  __m128i bytes = _mm256_castsi256_si128((__m256i)v);
+  if (size == 1) {
+    bytes = low_halves(v & 0xff);
+    bytes = _mm_packus_epi16(bytes, bytes);
+  } else if (size == 2) {
+    bytes = low_halves(v);
+  } else if (length == 32) {
+    _mm256_storeu_si256(to, (__m256i)v);
+    return;
+  }
+  if (length >= 16) {
+    _mm_storeu_si128(to, bytes);
+    bytes = _mm256_extracti128_si256((__m256i)v, 1);
+    next += 16;
+    length -= 16;
+  }
+  if (length >= 8) {
+    _mm_storel_epi64((void *)next, bytes);
+    bytes = _mm_unpackhi_epi64(bytes, bytes);
+    next += 8;
+    length -= 8;
+  }
+  store_few(next, length, _mm_cvtsi128_si64(bytes));
+}
+
+INLINE vf multiply_add(vf a, vf b, vf c) {
+  return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vf at_least(vf x, vf low) {
+  return _mm256_max_ps(low, x);
+}
+
+INLINE vf at_most(vf x, vf high) {
+  return _mm256_min_ps(high, x);
+}
+
+INLINE vf from_f16(vi bits) {
+  return _mm256_cvtph_ps(low_halves(bits));
+}
+
+INLINE vi to_f16(vf x) {
+  return (vi)_mm256_cvtepu16_epi32(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vf load_f16(const void *from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+INLINE vi load_byte_pairs(const void *from) {
+  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
+}
+
+INLINE vi dot_pairs(vi a, vi b) {
+  return (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE bool any_lane(vi mask) {
+  return _mm256_testz_si256((__m256i)mask, (__m256i)mask) == 0;
+}

@@ -1,0 +1,65 @@
+// simd.h for AVX-512 F, BW, DQ and VL.
+#include <immintrin.h>
+
+#define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+
+INLINE __mmask16 count_mask(int64_t count) {
+  return count >= LANES ? 0xffff : (__mmask16)((1U << count) - 1);
+}
+
+INLINE vi load_lanes(const void *from, int32_t size, int64_t count) {
+  const __mmask16 mask = count_mask(count);
+  if (size == 1) return (vi)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(mask, from));
+  if (size == 2) return (vi)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(mask, from));
+  return (vi)(count >= LANES ? _mm512_loadu_si512(from) : _mm512_maskz_loadu_epi32(mask, from));
+}
+
+INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
+  const __mmask16 mask = count_mask(count);
+  if (size == 1) {
+    _mm_mask_storeu_epi8(to, mask, _mm512_cvtepi32_epi8((__m512i)v));
+  } else if (size == 2) {
+    _mm256_mask_storeu_epi16(to, mask, _mm512_cvtepi32_epi16((__m512i)v));
+  } else if (count >= LANES) {
+    _mm512_storeu_si512(to, (__m512i)v);
+  } else {
+    _mm512_mask_storeu_epi32(to, mask, (__m512i)v);
+  }
+}
+
+INLINE vf multiply_add(vf a, vf b, vf c) {
+  return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vf at_least(vf x, vf low) {
+  return _mm512_max_ps(low, x);
+}
+
+INLINE vf at_most(vf x, vf high) {
+  return _mm512_min_ps(high, x);
+}
+
+INLINE vf from_f16(vi bits) {
+  return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)bits));
+}
+
+INLINE vi to_f16(vf x) {
+  return (vi)_mm512_cvtepu16_epi32(_mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vf load_f16(const void *from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+INLINE vi load_byte_pairs(const void *from) {
+  return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
+}
+
+INLINE vi dot_pairs(vi a, vi b) {
+  return (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE bool any_lane(vi mask) {
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+}

@@ -1,0 +1,81 @@
+// simd.h in the compiler's portable 128-bit vectors.
+#include <fp16.h>
+
+#define ZIP_LOW 0, 4, 1, 5
+#define ZIP_HIGH 2, 6, 3, 7
+
+typedef uint8_t narrow_bytes __attribute__((vector_size(LANES)));
+typedef uint16_t narrow_halves __attribute__((vector_size(2 * LANES)));
+
+INLINE vi load_lanes(const void *from, int32_t size, int64_t count) {
+  union {
+    narrow_bytes bytes;
+    narrow_halves halves;
+    vi words;
+  } loaded = {.words = {0}};
+  if (count >= LANES) {
+    memcpy(&loaded, from, (size_t)LANES * size);
+  } else if (count > 0) {
+    memcpy(&loaded, from, count * size);
+  }
+  if (size == 1) return __builtin_convertvector(loaded.bytes, vi);
+  return size == 2 ? __builtin_convertvector(loaded.halves, vi) : loaded.words;
+}
+
+INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
+  const narrow_bytes bytes = __builtin_convertvector(v, narrow_bytes);
+  const narrow_halves halves = __builtin_convertvector(v, narrow_halves);
+  const void *narrow = size == 1 ? (const void *)&bytes : &halves;
+  if (count >= LANES) {
+    memcpy(to, size == 4 ? &v : narrow, (size_t)LANES * size);
+  } else if (count > 0) {
+    memcpy(to, size == 4 ? &v : narrow, count * size);
+  }
+}
+
+INLINE vf multiply_add(vf a, vf b, vf c) {
+  return a * b + c;
+}
+
+INLINE vf at_least(vf x, vf low) {
+  return (vf)select_lanes(x < low, (vi)low, (vi)x);
+}
+
+INLINE vf at_most(vf x, vf high) {
+  return (vf)select_lanes(x > high, (vi)high, (vi)x);
+}
+
+INLINE vf from_f16(vi bits) {
+  vf x = {0};
+  for (int32_t i = 0; i < LANES; i++) x[i] = fp16_ieee_to_fp32_value((uint16_t)bits[i]);
+  return x;
+}
+
+INLINE vi to_f16(vf x) {
+  vi bits = {0};
+  for (int32_t i = 0; i < LANES; i++) bits[i] = fp16_ieee_from_fp32_value(x[i]);
+  return bits;
+}
+
+INLINE vf load_f16(const void *from) {
+  return from_f16(load_lanes(from, 2, LANES));
+}
+
+INLINE vi load_byte_pairs(const void *from) {
+  typedef int8_t pairs __attribute__((vector_size(2 * LANES)));
+  typedef int16_t wide_pairs __attribute__((vector_size(4 * LANES)));
+  pairs loaded;
+  memcpy(&loaded, from, sizeof loaded);
+  return (vi) __builtin_convertvector(loaded, wide_pairs);
+}
+
+// Each product is of a 9-bit and an 8-bit number, so it fits 16 bits.
+INLINE vi dot_pairs(vi a, vi b) {
+  typedef int16_t halves __attribute__((vector_size(4 * LANES)));
+  const vi products = (vi)((halves)a * (halves)b);
+  return ((vi)((vu)products << 16) >> 16) + (products >> 16);
+}
+
+INLINE bool any_lane(vi mask) {
+  return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
+}

@@ -1,0 +1,94 @@
+// Vectors of 32-bit lanes, for the instruction set that the including file is compiled for.
+//
+// Each set's header gives the index lists ZIP_LOW and ZIP_HIGH, and:
+//   load_lanes(from, size, count)      elements of 1, 2 or 4 bytes, zero-extended; the lanes from
+//                                      `count` on are 0, and their memory is not touched
+//   store_lanes(to, size, count, v)    the low `size` bytes of each of the first `count` lanes
+//   multiply_add(a, b, c)              fused where the hardware can
+//   at_least(x, low), at_most(x, high) NaN in x passes through
+//   from_f16(bits), to_f16(x)          one value in the low half of each lane
+//   load_f16(from)                     a whole vector
+//   load_byte_pairs(from)              two i8 for each lane, widened to two i16
+//   dot_pairs(a, b)                    the sum of the two i16 products in each lane
+//   any_lane(mask)
+#ifndef TENON_CPU_SIMD_SIMD_H
+#define TENON_CPU_SIMD_SIMD_H
+
+#include <string.h>
+
+#include "tenon/backend.h"
+
+#define INLINE static inline __attribute__((always_inline, unused))
+#define UNROLL _Pragma("GCC unroll 16")
+
+// NAME_isa: the symbol of this instruction set's copy of a kernel.
+#define JOIN_NAME(name, isa) name##_##isa
+#define EXPAND_NAME(name, isa) JOIN_NAME(name, isa)
+#define FOR_ISA(name) EXPAND_NAME(name, ISA)
+
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+typedef float vf __attribute__((vector_size(4 * LANES)));
+typedef int32_t vi __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+
+// `mask` has all bits set or clear in each lane, as a comparison gives.
+INLINE vi select_lanes(vi mask, vi yes, vi no) {
+  return (mask & yes) | (~mask & no);
+}
+
+#if defined(__AVX512F__)
+#include "simd/avx512.h"
+#elif defined(__AVX2__)
+#include "simd/avx2.h"
+#else
+#include "simd/generic.h"
+#endif
+
+INLINE vi splat_int(int32_t value) {
+  return (vi){0} + value;
+}
+
+INLINE vf splat(float value) {
+  return value - (vf){0};  // unlike a sum, this keeps -0
+}
+
+// Sums that wrap.
+INLINE vi add_ints(vi a, vi b) {
+  return (vi)((vu)a + (vu)b);
+}
+
+INLINE vi lane_numbers(void) {
+  static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load_lanes(numbers, 4, LANES);
+}
+
+// Set in the first `count` lanes.
+INLINE vi first_lanes(int64_t count) {
+  return lane_numbers() < (int32_t)tenon_min(count, LANES);
+}
+
+INLINE int32_t sum_lanes(vi v) {
+  uint32_t sum = 0;
+  UNROLL for (int32_t lane = 0; lane < LANES; lane++) sum += (uint32_t)v[lane];
+  return (int32_t)sum;
+}
+
+INLINE void transpose(vi block[LANES]) {
+  UNROLL for (int32_t round = 1; round < LANES; round *= 2) {
+    vi zipped[LANES];
+    UNROLL for (int64_t i = 0; i < LANES / 2; i++) {
+      zipped[2 * i] = __builtin_shufflevector(block[i], block[i + LANES / 2], ZIP_LOW);
+      zipped[2 * i + 1] = __builtin_shufflevector(block[i], block[i + LANES / 2], ZIP_HIGH);
+    }
+    UNROLL for (int32_t i = 0; i < LANES; i++) block[i] = zipped[i];
+  }
+}
+
+#endif

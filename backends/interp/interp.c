@@ -1,0 +1,96 @@
+// The plug-in's table, and the widening and narrowing around each kernel.
+#include "interp.h"
+
+typedef struct row_job {
+  const operands *values;
+  void (*row)(const operands *values, int64_t index);
+  int64_t count, chunk;
+} row_job;
+
+static void run_rows(void *argument, int64_t task, int32_t thread) {
+  const row_job *job = argument;
+  const int64_t end = tenon_min((task + 1) * job->chunk, job->count);
+  for (int64_t index = task * job->chunk; index < end; index++) job->row(job->values, index);
+}
+
+void for_each_row(const operands *values, int64_t count, double work,
+                  void (*row)(const operands *values, int64_t index)) {
+  const tenon_host *host = values->host;
+  const int32_t threads = work > 1e5 ? host->thread_count : 1;
+  row_job job = {values, row, count, tenon_max(count / (INT64_C(8) * threads), 1)};
+  host->parallel_for(host, tenon_ceil_div(count, job.chunk), threads, run_rows, &job);
+}
+
+// The inputs of a node, then its results.
+static const tenon_tensor *operand_at(const tenon_node *node, int32_t index) {
+  return index < node->input_count ? node->inputs[index] : node->outputs[index - node->input_count];
+}
+
+static bool needs_copy(const tenon_tensor *tensor) {
+  return tensor != NULL && (tensor->type.dtype != TENON_F64 || tensor->elements == 0);
+}
+
+// The workspace holds a pointer for each operand, then the f64 copies.
+static tenon_status prepare(tenon_step *step) {
+  for (int32_t i = 0; i < step->node->input_count + step->node->output_count; i++) {
+    const tenon_tensor *tensor = operand_at(step->node, i);
+    const int64_t words = 1 + (needs_copy(tensor) ? tensor->elements : 0);
+    step->workspace_bytes =
+        tenon_min(step->workspace_bytes + words * (int64_t)sizeof(double), 2 * TENON_MAX_BYTES);
+  }
+  return TENON_OK;
+}
+
+static void shift(double *values, int64_t count, int32_t by) {
+  for (int64_t i = 0; by != 0 && i < count; i++) values[i] += by;
+}
+
+static tenon_status run(const tenon_call *call) {
+  const tenon_host *host = call->step->host;
+  const tenon_node *node = call->step->node;
+  const int32_t count = node->input_count + node->output_count;
+  double **wide = call->workspace.data;
+  double *next = (double *)call->workspace.data + count;
+  for (int32_t i = 0; i < count; i++) {
+    const tenon_tensor *tensor = operand_at(node, i);
+    const bool is_input = i < node->input_count;
+    void *data = is_input ? call->inputs[i].data : call->outputs[i - node->input_count].data;
+    wide[i] = needs_copy(tensor) ? next : data;
+    if (!needs_copy(tensor)) continue;
+    next += tensor->elements;
+    if (!is_input) continue;
+    host->widen(tensor->type.dtype, data, tensor->elements, wide[i]);
+    shift(wide[i], tensor->elements, -tensor->type.quantization.zero_point);
+  }
+
+  const operands values = {host, node, call, (const double *const *)wide, wide + node->input_count};
+  TENON_TRY((*(const reference_kernel *)call->step->kernel->data)(&values));
+
+  for (int32_t i = 0; i < node->output_count; i++) {
+    const tenon_tensor *tensor = node->outputs[i];
+    if (!needs_copy(tensor)) continue;
+    shift(values.outputs[i], tensor->elements, tensor->type.quantization.zero_point);
+    host->narrow(tensor->type.dtype, values.outputs[i], tensor->elements, call->outputs[i].data);
+  }
+  return TENON_OK;
+}
+
+#define ROW(operator_name)                                                                   \
+  {                                                                                          \
+    sizeof(tenon_kernel), .name = "reference", .op = #operator_name,                         \
+        .dtypes = TENON_DTYPES_ALL, .features = UINT64_MAX,                                  \
+        .data = &(const reference_kernel){interp_##operator_name}, .prepare = prepare, .run = run \
+  }
+
+static const tenon_kernel kernels[] = {
+    ROW(add), ROW(clamp), ROW(conv2d), ROW(convert), ROW(fully_connected), ROW(matmul),
+};
+
+const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
+  static const tenon_plugin plugin = {.struct_size = sizeof plugin,
+                                      .abi_version = TENON_ABI_VERSION,
+                                      .name = "interp",
+                                      .kernels = kernels,
+                                      .kernel_count = TENON_COUNT(kernels)};
+  return &plugin;
+}

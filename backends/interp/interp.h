@@ -1,0 +1,36 @@
+// The reference backend. Every kernel works in f64: its inputs are widened before it runs, and its
+// results are rounded to their dtype once, afterwards.
+#ifndef TENON_INTERP_H
+#define TENON_INTERP_H
+
+#include "tenon/backend.h"
+
+// A quantized input holds q - zero_point, and a kernel gives a quantized result in the same way.
+typedef struct operands {
+  const tenon_host *host;
+  const tenon_node *node;
+  const tenon_call *call;
+  const double *const *inputs;  // NULL for an absent input
+  double *const *outputs;
+} operands;
+
+typedef tenon_status (*reference_kernel)(const operands *values);
+
+tenon_status interp_add(const operands *values);
+tenon_status interp_clamp(const operands *values);
+tenon_status interp_conv2d(const operands *values);
+tenon_status interp_convert(const operands *values);
+tenon_status interp_fully_connected(const operands *values);
+tenon_status interp_matmul(const operands *values);
+
+// Calls `row` for each index below `count`, on several threads if `work` multiplications pay for it.
+void for_each_row(const operands *values, int64_t count, double work,
+                  void (*row)(const operands *values, int64_t index));
+
+// NaN passes through. Below f64, the ends are first rounded to f32.
+double clamp_value(double value, const double clamp[2], tenon_dtype dtype);
+
+// One f32 multiplication, then the node's limits, then rounding to even. NaN gives 0.
+double rescale(const tenon_scaling *scaling, float value, float multiplier);
+
+#endif

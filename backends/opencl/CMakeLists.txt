@@ -1,0 +1,17 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*)
+add_custom_command(OUTPUT embedded.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DFILES=${kernels}"
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  VERBATIM)
+
+tenon_add_backend(opencl ${sources} embedded.c)
+target_compile_definitions(tenon-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_link_libraries(tenon-opencl PRIVATE OpenCL::OpenCL Threads::Threads ${CMAKE_DL_LIBS})
+# Drivers keep threads and exit handlers, so neither they nor their loader may be unloaded.
+target_link_options(tenon-opencl PRIVATE LINKER:-z,nodelete)
+
+if(TENON_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,163 @@
+// Finding, choosing and opening a device.
+#include "device.h"
+
+#include <CL/cl_ext.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "programs.h"
+#include "signals.h"
+
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, NVIDIA_VENDOR_ID = 0x10de };
+
+typedef struct candidate {
+  cl_device_id id;
+  cl_device_type type;
+  int32_t rank;  // a GPU with its own memory, then any GPU, then the rest
+  char name[NAME_SIZE];
+} candidate;
+
+typedef struct survey {
+  candidate devices[MAX_DEVICES];
+  int32_t count;
+  bool has_nvidia;
+} survey;
+
+tenon_status device_check(const device *on, cl_int result, const char *action) {
+  if (result == CL_SUCCESS) return TENON_OK;
+  const bool no_memory = result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY;
+  return on->host->fail(no_memory ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR,
+                        "%s on %s: %sOpenCL error %d", action, on->name,
+                        no_memory ? "out of memory, " : "", result);
+}
+
+// Reads a property of up to 64 bits. One that the device lacks is 0.
+static int64_t device_number(cl_device_id id, cl_device_info property) {
+  cl_ulong value = 0;
+  (void)clGetDeviceInfo(id, property, sizeof value, &value, NULL);
+  return (int64_t)value;
+}
+
+static void device_text(cl_device_id id, cl_device_info property, char text[NAME_SIZE]) {
+  if (clGetDeviceInfo(id, property, NAME_SIZE, text, NULL) != CL_SUCCESS) text[0] = '\0';
+}
+
+static void list_devices(survey *found) {
+  cl_platform_id platforms[MAX_PLATFORMS];
+  cl_uint platform_count = 0;
+  if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS) return;
+  for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS; i++) {
+    cl_device_id ids[MAX_DEVICES];
+    cl_uint count = 0;
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count) != CL_SUCCESS) continue;
+    for (cl_uint j = 0; j < count && found->count < MAX_DEVICES; j++) {
+      candidate *added = &found->devices[found->count++];
+      added->id = ids[j];
+      added->type = device_number(ids[j], CL_DEVICE_TYPE);
+      if ((added->type & CL_DEVICE_TYPE_GPU) != 0) {
+        added->rank = device_number(ids[j], CL_DEVICE_HOST_UNIFIED_MEMORY) != 0 ? 1 : 2;
+      }
+      device_text(ids[j], CL_DEVICE_NAME, added->name);
+      found->has_nvidia |= device_number(ids[j], CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID;
+    }
+  }
+}
+
+// Returns the advice for a machine whose NVIDIA driver the ICD loader does not know, or "".
+static const char *missing_icd_advice(const survey *found) {
+  void *driver = found->has_nvidia ? NULL : dlopen("libnvidia-opencl.so.1", RTLD_LAZY | RTLD_NODELETE);
+  if (driver == NULL) return "";
+  dlclose(driver);
+  return "NVIDIA's OpenCL driver is installed, but OpenCL lists none of its GPUs. Most likely its "
+         "ICD file is missing. To mend that, write the line libnvidia-opencl.so.1 into "
+         "/etc/OpenCL/vendors/nvidia.icd, or into DIR/nvidia.icd and set OCL_ICD_VENDORS=DIR.";
+}
+
+static bool matches(const survey *found, int32_t index, const char *wanted) {
+  const candidate *each = &found->devices[index];
+  if (wanted == NULL) return true;
+  if (strcasecmp(wanted, "gpu") == 0) return (each->type & CL_DEVICE_TYPE_GPU) != 0;
+  if (strcasecmp(wanted, "cpu") == 0) return (each->type & CL_DEVICE_TYPE_CPU) != 0;
+  // A longer number, such as 4090, is part of a name.
+  char *end = NULL;
+  const long number = strtol(wanted, &end, 10);
+  if (end != wanted && *end == '\0' && number < MAX_DEVICES) return number == index;
+  return strcasestr(each->name, wanted) != NULL;
+}
+
+static tenon_status choose_device(device *opened, const char *wanted) {
+  survey found = {.count = 0};
+  list_devices(&found);
+  const candidate *best = NULL;
+  for (int32_t i = 0; i < found.count; i++) {
+    const candidate *each = &found.devices[i];
+    if (matches(&found, i, wanted) && (best == NULL || each->rank > best->rank)) best = each;
+  }
+  const tenon_host *host = opened->host;
+  const char *advice = missing_icd_advice(&found);
+  if (best != NULL) {
+    if (advice[0] != '\0') host->log(host, TENON_LOG_WARNING, "%s", advice);
+    opened->id = best->id;
+    return TENON_OK;
+  }
+  if (found.count == 0) {
+    return host->fail(TENON_UNAVAILABLE, "there is no OpenCL device. %s",
+                      advice[0] != '\0' ? advice
+                                        : "Install your GPU's OpenCL driver, or PoCL "
+                                          "(pocl-opencl-icd) to run on the CPU.");
+  }
+  char list[2048] = "";
+  for (int32_t i = 0; i < found.count; i++) {
+    const size_t length = strlen(list);
+    (void)snprintf(list + length, sizeof list - length, "\n  %d: %s", i, found.devices[i].name);
+  }
+  return host->fail(TENON_UNAVAILABLE, "no OpenCL device matches '%s'. There are:%s%s%s", wanted,
+                    list, advice[0] != '\0' ? "\n" : "", advice);
+}
+
+static tenon_status start_device(device *opened, const char *wanted) {
+  TENON_TRY(choose_device(opened, wanted));
+  cl_device_id id = opened->id;
+  char version[NAME_SIZE];
+  char driver[NAME_SIZE];
+  device_text(id, CL_DEVICE_NAME, opened->name);
+  device_text(id, CL_DEVICE_VERSION, version);
+  device_text(id, CL_DRIVER_VERSION, driver);
+  (void)snprintf(opened->driver, sizeof opened->driver, "%s, driver %s", version, driver);
+  opened->compute_units = tenon_max(device_number(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1);
+  size_t item_sizes[16] = {0};
+  (void)clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, NULL);
+  opened->max_group_size = tenon_min(device_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
+  opened->local_bytes = device_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
+  opened->max_buffer_bytes = device_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  opened->has_f64 = device_number(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
+  if (device_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID) {
+    opened->nvidia_generation = (int32_t)device_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
+  }
+  cl_int result = CL_SUCCESS;
+  opened->context = clCreateContext(NULL, 1, &id, NULL, NULL, &result);
+  if (result == CL_SUCCESS) opened->queue = clCreateCommandQueue(opened->context, id, 0, &result);
+  return device_check(opened, result, "creating a context") == TENON_OK ? TENON_OK : TENON_UNAVAILABLE;
+}
+
+tenon_status device_open(const tenon_host *host, const char *wanted, device *opened) {
+  *opened = (device){.host = host, .programs_lock = PTHREAD_MUTEX_INITIALIZER};
+  signal_handlers handlers;
+  save_signal_handlers(&handlers);
+  const tenon_status status = start_device(opened, wanted);
+  restore_signal_handlers(&handlers);
+  if (status != TENON_OK) device_close(opened);
+  return status;
+}
+
+void device_close(device *closed) {
+  if (closed->queue != NULL) {
+    clFinish(closed->queue);
+    clReleaseCommandQueue(closed->queue);
+  }
+  release_programs(closed);
+  if (closed->context != NULL) clReleaseContext(closed->context);
+}

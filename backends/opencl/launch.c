@@ -1,0 +1,75 @@
+#include "launch.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static tenon_status no_memory(const tenon_step *step) {
+  return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+}
+
+static launch_plan *plan_of(tenon_step *step) {
+  if (step->state == NULL) step->state = calloc(1, sizeof(launch_plan));
+  return step->state;
+}
+
+tenon_status plan_launch(tenon_step *step, const launch *added, const void *params, size_t size) {
+  launch_plan *plan = plan_of(step);
+  launch *copy = plan != NULL ? malloc(sizeof *copy) : NULL;
+  if (copy == NULL) return no_memory(step);
+  *copy = *added;
+  memcpy(copy->params, params, size);
+  copy->params_size = size;
+  *(plan->last != NULL ? &plan->last->next : &plan->first) = copy;
+  plan->last = copy;
+  return TENON_OK;
+}
+
+tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes) {
+  launch_plan *plan = plan_of(step);
+  if (plan == NULL) return no_memory(step);
+  void *handle = NULL;
+  TENON_TRY(device_memory.allocate(step->instance, bytes, &handle));
+  plan->table = handle;
+  return device_memory.write(step->instance, (tenon_ref){handle, 0}, data, bytes);
+}
+
+void plan_release(tenon_step *step) {
+  launch_plan *plan = step->state;
+  if (plan == NULL) return;
+  while (plan->first != NULL) {
+    launch *each = plan->first;
+    plan->first = each->next;
+    free(each);
+  }
+  if (plan->table != NULL) clReleaseMemObject(plan->table);
+  free(plan);
+}
+
+void add_options(launch *changed, const char *format, ...) {
+  char *options = changed->program.options;
+  const size_t length = strlen(options);
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(options + length, OPTIONS_SIZE - length, format, arguments);
+  va_end(arguments);
+}
+
+void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype, int64_t largest) {
+  for (int32_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] != NULL) largest = tenon_max(largest, node->inputs[i]->elements);
+  }
+  for (int32_t i = 0; i < node->output_count; i++) {
+    largest = tenon_max(largest, node->outputs[i]->elements);
+  }
+  // Half the range is left for indices that run past a tensor's end before they are checked.
+  add_options(changed, "-cl-std=CL1.2 -w -DDTYPE=%d -DINDEX=%s", (int)dtype,
+              largest < INT32_MAX / 2 ? "int" : "long");
+}
+
+int64_t usual_group_size(const device *on) {
+  int64_t size = 256;
+  while (size > on->max_group_size && size > 1) size /= 2;
+  return size;
+}

@@ -1,0 +1,63 @@
+// A step is a list of kernel launches. Each operator's prepare describes them, and runner.c builds,
+// binds and enqueues them.
+//
+// Every kernel takes its parameter struct from kernels/params.h, then a (buffer, byte offset) pair
+// for each operand.
+#ifndef TENON_OPENCL_LAUNCH_H
+#define TENON_OPENCL_LAUNCH_H
+
+#include "kernels/params.h"
+#include "programs.h"
+
+enum { MAX_OPERANDS = 40, MAX_PARAMS_SIZE = 768 };
+
+typedef enum operand_kind {
+  OPERAND_END,        // ends a list
+  OPERAND_INPUT,      // `index` is the input's; an absent one is a NULL buffer
+  OPERAND_OUTPUT,     // `index` is the output's
+  OPERAND_WORKSPACE,  // `index` is a byte offset
+  OPERAND_TABLE,      // the step's table, from plan_table
+  OPERAND_FAULT,      // the runner's fault_record
+} operand_kind;
+
+typedef struct operand {
+  operand_kind kind;
+  int64_t index;
+} operand;
+
+typedef struct launch {
+  program_request program;
+  const char *kernel;
+  int64_t groups, group_size;
+  operand operands[MAX_OPERANDS];
+  char params[MAX_PARAMS_SIZE];
+  size_t params_size;
+  struct launch *next;
+} launch;
+
+// A step's state.
+typedef struct launch_plan {
+  launch *first, *last;
+  cl_mem table;
+  // Makes the error message for a fault that one of the step's kernels recorded.
+  tenon_status (*explain)(const tenon_step *step, const fault_record *fault);
+} launch_plan;
+
+// Appends a copy of `added`, with a copy of `params`.
+tenon_status plan_launch(tenon_step *step, const launch *added, const void *params, size_t size);
+// Puts a small array on the device, for OPERAND_TABLE.
+tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes);
+void plan_release(tenon_step *step);
+
+// Appends to the build options.
+void add_options(launch *changed, const char *format, ...) TENON_PRINTF(2);
+// Sets the options that common.cl needs: the main dtype, and an index type that holds the node's
+// element counts and `largest`.
+void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype, int64_t largest);
+
+// The work-group size for a kernel that can take any power of two.
+int64_t usual_group_size(const device *on);
+
+extern const tenon_compiler launch_compiler;
+
+#endif

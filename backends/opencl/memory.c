@@ -1,0 +1,44 @@
+#include <inttypes.h>
+
+#include "device.h"
+
+static tenon_status allocate(void *instance, int64_t bytes, void **out_handle) {
+  const device *on = instance;
+  cl_int result = CL_SUCCESS;
+  *out_handle = clCreateBuffer(on->context, CL_MEM_READ_WRITE, bytes, NULL, &result);
+  if (result == CL_INVALID_BUFFER_SIZE) {
+    return on->host->fail(TENON_OUT_OF_MEMORY,
+                          "a buffer of %" PRId64 " bytes is needed, but %s allows %" PRId64, bytes,
+                          on->name, on->max_buffer_bytes);
+  }
+  return device_check(on, result, "allocating a buffer");
+}
+
+static void release(void *instance, void *handle) {
+  clReleaseMemObject(handle);
+}
+
+static tenon_status upload(void *instance, tenon_ref to, const void *from, int64_t bytes) {
+  const device *on = instance;
+  return device_check(on, clEnqueueWriteBuffer(on->queue, to.data, CL_TRUE, to.offset, bytes, from, 0, NULL, NULL),
+                      "writing a buffer");
+}
+
+static tenon_status download(void *instance, void *to, tenon_ref from, int64_t bytes) {
+  const device *on = instance;
+  return device_check(on, clEnqueueReadBuffer(on->queue, from.data, CL_TRUE, from.offset, bytes, to, 0, NULL, NULL),
+                      "reading a buffer");
+}
+
+static tenon_status copy(void *instance, tenon_ref to, tenon_ref from, int64_t bytes) {
+  const device *on = instance;
+  return device_check(on, clEnqueueCopyBuffer(on->queue, from.data, to.data, from.offset, to.offset, bytes, 0, NULL, NULL),
+                      "copying a buffer");
+}
+
+static tenon_status finish(void *instance) {
+  const device *on = instance;
+  return device_check(on, clFinish(on->queue), "running kernels");
+}
+
+const tenon_memory device_memory = {sizeof(tenon_memory), allocate, release, upload, download, copy, finish};

@@ -1,0 +1,14 @@
+// The backend's rows. opencl.c fills in struct_size and release.
+#ifndef TENON_OPENCL_OPERATORS_H
+#define TENON_OPENCL_OPERATORS_H
+
+#include "launch.h"
+
+#define OPENCL_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)
+
+extern const tenon_kernel opencl_add, opencl_clamp;
+
+// Writes the rows of the operators that multiply matrices, and returns how many.
+int32_t product_rows(const device *on, tenon_kernel *rows);
+
+#endif

@@ -1,0 +1,20 @@
+// Built programs. Each is built once for a device, and its binary goes to the disk cache.
+#ifndef TENON_OPENCL_PROGRAMS_H
+#define TENON_OPENCL_PROGRAMS_H
+
+#include "device.h"
+
+enum { MAX_SOURCES = 4, OPTIONS_SIZE = 384 };
+
+// Shapes are kernel arguments and not build options, so a sweep needs few programs.
+typedef struct program_request {
+  const char *sources[MAX_SOURCES];  // embedded files, which follow params.h and common.cl
+  char options[OPTIONS_SIZE];
+  cl_program built;  // the result, owned by the device
+} program_request;
+
+// Builds, side by side, those that the device does not have yet.
+tenon_status build_programs(device *on, program_request *const *requests, int64_t count);
+void release_programs(device *on);
+
+#endif

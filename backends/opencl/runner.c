@@ -1,0 +1,178 @@
+// The whole-function entries. Arguments are set when buffers change, so a run only enqueues.
+#include <stdlib.h>
+
+#include "launch.h"
+
+typedef struct program {
+  device *on;
+  const tenon_step *const *steps;
+  int64_t step_count;
+  int64_t launch_count;
+  bool has_faults;
+} program;
+
+// Kernel objects hold their arguments, so each runner has its own.
+typedef struct runner {
+  const program *source;
+  cl_mem faults;  // a fault_record for each step
+  fault_record *seen;
+  struct {
+    cl_kernel kernel;
+    size_t items, group_size;
+  } launches[];
+} runner;
+
+static const launch_plan *plan_at(const program *source, int64_t step) {
+  return source->steps[step]->state;
+}
+
+static tenon_status build_all(program *created) {
+  for (int64_t i = 0; i < created->step_count; i++) {
+    created->has_faults |= plan_at(created, i)->explain != NULL;
+    for (const launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
+      created->launch_count++;
+    }
+  }
+  program_request **requests = calloc(created->launch_count + 1, sizeof(program_request *));
+  if (requests == NULL) return device_check(created->on, CL_OUT_OF_HOST_MEMORY, "compiling");
+  program_request **next = requests;
+  for (int64_t i = 0; i < created->step_count; i++) {
+    for (launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
+      *next++ = &each->program;
+    }
+  }
+  const tenon_status status = build_programs(created->on, requests, created->launch_count);
+  free(requests);
+  return status;
+}
+
+static tenon_status compile(void *instance, const tenon_step *const *steps, int64_t count,
+                            void **out_program) {
+  program *created = malloc(sizeof *created);
+  if (created == NULL) return device_check(instance, CL_OUT_OF_HOST_MEMORY, "compiling");
+  *created = (program){.on = instance, .steps = steps, .step_count = count};
+  const tenon_status status = build_all(created);
+  if (status != TENON_OK) {
+    free(created);
+    return status;
+  }
+  *out_program = created;
+  return TENON_OK;
+}
+
+static void destroy_runner(void *handle) {
+  runner *self = handle;
+  for (int64_t i = 0; i < self->source->launch_count; i++) {
+    if (self->launches[i].kernel != NULL) clReleaseKernel(self->launches[i].kernel);
+  }
+  if (self->faults != NULL) clReleaseMemObject(self->faults);
+  free(self->seen);
+  free(self);
+}
+
+static cl_int create_kernels(runner *self) {
+  const program *source = self->source;
+  cl_int result = CL_SUCCESS;
+  int64_t index = 0;
+  for (int64_t i = 0; i < source->step_count; i++) {
+    for (const launch *each = plan_at(source, i)->first; each != NULL; each = each->next, index++) {
+      cl_kernel kernel = clCreateKernel(each->program.built, each->kernel, &result);
+      self->launches[index].kernel = kernel;
+      self->launches[index].items = each->groups * each->group_size;
+      self->launches[index].group_size = each->group_size;
+      if (result == CL_SUCCESS) result = clSetKernelArg(kernel, 0, each->params_size, each->params);
+      if (result != CL_SUCCESS) return result;
+    }
+  }
+  if (!source->has_faults) return CL_SUCCESS;
+  self->seen = calloc(source->step_count, sizeof(fault_record));
+  if (self->seen == NULL) return CL_OUT_OF_HOST_MEMORY;
+  self->faults = clCreateBuffer(source->on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
+                                source->step_count * sizeof(fault_record), self->seen, &result);
+  return result;
+}
+
+static tenon_status create_runner(void *handle, void **out_runner) {
+  const program *source = handle;
+  runner *self = calloc(1, sizeof *self + source->launch_count * sizeof self->launches[0]);
+  if (self == NULL) return device_check(source->on, CL_OUT_OF_HOST_MEMORY, "creating kernels");
+  self->source = source;
+  const cl_int result = create_kernels(self);
+  if (result != CL_SUCCESS) {
+    destroy_runner(self);
+    return device_check(source->on, result, "creating kernels");
+  }
+  *out_runner = self;
+  return TENON_OK;
+}
+
+static tenon_ref locate(const runner *self, int64_t step, const tenon_call *call, operand wanted) {
+  switch (wanted.kind) {
+    case OPERAND_INPUT:
+      return wanted.index < call->step->node->input_count ? call->inputs[wanted.index] : (tenon_ref){NULL, 0};
+    case OPERAND_OUTPUT:
+      return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : (tenon_ref){NULL, 0};
+    case OPERAND_WORKSPACE:
+      return (tenon_ref){call->workspace.data, call->workspace.offset + wanted.index};
+    case OPERAND_TABLE:
+      return (tenon_ref){plan_at(self->source, step)->table, 0};
+    default:
+      return (tenon_ref){self->faults, step * (int64_t)sizeof(fault_record)};
+  }
+}
+
+static tenon_status bind(void *handle, const tenon_call *const *calls) {
+  const runner *self = handle;
+  const program *source = self->source;
+  int64_t index = 0;
+  for (int64_t i = 0; i < source->step_count; i++) {
+    for (const launch *each = plan_at(source, i)->first; each != NULL; each = each->next, index++) {
+      cl_kernel kernel = self->launches[index].kernel;
+      for (cl_uint at = 0; at < MAX_OPERANDS && each->operands[at].kind != OPERAND_END; at++) {
+        const tenon_ref ref = locate(self, i, calls[i], each->operands[at]);
+        cl_int result = clSetKernelArg(kernel, 1 + 2 * at, sizeof(cl_mem), &ref.data);
+        if (result == CL_SUCCESS) result = clSetKernelArg(kernel, 2 + 2 * at, sizeof(cl_long), &ref.offset);
+        TENON_TRY(device_check(source->on, result, "setting a kernel's arguments"));
+      }
+    }
+  }
+  return TENON_OK;
+}
+
+static tenon_status run(void *handle) {
+  const runner *self = handle;
+  const device *on = self->source->on;
+  for (int64_t i = 0; i < self->source->launch_count; i++) {
+    const cl_int result =
+        clEnqueueNDRangeKernel(on->queue, self->launches[i].kernel, 1, NULL, &self->launches[i].items,
+                               &self->launches[i].group_size, 0, NULL, NULL);
+    TENON_TRY(device_check(on, result, "launching a kernel"));
+  }
+  return TENON_OK;
+}
+
+static tenon_status check(void *handle) {
+  const runner *self = handle;
+  const program *source = self->source;
+  if (!source->has_faults) return TENON_OK;
+  const tenon_ref faults = {self->faults, 0};
+  const int64_t bytes = source->step_count * (int64_t)sizeof(fault_record);
+  TENON_TRY(device_memory.read(source->on, self->seen, faults, bytes));
+  for (int64_t i = 0; i < source->step_count; i++) {
+    const fault_record fault = self->seen[i];
+    if (fault.kind == 0) continue;
+    for (int64_t later = i; later < source->step_count; later++) self->seen[later].kind = 0;
+    TENON_TRY(device_memory.write(source->on, faults, self->seen, bytes));
+    return plan_at(source, i)->explain(source->steps[i], &fault);
+  }
+  return TENON_OK;
+}
+
+const tenon_compiler launch_compiler = {.struct_size = sizeof(tenon_compiler),
+                                        .compile = compile,
+                                        .destroy_program = free,
+                                        .create_runner = create_runner,
+                                        .destroy_runner = destroy_runner,
+                                        .bind = bind,
+                                        .run = run,
+                                        .check = check};

@@ -1,0 +1,18 @@
+add_library(tenon-headers INTERFACE)
+target_include_directories(tenon-headers INTERFACE include)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+add_library(tenon SHARED ${sources})
+set_target_properties(tenon PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_include_directories(tenon PRIVATE src)
+target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tenon
+  PUBLIC tenon-headers
+  PRIVATE PkgConfig::xxHash ${PTHREADPOOL_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+
+install(TARGETS tenon LIBRARY DESTINATION lib)
+install(DIRECTORY include/tenon DESTINATION include)
+
+if(TENON_TESTS)
+  add_subdirectory(tests)
+endif()

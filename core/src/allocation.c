@@ -1,0 +1,70 @@
+#include "allocation.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+
+struct region_block {
+  struct region_block *previous;
+  max_align_t payload[];
+};
+
+void *region_allocate(region *owner, int64_t count, size_t size) {
+  size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > TENON_MAX_BYTES) return NULL;
+  struct region_block *block = calloc(1, sizeof *block + bytes);
+  if (block == NULL) return NULL;
+  block->previous = owner->last;
+  owner->last = block;
+  return block->payload;
+}
+
+void *region_copy(region *owner, const void *from, size_t size) {
+  void *copy = region_allocate(owner, 1, size);
+  if (copy != NULL && size > 0) memcpy(copy, from, size);
+  return copy;
+}
+
+char *region_string(region *owner, const char *text) {
+  return region_copy(owner, text, strlen(text) + 1);
+}
+
+void region_release(region *owner) {
+  while (owner->last != NULL) {
+    struct region_block *block = owner->last;
+    owner->last = block->previous;
+    free(block);
+  }
+}
+
+void *allocate_aligned(int64_t bytes) {
+  const bool huge = bytes >= HUGE_PAGE;
+  void *memory = NULL;
+  if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, tenon_max(bytes, 1)) != 0) return NULL;
+  // Only advice: kernels that stream weights lose less to TLB misses where it is taken.
+  if (huge) (void)madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
+
+blob *blob_create(int64_t bytes) {
+  blob *created = malloc(sizeof *created);
+  if (created == NULL) return NULL;
+  atomic_init(&created->references, 1);
+  created->owned = allocate_aligned(bytes);
+  if (created->owned != NULL) return created;
+  free(created);
+  return NULL;
+}
+
+blob *blob_retain(blob *shared) {
+  if (shared != NULL) atomic_fetch_add(&shared->references, 1);
+  return shared;
+}
+
+void blob_release(blob *shared) {
+  if (shared == NULL || atomic_fetch_sub(&shared->references, 1) > 1) return;
+  free(shared->owned);
+  free(shared);
+}

@@ -1,0 +1,228 @@
+// From a function to an executable.
+#include <stdlib.h>
+#include <string.h>
+
+#include "executable.h"
+#include "ops/op.h"
+#include "passes/passes.h"
+
+static region *region_of(const tenon_executable *executable) {
+  return &executable->function->module->region;
+}
+
+static int compare_ports(const void *a, const void *b) {
+  return strcmp(((const port *)a)->info.name, ((const port *)b)->info.name);
+}
+
+const port *find_port(const tenon_executable *executable, const char *name) {
+  const port key = {.info.name = name};
+  return bsearch(&key, executable->ports, executable->port_count, sizeof key, compare_ports);
+}
+
+// A result is computed straight into the first output that names it; the others get copies.
+static tenon_status collect_ports(tenon_executable *executable) {
+  const tenon_function *function = executable->function;
+  const tenon_module *module = function->module;
+  int64_t room = module->value_count;
+  for (const function_output *each = function->outputs; each != NULL; each = each->next) room++;
+  port *ports = region_allocate(region_of(executable), room, sizeof *ports);
+  executable->placements =
+      region_allocate(region_of(executable), module->value_count, sizeof(placement));
+  if (ports == NULL || executable->placements == NULL) return fail_no_memory();
+
+  int64_t count = 0;
+  for (const tenon_value *value = module->values; value != NULL; value = value->next) {
+    if (value->kind != VALUE_PLACEHOLDER) continue;
+    ports[count++] = (port){{value->name, &value->tensor, false}, value};
+  }
+  for (const function_output *each = function->outputs; each != NULL; each = each->next) {
+    ports[count++] = (port){{each->name, &each->value->tensor, true}, each->value};
+  }
+  qsort(ports, count, sizeof *ports, compare_ports);
+  executable->ports = ports;
+  executable->port_count = count;
+  for (const port *each = ports; each < ports + count; each++) {
+    REQUIRE(each == ports || compare_ports(each - 1, each) != 0,
+            "two of the function's inputs and outputs are named '%s'", each->info.name);
+    placement *place = placement_of(executable, each->info.tensor);
+    place->is_read |= each->info.is_output;
+    const bool is_home = !each->info.is_output || each->value->kind == VALUE_RESULT;
+    if (is_home && place->port == NULL) place->port = each;
+  }
+  return TENON_OK;
+}
+
+tenon_status step_pack(tenon_step *prepared, int32_t input, const tenon_packing *packing) {
+  step *self = (step *)prepared;
+  REQUIRE_ARGUMENTS(packing != NULL && packing->layout != NULL && packing->fill != NULL);
+  tenon_tensor *tensor =
+      input >= 0 && input < self->node->abi.input_count ? self->node->inputs[input] : NULL;
+  REQUIRE(tensor != NULL && (tensor->data != NULL || tensor->bytes == 0) &&
+              self->packed[input] == NULL && packing->bytes >= 0,
+          "the kernel cannot pack input %d: it is no constant, or is packed already", input);
+  return packed_acquire(self->executable->backend, value_of(tensor), packing, &self->packed[input]);
+}
+
+static double operand_bytes(const tenon_node *counted) {
+  double bytes = 0;
+  for (int32_t i = 0; i < counted->input_count; i++) {
+    if (counted->inputs[i] != NULL) bytes += (double)counted->inputs[i]->bytes;
+  }
+  for (int32_t i = 0; i < counted->output_count; i++) bytes += (double)counted->outputs[i]->bytes;
+  return bytes;
+}
+
+static tenon_status add_step(tenon_executable *executable, const node *source,
+                             const char *variant) {
+  const tenon_backend *backend = executable->backend;
+  const tenon_node *abi = &source->abi;
+  const op_descriptor *op = source->op;
+  int32_t row = 0;
+  TENON_TRY(backend_choose(backend, abi, variant, &row));
+  packed_constant **packed =
+      region_allocate(region_of(executable), abi->input_count, sizeof(packed_constant *));
+  if (packed == NULL) return fail_no_memory();
+  step *added = &executable->steps[executable->step_count++];
+  *added = (step){
+      .abi = backend_step(backend, abi, row),
+      .executable = executable,
+      .node = source,
+      .packed = packed,
+      .info = {.name = abi->name,
+               .variant = &backend->variants[row],
+               .operations = op->operations ? op->operations(abi) : (double)abi->outputs[0]->elements,
+               .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi)}};
+  if (added->abi.kernel->prepare != NULL) TENON_TRY(added->abi.kernel->prepare(&added->abi));
+  for (int32_t i = 0; i < abi->input_count; i++) {
+    if (abi->inputs[i] == NULL || packed[i] != NULL) continue;
+    placement_of(executable, abi->inputs[i])->is_read = true;
+  }
+  return TENON_OK;
+}
+
+static tenon_status add_steps(tenon_executable *executable, const char *variant) {
+  executable->steps =
+      region_allocate(region_of(executable), executable->function->node_count, sizeof(step));
+  if (executable->steps == NULL) return fail_no_memory();
+  for (const node *each = executable->function->first; each != NULL; each = each->next) {
+    const tenon_status status = add_step(executable, each, variant);
+    if (status != TENON_OK) return fail_in_node(status, &each->abi);
+  }
+  return TENON_OK;
+}
+
+static tenon_status compile_program(tenon_executable *executable) {
+  const tenon_backend *backend = executable->backend;
+  if (backend->compiler.compile == NULL) return TENON_OK;
+  const tenon_step **steps =
+      region_allocate(region_of(executable), executable->step_count, sizeof(tenon_step *));
+  if (steps == NULL) return fail_no_memory();
+  for (int64_t i = 0; i < executable->step_count; i++) steps[i] = &executable->steps[i].abi;
+  TENON_TRY(backend->compiler.compile(backend->instance.state, steps, executable->step_count,
+                                      &executable->program));
+  executable->has_program = true;
+  return TENON_OK;
+}
+
+// Uploads the constants that runs read as they are, and lets go of the bytes that runs never need.
+static tenon_status settle_constants(tenon_executable *executable) {
+  const bool on_device = executable->backend->info.has_device_memory;
+  for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next) {
+    if (each->kind != VALUE_CONSTANT) continue;
+    placement *place = placement_of(executable, &each->tensor);
+    if (place->is_read && !on_device) continue;
+    if (place->is_read) TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
+    blob_release(each->blob);
+    each->blob = NULL;
+    each->tensor.data = NULL;
+  }
+  return TENON_OK;
+}
+
+typedef struct kernel_query {
+  const tenon_backend *backend;
+  const char *variant;
+} kernel_query;
+
+static bool has_kernel(const void *argument, const tenon_node *fused) {
+  const kernel_query *query = argument;
+  int32_t row = 0;
+  return backend_choose(query->backend, fused, query->variant, &row) == TENON_OK;
+}
+
+static tenon_status compile(tenon_executable *executable, const tenon_compile_options *options) {
+  tenon_function *function = executable->function;
+  TENON_TRY(drop_dead_nodes(function));
+  TENON_TRY(fold_constants(function, options->unoptimized));
+  const kernel_query query = {executable->backend, options->variant};
+  if (!options->unoptimized) TENON_TRY(fuse_nodes(function, (fusion_filter){has_kernel, &query}));
+  TENON_TRY(collect_ports(executable));
+  TENON_TRY(add_steps(executable, options->variant));
+  TENON_TRY(plan_memory(executable));
+  TENON_TRY(compile_program(executable));
+  return settle_constants(executable);
+}
+
+static tenon_status check_variant(const tenon_backend *backend, const char *variant) {
+  for (int32_t i = 0; variant != NULL && i < backend->instance.kernel_count; i++) {
+    if (strcmp(backend->variants[i].name, variant) == 0) return TENON_OK;
+  }
+  REQUIRE(variant == NULL, "backend '%s' has no variant '%s'", backend->info.name, variant);
+  return TENON_OK;
+}
+
+tenon_status tenon_compile(const tenon_function *function, tenon_backend *backend,
+                           const tenon_compile_options *options,
+                           tenon_executable **out_executable) {
+  tenon_compile_options given;
+  TENON_TRY(read_sized_struct(options, &given, sizeof given));
+  REQUIRE_ARGUMENTS(function != NULL && backend != NULL && out_executable != NULL);
+  REQUIRE(function->outputs != NULL, "the function has no output");
+  TENON_TRY(check_variant(backend, given.variant));
+  tenon_executable *executable = calloc(1, sizeof *executable);
+  if (executable == NULL) return fail_no_memory();
+  executable->backend = backend;
+  tenon_status status = function_copy(function, &executable->function);
+  if (status == TENON_OK) status = compile(executable, &given);
+  if (status != TENON_OK) {
+    tenon_executable_destroy(executable);
+    executable = NULL;
+  }
+  *out_executable = executable;
+  return status;
+}
+
+void tenon_executable_destroy(tenon_executable *executable) {
+  if (executable == NULL) return;
+  tenon_backend *backend = executable->backend;
+  if (executable->has_program) backend->compiler.destroy_program(executable->program);
+  for (int64_t i = 0; i < executable->step_count; i++) {
+    step *each = &executable->steps[i];
+    if (each->abi.kernel->release != NULL) each->abi.kernel->release(&each->abi);
+    for (int32_t input = 0; input < each->node->abi.input_count; input++) {
+      packed_release(backend, each->packed[input]);
+    }
+  }
+  if (executable->function != NULL) {
+    tenon_module *module = executable->function->module;
+    for (int64_t i = 0; executable->placements != NULL && i < module->value_count; i++) {
+      packed_release(backend, executable->placements[i].uploaded);
+    }
+    tenon_module_destroy(module);
+  }
+  free(executable);
+}
+
+const tenon_port_info *tenon_executable_port(const tenon_executable *executable, int64_t index) {
+  if (executable == NULL || index < 0 || index >= executable->port_count) return NULL;
+  return &executable->ports[index].info;
+}
+
+const tenon_step_info *tenon_executable_step(const tenon_executable *executable, int64_t index) {
+  if (executable == NULL || index < 0 || index >= executable->step_count) return NULL;
+  return &executable->steps[index].info;
+}
+
+int64_t tenon_executable_arena_bytes(const tenon_executable *executable) {
+  return executable != NULL ? executable->arena_bytes : 0;
+}

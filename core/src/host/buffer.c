@@ -1,0 +1,100 @@
+#include "host/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "status.h"
+
+static tenon_status host_allocate(void *instance, int64_t bytes, void **out_handle) {
+  *out_handle = allocate_aligned(bytes);
+  if (*out_handle != NULL) return TENON_OK;
+  return tenon_fail(TENON_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes", bytes);
+}
+
+static void host_free(void *instance, void *handle) {
+  free(handle);
+}
+
+static tenon_status host_write(void *instance, tenon_ref to, const void *from, int64_t bytes) {
+  memcpy(to.data, from, bytes);
+  return TENON_OK;
+}
+
+static tenon_status host_read(void *instance, void *to, tenon_ref from, int64_t bytes) {
+  memcpy(to, from.data, bytes);
+  return TENON_OK;
+}
+
+static tenon_status host_copy(void *instance, tenon_ref to, tenon_ref from, int64_t bytes) {
+  return host_write(instance, to, from.data, bytes);
+}
+
+static tenon_status host_finish(void *instance) {
+  return TENON_OK;
+}
+
+const tenon_memory host_memory = {sizeof(tenon_memory), host_allocate, host_free,  host_write,
+                                  host_read,            host_copy,     host_finish};
+
+tenon_status buffer_allocate(tenon_buffer *buffer, const tenon_backend *backend, int64_t bytes) {
+  void *handle = NULL;
+  TENON_TRY(backend->memory.allocate(backend->instance.state, tenon_max(bytes, 1), &handle));
+  *buffer = (tenon_buffer){backend, handle, bytes};
+  return TENON_OK;
+}
+
+void buffer_release(tenon_buffer *buffer) {
+  if (buffer->handle == NULL) return;
+  buffer->backend->memory.free(buffer->backend->instance.state, buffer->handle);
+  buffer->handle = NULL;
+}
+
+tenon_ref buffer_at(const tenon_buffer *buffer, int64_t offset) {
+  if (buffer->backend->info.has_device_memory) return (tenon_ref){buffer->handle, offset};
+  return (tenon_ref){(char *)buffer->handle + offset, 0};
+}
+
+tenon_status buffer_check_range(const tenon_buffer *buffer, int64_t offset, int64_t bytes) {
+  REQUIRE(offset >= 0 && bytes >= 0 && bytes <= buffer->bytes && offset <= buffer->bytes - bytes,
+          "%" PRId64 " bytes at offset %" PRId64 " do not fit a buffer of %" PRId64, bytes, offset,
+          buffer->bytes);
+  return TENON_OK;
+}
+
+tenon_status tenon_buffer_create(tenon_backend *backend, int64_t bytes, tenon_buffer **out_buffer) {
+  REQUIRE_ARGUMENTS(backend != NULL && out_buffer != NULL);
+  REQUIRE(bytes >= 0 && bytes <= TENON_MAX_BYTES, "a buffer cannot have %" PRId64 " bytes", bytes);
+  tenon_buffer *buffer = calloc(1, sizeof *buffer);
+  if (buffer == NULL) return fail_no_memory();
+  const tenon_status status = buffer_allocate(buffer, backend, bytes);
+  if (status != TENON_OK) {
+    free(buffer);
+    buffer = NULL;
+  }
+  *out_buffer = buffer;
+  return status;
+}
+
+void tenon_buffer_destroy(tenon_buffer *buffer) {
+  if (buffer != NULL) buffer_release(buffer);
+  free(buffer);
+}
+
+tenon_status tenon_buffer_write(tenon_buffer *buffer, int64_t offset, const void *from,
+                                int64_t bytes) {
+  REQUIRE_ARGUMENTS(buffer != NULL && (from != NULL || bytes == 0));
+  TENON_TRY(buffer_check_range(buffer, offset, bytes));
+  if (bytes == 0) return TENON_OK;
+  const tenon_backend *backend = buffer->backend;
+  return backend->memory.write(backend->instance.state, buffer_at(buffer, offset), from, bytes);
+}
+
+tenon_status tenon_buffer_read(const tenon_buffer *buffer, int64_t offset, void *to,
+                               int64_t bytes) {
+  REQUIRE_ARGUMENTS(buffer != NULL && (to != NULL || bytes == 0));
+  TENON_TRY(buffer_check_range(buffer, offset, bytes));
+  if (bytes == 0) return TENON_OK;
+  const tenon_backend *backend = buffer->backend;
+  return backend->memory.read(backend->instance.state, to, buffer_at(buffer, offset), bytes);
+}

@@ -1,0 +1,67 @@
+// The choice of a kernel for a node.
+#include <string.h>
+
+#include "host/backend.h"
+
+tenon_step backend_step(const tenon_backend *backend, const tenon_node *offered, int32_t row) {
+  return (tenon_step){TENON_SIZED(tenon_step), .host = &backend->host,
+                      .instance = backend->instance.state, .kernel = &backend->kernels[row],
+                      .node = offered};
+}
+
+static const char *refusal(const tenon_step *step) {
+  static const char *const lacks[] = {
+      "it takes no bias",     "it takes no clamp",     "it takes no residual", "it takes no groups",
+      "it takes no dilation", "it takes no transpose", "it lacks rndnu", "it cannot read or keep an old output"};
+  const tenon_kernel *kernel = step->kernel;
+  const uint64_t missing = step->node->features & ~kernel->features;
+  if (missing != 0) return lacks[__builtin_ctzll(missing)];
+  return kernel->refuse != NULL ? kernel->refuse(step) : NULL;
+}
+
+static bool has_variant(const tenon_backend *backend, const char *op, const char *variant) {
+  for (int32_t row = 0; variant != NULL && row < backend->instance.kernel_count; row++) {
+    const tenon_kernel *kernel = &backend->kernels[row];
+    if (strcmp(kernel->op, op) == 0 && strcmp(kernel->name, variant) == 0) return true;
+  }
+  return false;
+}
+
+tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
+                            const char *variant, int32_t *out_row) {
+  const tenon_dtype dtype = offered->inputs[0]->type.dtype;
+  const bool forced = has_variant(backend, offered->op, variant);
+  const char *refuser = NULL;
+  const char *reason = NULL;
+  double least_cost = 0;
+  *out_row = -1;
+  for (int32_t row = 0; row < backend->instance.kernel_count; row++) {
+    const tenon_kernel *kernel = &backend->kernels[row];
+    if (strcmp(kernel->op, offered->op) != 0 || !tenon_dtype_in(dtype, kernel->dtypes) ||
+        (forced && strcmp(kernel->name, variant) != 0)) {
+      continue;
+    }
+    const tenon_step step = backend_step(backend, offered, row);
+    const char *why = refusal(&step);
+    if (why != NULL) {
+      refuser = kernel->name;
+      reason = why;
+    } else if (kernel->cost != NULL) {
+      const double cost = kernel->cost(&step);
+      if (*out_row >= 0 && !(cost < least_cost)) continue;
+      least_cost = cost;
+      *out_row = row;
+    } else if (*out_row < 0) {
+      *out_row = row;
+      break;
+    }
+  }
+  if (*out_row >= 0) return TENON_OK;
+  if (reason != NULL) {
+    return tenon_fail(TENON_UNSUPPORTED, "variant '%s' of backend '%s' refuses it: %s", refuser,
+                      backend->info.name, reason);
+  }
+  return tenon_fail(TENON_UNSUPPORTED, "backend '%s' has no kernel%s%s for it in %s",
+                    backend->info.name, forced ? " named " : "", forced ? variant : "",
+                    tenon_dtype_names[dtype]);
+}

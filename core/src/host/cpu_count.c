@@ -1,0 +1,68 @@
+// How many CPUs this process may use.
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/threads.h"
+
+enum { MAX_CPUS = 8192 };
+
+// Reads up to two numbers from a file's first line. What is missing, or is "max", reads as 0.
+static void read_numbers(const char *directory, const char *name, int64_t out[2]) {
+  char text[2 * PATH_MAX];
+  (void)snprintf(text, sizeof text, "%s/%s", directory, name);
+  FILE *file = fopen(text, "re");
+  if (file == NULL || fgets(text, sizeof text, file) == NULL) text[0] = '\0';
+  if (file != NULL) (void)fclose(file);
+  char *rest = NULL;
+  out[0] = strtoll(text, &rest, 10);
+  out[1] = strtoll(rest, NULL, 10);
+}
+
+// The quota of one cgroup, of version 2 or 1, in whole CPUs.
+static int64_t quota_of(const char *directory) {
+  int64_t quota[2];
+  int64_t period[2];
+  read_numbers(directory, "cpu.max", quota);
+  period[0] = quota[1];
+  if (quota[0] <= 0) {
+    read_numbers(directory, "cpu.cfs_quota_us", quota);
+    read_numbers(directory, "cpu.cfs_period_us", period);
+  }
+  return quota[0] > 0 && period[0] > 0 ? tenon_max(quota[0] / period[0], 1) : MAX_CPUS;
+}
+
+// Takes a line of /proc/self/cgroup, ID:CONTROLLERS:PATH. Every ancestor's quota holds too, and in
+// a container only the last few of them are mounted.
+static int64_t quota_along(const char *root, char *line) {
+  (void)strsep(&line, ":");
+  char *controllers = strsep(&line, ":");
+  if (line == NULL) return MAX_CPUS;
+  const char *mount = controllers[0] == '\0' ? "" : NULL;
+  while (controllers != NULL) {
+    if (strcmp(strsep(&controllers, ","), "cpu") == 0) mount = "/cpu";
+  }
+  int64_t least = MAX_CPUS;
+  for (char *end = line + strcspn(line, "\n"); mount != NULL && end != NULL;
+       end = strrchr(line, '/')) {
+    *end = '\0';
+    char directory[PATH_MAX];
+    (void)snprintf(directory, sizeof directory, "%s/sys/fs/cgroup%s%s", root, mount, line);
+    least = tenon_min(least, quota_of(directory));
+  }
+  return least;
+}
+
+int32_t available_cpus(const char *root) {
+  cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
+  int64_t count = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+  char line[PATH_MAX];
+  (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+  FILE *groups = fopen(line, "re");
+  if (groups == NULL) return (int32_t)count;
+  while (fgets(line, sizeof line, groups) != NULL) count = tenon_min(count, quota_along(root, line));
+  (void)fclose(groups);
+  return (int32_t)count;
+}

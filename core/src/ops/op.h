@@ -1,0 +1,63 @@
+// One descriptor per operator, and the checks that descriptors share.
+#ifndef TENON_CORE_OPS_OP_H
+#define TENON_CORE_OPS_OP_H
+
+#include <inttypes.h>
+
+#include "module.h"
+#include "status.h"
+#include "tensor.h"
+
+typedef struct inference {
+  tenon_type types[TENON_MAX_OUTPUTS];
+  int32_t count;                    // starts as the number of named outputs
+  tenon_quantization quantization;  // what the caller asked for
+} inference;
+
+struct op_descriptor {
+  tenon_op_info info;
+  uint32_t constant_inputs;  // a bit for each input that must be constant once folded
+  uint32_t narrow_dtypes;    // what the precision pass may turn an f32 node into
+
+  // Checks the inputs and the attributes, whose integers and words are known to be in range, and
+  // gives the result types.
+  tenon_status (*infer)(const tenon_node *checked, inference *result);
+
+  // The others are optional.
+  uint64_t (*features)(const tenon_node *checked);
+  tenon_status (*scale)(const tenon_node *checked, region *owner, tenon_scaling *out_scaling);
+  // The default is one for each element of the first result.
+  double (*operations)(const tenon_node *checked);
+  // The default is the size of all inputs and results.
+  double (*bytes)(const tenon_node *checked);
+  // For an operator that multiplies matrices: the second input's axis along the result's columns.
+  int32_t (*column_axis)(const tenon_node *checked);
+  // Changes the inputs and attributes of `producer` so that it computes the result of `consumer`,
+  // its only user, or returns false.
+  bool (*absorb)(node *producer, const node *consumer);
+};
+
+extern const op_descriptor op_add, op_clamp, op_conv2d, op_convert, op_fully_connected, op_matmul;
+
+const op_descriptor *find_op(const char *name);
+
+#define ATTRS(table, default_values)                                                 \
+  .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
+  .attrs_size = sizeof(default_values)
+
+tenon_status check_fields(const tenon_op_info *info, const void *attrs);
+tenon_status check_rank(const char *name, const tenon_tensor *tensor, int32_t rank);
+tenon_status check_dtype(const char *name, const tenon_tensor *tensor, uint32_t dtypes);
+// Checks the dtype and the shape.
+tenon_status check_type(const char *name, const tenon_tensor *tensor, const tenon_type *expected);
+tenon_status check_clamp(const double clamp[2]);
+
+// The number of positions of a sliding window along the height (axis 0) or the width (axis 1).
+tenon_status count_windows(int32_t axis, int64_t size, int64_t kernel, const int64_t stride[2],
+                           const int64_t pad[4], const int64_t dilation[2], int64_t *out_count);
+
+// Starts the scaling of a result of type `y`, with room for `count` multipliers.
+tenon_status start_scaling(const tenon_type *y, int64_t count, region *owner,
+                           tenon_scaling *out_scaling, float **out_multipliers);
+
+#endif

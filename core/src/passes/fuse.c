@@ -1,0 +1,59 @@
+#include "ops/op.h"
+#include "passes/passes.h"
+
+typedef struct usage {
+  node *producer;
+  int64_t count;
+} usage;
+
+// Replaces `consumer` by a copy of `producer` that has absorbed it, if the filter accepts that. The
+// copy stands in the consumer's place, where everything that it reads has been computed.
+static tenon_status try_fusion(tenon_function *function, node *producer, node *consumer,
+                               fusion_filter filter, bool *out_fused) {
+  region *owner = &function->module->region;
+  node fused = *producer;
+  fused.attrs = region_copy(owner, producer->attrs, producer->op->info.attrs_size);
+  fused.inputs =
+      region_copy(owner, producer->inputs, producer->abi.input_count * sizeof(tenon_tensor *));
+  if (fused.attrs == NULL || fused.inputs == NULL) return fail_no_memory();
+  fused.abi.attrs = fused.attrs;
+  fused.abi.inputs = (const tenon_tensor *const *)fused.inputs;
+  if (!producer->op->absorb(&fused, consumer)) return TENON_OK;
+
+  fused.outputs[0] = consumer->outputs[0];
+  fused.abi.outputs = (const tenon_tensor *const *)fused.outputs;
+  TENON_TRY(node_derive(owner, &fused));
+  if (!filter.accepts(filter.argument, &fused.abi)) return TENON_OK;
+
+  function_remove_node(function, producer);
+  fused.previous = consumer->previous;
+  fused.next = consumer->next;
+  *consumer = fused;
+  consumer->abi.outputs = (const tenon_tensor *const *)consumer->outputs;
+  *out_fused = true;
+  return TENON_OK;
+}
+
+tenon_status fuse_nodes(tenon_function *function, fusion_filter filter) {
+  usage *uses = region_allocate(&function->module->region, function->module->value_count, sizeof *uses);
+  if (uses == NULL) return fail_no_memory();
+  for (const function_output *output = function->outputs; output != NULL; output = output->next) {
+    uses[output->value->index].count++;
+  }
+  for (node *each = function->first; each != NULL; each = each->next) {
+    if (each->abi.output_count == 1) uses[value_of(each->outputs[0])->index].producer = each;
+    for (int32_t i = 0; i < each->abi.input_count; i++) {
+      if (each->inputs[i] != NULL) uses[value_of(each->inputs[i])->index].count++;
+    }
+  }
+  for (node *consumer = function->first; consumer != NULL; consumer = consumer->next) {
+    bool fused = false;
+    for (int32_t i = 0; !fused && i < consumer->abi.input_count; i++) {
+      if (consumer->inputs[i] == NULL) continue;
+      const usage *use = &uses[value_of(consumer->inputs[i])->index];
+      if (use->count != 1 || use->producer == NULL || use->producer->op->absorb == NULL) continue;
+      TENON_TRY(try_fusion(function, use->producer, consumer, filter, &fused));
+    }
+  }
+  return TENON_OK;
+}

@@ -1,0 +1,23 @@
+// The passes. Each rewrites a private copy of a function in place.
+#ifndef TENON_CORE_PASSES_PASSES_H
+#define TENON_CORE_PASSES_PASSES_H
+
+#include "module.h"
+
+// Drops the nodes that no output depends on, and those whose results are all empty, which become
+// constants.
+tenon_status drop_dead_nodes(tenon_function *function);
+
+// Evaluates on the interpreter the nodes whose inputs are all constants: every one, or only those
+// behind an input that has to be constant. Then checks that those inputs are.
+tenon_status fold_constants(tenon_function *function, bool only_required);
+
+typedef struct fusion_filter {
+  bool (*accepts)(const void *argument, const tenon_node *fused);
+  const void *argument;
+} fusion_filter;
+
+// Merges nodes into their producers, where the filter accepts the result.
+tenon_status fuse_nodes(tenon_function *function, fusion_filter filter);
+
+#endif

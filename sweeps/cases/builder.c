@@ -1,0 +1,27 @@
+#include "cases/builder.h"
+
+#include <string.h>
+
+static const case_builder *const builders[] = {
+    &add_cases, &clamp_cases, &conv2d_cases, &fully_connected_cases, &matmul_cases,
+};
+
+const case_builder *builder_at(int32_t index) {
+  return index < TENON_COUNT(builders) ? builders[index] : NULL;
+}
+
+tenon_status find_builder(const char *op, const case_builder **out_builder) {
+  name_hint hint = {.wrong = op};
+  for (int32_t i = 0; i < TENON_COUNT(builders); i++) {
+    *out_builder = builders[i];
+    if (hint_offer(&hint, builders[i]->op)) return TENON_OK;
+  }
+  return hint_fail(&hint, "operator");
+}
+
+bool builder_requires(const case_builder *builder, const char *parameter) {
+  for (const char *const *name = builder->required; *name != NULL; name++) {
+    if (strcmp(*name, parameter) == 0) return true;
+  }
+  return false;
+}

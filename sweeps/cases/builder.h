@@ -1,0 +1,40 @@
+// A case builder turns an operator's grid parameters into its input tensors. The operator's own
+// attributes are parameters too, and come from its descriptor.
+#ifndef TENON_SWEEPS_CASES_BUILDER_H
+#define TENON_SWEEPS_CASES_BUILDER_H
+
+#include "support.h"
+
+typedef struct sweep_case sweep_case;
+typedef struct problem problem;
+
+typedef struct case_builder {
+  const char *op;
+  const tenon_field *fields;
+  int32_t field_count;
+  const void *defaults;
+  size_t params_size;
+  const char *const *required;  // the parameters with no default; ended by NULL
+  bool takes_shapes;
+
+  // Adds the inputs, and says how results are judged. A failure means an invalid combination.
+  tenon_status (*describe)(const sweep_case *described, problem *out);
+  // Makes the data of the inputs whose role is ROLE_MADE and that are not pinned. Optional.
+  tenon_status (*fill)(const sweep_case *filled, problem *out);
+  // Gives the sum of the magnitudes of each result's terms, where running the operator in f64 on
+  // the inputs' magnitudes cannot. Optional.
+  tenon_status (*magnitudes)(const sweep_case *measured, problem *drawn, double *out);
+} case_builder;
+
+#define PARAMS(table, default_values)                                                  \
+  .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
+  .params_size = sizeof(default_values)
+
+extern const case_builder add_cases, clamp_cases, conv2d_cases, fully_connected_cases, matmul_cases;
+
+tenon_status find_builder(const char *op, const case_builder **out_builder);
+// Returns NULL past the last one.
+const case_builder *builder_at(int32_t index);
+bool builder_requires(const case_builder *builder, const char *parameter);
+
+#endif

@@ -1,0 +1,47 @@
+// Checking one case on every chosen backend and variant.
+#ifndef TENON_SWEEPS_CHECK_CHECK_H
+#define TENON_SWEEPS_CHECK_CHECK_H
+
+#include <limits.h>
+
+#include "grid/case.h"
+#include "sweep.h"
+
+typedef enum outcome { OUTCOME_PASS, OUTCOME_FAIL, OUTCOME_UNSUPPORTED, OUTCOME_SKIPPED } outcome;
+
+typedef struct target {
+  const char *given;  // the name or path that opened it
+  tenon_backend *backend;
+} target;
+
+typedef struct result {
+  const target *target;
+  const tenon_variant_info *variant;  // NULL where no kernel ran
+  outcome outcome;
+  double error_ratio;
+  bool is_weak, limit_raised;
+  const char *data;  // the kind that failed, or was the last to run
+  double seconds;    // 0 if it was not timed
+  double operations, bytes;
+  char message[1024];
+  char dump[PATH_MAX];
+} result;
+
+typedef struct checker {
+  const sweep_options *options;
+  tenon_backend *interpreter;
+  const target *targets;
+  int32_t target_count;
+  const tenon_tile *tile;  // if not NULL, only the variants with this tile
+  tenon_status (*report)(void *user, const sweep_case *checked, const result *found);
+  void *user;
+} checker;
+
+// Whether the checker would try this variant on the case.
+bool checker_offers(const checker *how, const sweep_case *checked, const tenon_variant_info *variant);
+
+// Reports at least one result for each target, unless a tile is given. It fails only where a report
+// or a dump cannot be written.
+tenon_status check_case(const checker *how, const sweep_case *checked);
+
+#endif

@@ -1,0 +1,237 @@
+#include "check/compare.h"
+
+#include <string.h>
+
+enum { CHUNK = 1024, TRANSFORM_PEAK = 8 };
+
+// One output against one set of right values.
+typedef struct comparison {
+  const trial *against;
+  int32_t output;
+  const tenon_tensor *tensor;
+  const char *got, *wanted;
+  const char *source;  // of `wanted`, for messages
+
+  double worst, worst_got, worst_wanted, worst_allowed;
+  int64_t worst_at, wrong;
+} comparison;
+
+// The distance from a value to the next one in its format.
+static inline double step_at(tenon_dtype dtype, double value) {
+  static const struct {
+    double least, relative;
+  } formats[] = {[TENON_F32] = {0x1p-149, 0x1p-23},  [TENON_F64] = {0x1p-1022, 0x1p-52},
+                 [TENON_F16] = {0x1p-24, 0x1p-10},   [TENON_BF16] = {0x1p-133, 0x1p-7},
+                 [TENON_F8E4M3] = {0x1p-9, 0x1p-3},  [TENON_F8E4M3FNUZ] = {0x1p-10, 0x1p-3}};
+  if (!tenon_dtype_in(dtype, TENON_DTYPES_FLOAT)) return 1;
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  bits &= UINT64_C(0x7ff) << 52;
+  memcpy(&value, &bits, sizeof bits);
+  const double step = value * formats[dtype].relative;
+  return step > formats[dtype].least ? step : formats[dtype].least;
+}
+
+static double round_to(tenon_dtype dtype, double value) {
+  int64_t element = 0;
+  tenon_narrow(dtype, &value, 1, &element);
+  tenon_widen(dtype, &element, 1, &value);
+  return value;
+}
+
+static inline bool same_value(double a, double b) {
+  return a == b || (isnan(a) && isnan(b));
+}
+
+static inline void note(comparison *made, int64_t at, double ratio, double got, double wanted, double allowed) {
+  if (!(ratio < WORST_RATIO)) ratio = WORST_RATIO;
+  made->wrong += ratio > 1;
+  if (ratio <= made->worst) return;
+  made->worst = ratio;
+  made->worst_at = at;
+  made->worst_got = got;
+  made->worst_wanted = wanted;
+  made->worst_allowed = allowed;
+}
+
+// Widens the chunk at `first` of both sides, and returns its length.
+static int64_t load_chunk(const comparison *made, int64_t first, double *got, double *wanted) {
+  const tenon_dtype dtype = made->tensor->type.dtype;
+  const int64_t count = tenon_min(made->tensor->elements - first, CHUNK);
+  tenon_widen(dtype, made->got + first * tenon_dtype_size(dtype), count, got);
+  tenon_widen(dtype, made->wanted + first * tenon_dtype_size(dtype), count, wanted);
+  return count;
+}
+
+// A wrong value's ratio counts half steps.
+static void compare_exactly(comparison *made, bool zeros_are_equal) {
+  const tenon_dtype dtype = made->tensor->type.dtype;
+  const int64_t size = tenon_dtype_size(dtype);
+  if (memcmp(made->got, made->wanted, made->tensor->bytes) == 0) return;
+  double got[CHUNK];
+  double wanted[CHUNK];
+  for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
+    const int64_t count = load_chunk(made, first, got, wanted);
+    for (int64_t i = 0; i < count; i++) {
+      const int64_t at = first + i;
+      if (memcmp(made->got + at * size, made->wanted + at * size, size) == 0) continue;
+      if (same_value(got[i], wanted[i]) && (isnan(got[i]) || (zeros_are_equal && got[i] == 0))) continue;
+      const double ratio = 2 * fabs(got[i] - wanted[i]) / step_at(dtype, wanted[i]);
+      note(made, at, ratio < 2 ? 2 : ratio, got[i], wanted[i], 0);
+    }
+  }
+}
+
+// `exact` is the wanted values before their rounding, or NULL.
+static void compare_within_bounds(comparison *made, const double *exact) {
+  const tenon_dtype dtype = made->tensor->type.dtype;
+  double got[CHUNK];
+  double wanted[CHUNK];
+  for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
+    const int64_t count = load_chunk(made, first, got, wanted);
+    for (int64_t i = 0; i < count; i++) {
+      const double center = exact != NULL ? exact[first + i] : wanted[i];
+      const double bound = made->against->bounds[first + i];
+      const double allowed = bound + step_at(dtype, center) * (exact != NULL ? 0.5 : 1);
+      double ratio = fabs(got[i] - center) / allowed;
+      // Where the format overflows, saturates or widens its step, the ends of the bound decide.
+      if (!(ratio <= 1) && same_value(got[i], wanted[i])) ratio = 0;
+      if (!(ratio <= 1) && got[i] >= round_to(dtype, center - bound) && got[i] <= round_to(dtype, center + bound)) ratio = 1;
+      note(made, first + i, ratio, got[i], center, allowed);
+    }
+  }
+}
+
+// A transform moves errors between elements, so their norm is held to the norm of the bounds, and
+// each to a multiple of the largest. It may spread a value that is not finite, but not hide one.
+static void compare_norms(comparison *made) {
+  const tenon_dtype dtype = made->tensor->type.dtype;
+  double got[CHUNK];
+  double wanted[CHUNK];
+  double errors = 0;
+  double bounds = 0;
+  double largest = 0;
+  bool spreads = false;
+  for (int32_t pass = 0; pass < 2; pass++) {
+    for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
+      const int64_t count = load_chunk(made, first, got, wanted);
+      for (int64_t i = 0; i < count; i++) {
+        const double error = fabs(got[i] - wanted[i]);
+        if (pass == 0) {
+          spreads |= !isfinite(wanted[i]);
+          if (!isfinite(error)) continue;
+          const double allowed = made->against->bounds[first + i] + step_at(dtype, wanted[i]);
+          errors += error * error;
+          bounds += allowed * allowed;
+          largest = fmax(largest, allowed);
+        } else if (isfinite(got[i]) || !spreads) {
+          const double share = errors > 0 ? sqrt(errors / bounds) * (error > 0) : 0;
+          const double ratio = isfinite(error) ? fmax(error / (TRANSFORM_PEAK * largest), share) : WORST_RATIO;
+          note(made, first + i, ratio, got[i], wanted[i], ratio > 0 ? error / ratio : 0);
+        }
+      }
+    }
+  }
+}
+
+static void compare_to_limit(comparison *made, bool *out_raised) {
+  const trial *against = made->against;
+  const tenon_type *type = &made->tensor->type;
+  const double scale = tenon_dtype_in(type->dtype, TENON_DTYPES_QUANTIZED) ? type->quantization.scale : 1;
+  const float *unconverted = against->unconverted;
+  double got[CHUNK];
+  double reference[CHUNK];
+  for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
+    const int64_t count = load_chunk(made, first, got, reference);
+    for (int64_t i = 0; i < count; i++) {
+      const double value = (got[i] - type->quantization.zero_point) * scale;
+      const double center = unconverted != NULL ? unconverted[first + i] : (reference[i] - type->quantization.zero_point) * scale;
+      const double error = fabs(value - center);
+      if (!(error > 0) || isinf(error)) continue;  // the comparison with the reference covers these
+      const double least = against->loss < 0 ? 0 : against->loss + step_at(type->dtype, reference[i]) * scale;
+      const double allowed = least > against->limit ? least : against->limit;
+      *out_raised |= error > against->limit && error <= allowed;
+      note(made, first + i, error / allowed, value, center, allowed);
+    }
+  }
+}
+
+static void merge(const comparison *made, verdict *out) {
+  const bool is_first_failure = made->worst > 1 && out->ratio <= 1;
+  out->ratio = fmax(out->ratio, made->worst);
+  if (!is_first_failure) return;
+  const tenon_type *type = &made->tensor->type;
+  char place[TENON_MAX_RANK * 18] = "";
+  int length = 0;
+  int64_t stride = made->tensor->elements;
+  for (int32_t axis = 0; axis < type->rank; axis++) {
+    stride /= type->shape[axis];
+    length += snprintf(place + length, sizeof place - length, "%s%" PRId64, axis > 0 ? "," : "",
+                       made->worst_at / stride % type->shape[axis]);
+  }
+  const int digits = tenon_dtype_size(type->dtype) == 8 ? 17 : 10;
+  (void)snprintf(out->message, sizeof out->message,
+                 "%s[%s] is %.*g, but %s is %.*g (allowed: %.3g); %" PRId64 " of %" PRId64 " elements are wrong",
+                 made->against->problem.op->outputs[made->output], place, digits, made->worst_got, made->source,
+                 digits, made->worst_wanted, made->worst_allowed, made->wrong, made->tensor->elements);
+}
+
+static comparison start(const trial *against, int32_t output, const void *got, const void *wanted, const char *source) {
+  return (comparison){against, output, &against->problem.outputs[output], got, wanted, source};
+}
+
+static void judge_output(comparison made, tenon_numerics numerics, const double *exact, verdict *out) {
+  const trial *against = made.against;
+  const bool has_bounds = made.output == 0 && against->bounds != NULL;
+  if (has_bounds && numerics == TENON_NUMERICS_TRANSFORM) {
+    compare_norms(&made);
+  } else if (has_bounds && !against->is_exact) {
+    compare_within_bounds(&made, exact);
+  } else {
+    compare_exactly(&made, against->problem.judge != JUDGE_BITS || made.wanted != against->reference[made.output]);
+  }
+  merge(&made, out);
+}
+
+void judge_results(const trial *against, void *const *results, tenon_numerics numerics, verdict *out) {
+  *out = (verdict){.ratio = 0};
+  for (int32_t i = 0; i < against->problem.output_count; i++) {
+    judge_output(start(against, i, results[i], against->reference[i], "the reference"), numerics, against->unrounded, out);
+    if (against->expected[i] == NULL) continue;
+    judge_output(start(against, i, results[i], against->expected[i], "the expected value"), numerics, NULL, out);
+  }
+  if (against->limit < 0) return;
+  comparison made = start(against, 0, results[0], against->reference[0], "the value that the grid's limit is about");
+  compare_to_limit(&made, &out->limit_raised);
+  merge(&made, out);
+}
+
+void judge_reference(const trial *against, verdict *out) {
+  *out = (verdict){.ratio = 0};
+  for (int32_t i = 0; i < against->problem.output_count; i++) {
+    if (against->expected[i] == NULL) continue;
+    judge_output(start(against, i, against->reference[i], against->expected[i], "the expected value"),
+                 TENON_NUMERICS_DIRECT, NULL, out);
+  }
+}
+
+bool trial_is_weak(const trial *asked) {
+  const problem *drawn = &asked->problem;
+  const tenon_tensor *y = &drawn->outputs[0];
+  const tenon_quantization *quantization = &y->type.quantization;
+  double ends[2] = {-INFINITY, INFINITY};
+  for (int32_t i = 0; i < drawn->op->field_count; i++) {
+    if (strcmp(drawn->op->fields[i].name, "clamp") != 0) continue;
+    memcpy(ends, drawn->attrs.bytes + drawn->op->fields[i].offset, sizeof ends);
+  }
+  for (int32_t i = 0; i < 2; i++) {
+    if (tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED)) ends[i] = rint(ends[i] / quantization->scale) + quantization->zero_point;
+    ends[i] = y->type.dtype == TENON_BOOL ? 0 : round_to(y->type.dtype, ends[i]);
+  }
+  for (int64_t i = 0; i < y->elements; i++) {
+    double value = 0;
+    tenon_widen(y->type.dtype, (const char *)asked->reference[0] + i * tenon_dtype_size(y->type.dtype), 1, &value);
+    if (isfinite(value) && value != quantization->zero_point && value != ends[0] && value != ends[1]) return false;
+  }
+  return true;
+}

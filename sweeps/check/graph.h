@@ -1,0 +1,30 @@
+// A problem as a function of one node, and running it.
+#ifndef TENON_SWEEPS_CHECK_GRAPH_H
+#define TENON_SWEEPS_CHECK_GRAPH_H
+
+#include "check/problem.h"
+
+typedef struct graph {
+  tenon_module *module;  // the caller destroys it, even after a failure
+  tenon_function *function;
+  const tenon_value *outputs[TENON_MAX_OUTPUTS];
+} graph;
+
+// Borrows the constants' data. Before the draw, constants are placeholders.
+tenon_status graph_build(const problem *source, graph *out);
+
+// Builds `plain`, and has the precision pass turn it into `dtype`, with narrow inputs and outputs.
+tenon_status graph_build_converted(const problem *plain, tenon_dtype dtype, tenon_backend *interpreter, graph *out);
+
+// Runs a problem unoptimised on host memory. The results are allocated from its pool.
+tenon_status run_reference(const problem *source, tenon_backend *interpreter, void *out_results[TENON_MAX_OUTPUTS]);
+
+// The input that gives the first output's contents before a run, or NULL.
+const problem_input *old_output(const problem *source);
+
+// Whether a run binds the input.
+static inline bool is_port(const problem_input *input) {
+  return !input->is_absent && !input->is_constant && input->role != ROLE_OLD_OUTPUT;
+}
+
+#endif

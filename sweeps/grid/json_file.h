@@ -1,0 +1,18 @@
+// JSON files that users write, read strictly and within limits.
+#ifndef TENON_SWEEPS_GRID_JSON_FILE_H
+#define TENON_SWEEPS_GRID_JSON_FILE_H
+
+#include <cjson/cJSON.h>
+
+#include "support.h"
+
+enum { MAX_JSON_BYTES = 64 << 20, MAX_JSON_DEPTH = 64 };
+
+// `text` has a NUL after its `size` bytes. Trailing text and repeated keys are refused. Messages give the place, but not the file.
+tenon_status json_parse(const char *text, size_t size, cJSON **out_root);
+tenon_status json_load(const char *path, cJSON **out_root);
+
+// Checks that `object` is one, and has no key but those of `keys`, which ends with NULL.
+tenon_status json_check_keys(const cJSON *object, const char *const *keys);
+
+#endif

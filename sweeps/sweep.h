@@ -1,0 +1,38 @@
+// A whole sweep, as sweep-runner runs it. It prints to standard output and standard error.
+#ifndef TENON_SWEEPS_SWEEP_H
+#define TENON_SWEEPS_SWEEP_H
+
+#include "tenon/tenon.h"
+
+typedef enum sweep_exit {
+  SWEEP_PASSED = 0,
+  SWEEP_FAILED = 1,
+  SWEEP_BAD_USAGE = 2,
+  SWEEP_NOTHING_CHECKED = 3,
+} sweep_exit;
+
+// docs/sweep-runner.md describes each option. Lists end with NULL.
+typedef struct sweep_options {
+  const char *program;  // for the commands that repeat a failure
+  const char *const *grids;
+  const char *const *backends;
+  const tenon_option *options;
+  int32_t option_count;
+
+  const char *case_id;
+  const char *const *suites;
+  const char *const *filters;
+  double sample;
+  int64_t shard, shard_count;  // shards count from 1
+  uint64_t seed;
+
+  const char *variant;
+  bool exact_data, real_data;
+  bool list, time, verbose;
+  const char *jsonl;
+  const char *dump;
+} sweep_options;
+
+sweep_exit sweep_run(const sweep_options *options);
+
+#endif

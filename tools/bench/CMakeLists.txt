@@ -1,0 +1,31 @@
+# Each peer is a module of its own, so that one which is missing on a machine costs only its column.
+function(add_bench_module name source)
+  add_library(bench-${name} MODULE ${source})
+  set_target_properties(bench-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/bench
+                                                 INSTALL_RPATH "$ORIGIN/..")
+  target_link_libraries(bench-${name} PRIVATE tenon-sweeps ${ARGN})
+  install(TARGETS bench-${name} LIBRARY DESTINATION lib/bench)
+endfunction()
+
+set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3 and OpenBLAS")
+find_package(OpenMP REQUIRED)
+add_bench_module(harness harness.c)
+add_bench_module(limits limits.c OpenMP::OpenMP_C)
+
+find_library(DNNL_LIBRARY dnnl PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH)
+if(DNNL_LIBRARY)
+  add_bench_module(onednn peer_onednn.c ${DNNL_LIBRARY} OpenMP::OpenMP_C)
+  target_include_directories(bench-onednn SYSTEM PRIVATE ${TENON_PEERS}/include)
+endif()
+
+find_library(PEER_BLAS_LIBRARY openblas PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH)
+if(PEER_BLAS_LIBRARY)
+  add_bench_module(openblas peer_openblas.c ${PEER_BLAS_LIBRARY})
+  target_include_directories(bench-openblas SYSTEM PRIVATE ${TENON_PEERS}/include)
+endif()
+
+find_library(CLBLAST_LIBRARY clblast)
+if(CLBLAST_LIBRARY AND OpenCL_FOUND)
+  add_bench_module(clblast peer_clblast.c ${CLBLAST_LIBRARY} OpenCL::OpenCL)
+  target_compile_definitions(bench-clblast PRIVATE CL_TARGET_OPENCL_VERSION=120)
+endif()

@@ -1,0 +1,115 @@
+// CLBlast: f32 matmul on the first OpenCL GPU, with its temporary buffer made beforehand.
+#include <clblast_c.h>
+#include <stdlib.h>
+
+#include "peer.h"
+
+// Multiply-adds a second on that GPU, counted as two operations each, with no memory traffic.
+TENON_EXPORT double limit_gpu_operations(void);
+
+struct peer {
+  const problem *drawn;
+  product_shape shape;
+  cl_mem a, b, y, temporary;
+};
+
+static cl_context context;
+static cl_command_queue queue;
+
+static bool open_gpu(void) {
+  cl_platform_id platforms[16];
+  cl_uint count = 0;
+  clGetPlatformIDs(16, platforms, &count);
+  for (cl_uint i = 0; queue == NULL && i < count && i < 16; i++) {
+    cl_device_id device = NULL;
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_GPU, 1, &device, NULL) != CL_SUCCESS) continue;
+    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    queue = clCreateCommandQueue(context, device, 0, NULL);
+  }
+  return queue != NULL;
+}
+
+const char *peer_version(void) {
+  return "CLBlast, with its stock tuning";
+}
+
+static cl_mem upload(const tenon_tensor *tensor) {
+  cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, tensor->bytes, NULL, NULL);
+  clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, tensor->bytes, tensor->data, 0, NULL, NULL);
+  return buffer;
+}
+
+static CLBlastTranspose transposed(bool yes) {
+  return yes ? CLBlastTransposeYes : CLBlastTransposeNo;
+}
+
+peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
+  const problem *drawn = &source->trial.problem;
+  product_shape s;
+  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(drawn, &s) || s.has_bias || !open_gpu()) return NULL;
+  peer *self = malloc(sizeof *self);
+  if (self == NULL) return NULL;
+  size_t bytes = 0;
+  CLBlastSGemmTempBufferSize(CLBlastLayoutRowMajor, transposed(s.transpose_a), transposed(s.transpose_b), s.m, s.n, s.k, 0,
+                             s.transpose_a ? s.m : s.k, 0, s.transpose_b ? s.k : s.n, 0, s.n, &queue, &bytes);
+  *self = (peer){drawn, s, upload(&drawn->inputs[0].tensor), upload(&drawn->inputs[1].tensor),
+                 clCreateBuffer(context, CL_MEM_READ_WRITE, drawn->outputs[0].bytes, NULL, NULL),
+                 clCreateBuffer(context, CL_MEM_READ_WRITE, bytes + 1, NULL, NULL)};
+  clEnqueueFillBuffer(queue, self->y, &(float){0}, sizeof(float), 0, drawn->outputs[0].bytes, 0, NULL, NULL);
+  return self;
+}
+
+void peer_run(peer *self, int64_t runs) {
+  const product_shape s = self->shape;
+  const size_t lda = s.transpose_a ? s.m : s.k;
+  const size_t ldb = s.transpose_b ? s.k : s.n;
+  for (int64_t run = 0; run < runs; run++) {
+    if (s.batch == 1) {
+      CLBlastSgemmWithTempBuffer(CLBlastLayoutRowMajor, transposed(s.transpose_a), transposed(s.transpose_b), s.m, s.n, s.k, 1,
+                                 self->a, 0, lda, self->b, 0, ldb, 0, self->y, 0, s.n, &queue, NULL, self->temporary);
+    } else {
+      CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, transposed(s.transpose_a), transposed(s.transpose_b), s.m, s.n, s.k, 1,
+                                 self->a, 0, lda, s.m * s.k, self->b, 0, ldb, s.k * s.n, 0, self->y, 0, s.n, s.m * s.n,
+                                 s.batch, &queue, NULL);
+    }
+  }
+  clFinish(queue);
+}
+
+void peer_fetch(peer *self, void *to) {
+  clEnqueueReadBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, NULL, NULL);
+}
+
+void peer_destroy(peer *self) {
+  const cl_mem buffers[] = {self->a, self->b, self->y, self->temporary};
+  for (int32_t i = 0; i < TENON_COUNT(buffers); i++) clReleaseMemObject(buffers[i]);
+  free(self);
+}
+
+double limit_gpu_operations(void) {
+  const char *text =
+      "kernel void busy(global float *out, float a) {\n"
+      "  float8 sums = (float8)(0, 1, 2, 3, 4, 5, 6, 7) + get_global_id(0);\n"
+      "  _Pragma(\"unroll 64\") for (int i = 0; i < 4096; i++) sums = fma(sums, a, a);\n"
+      "  if (dot(sums.lo, sums.hi) == -1) *out = 1;\n"
+      "}\n";
+  if (!open_gpu()) return NAN;
+  cl_program program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+  clBuildProgram(program, 0, NULL, "", NULL, NULL);
+  cl_kernel kernel = clCreateKernel(program, "busy", NULL);
+  cl_mem out = clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof(float), NULL, NULL);
+  clSetKernelArg(kernel, 0, sizeof(cl_mem), &out);
+  clSetKernelArg(kernel, 1, sizeof(float), &(float){0.5F});
+  const size_t items = 1 << 22;
+  double best = 0;
+  for (int32_t i = 0; i < 10; i++) {
+    const double start = seconds_now();
+    if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL) != CL_SUCCESS) break;
+    clFinish(queue);
+    best = fmax(best, (double)items * 4096 * 16 / (seconds_now() - start));
+  }
+  clReleaseMemObject(out);
+  clReleaseKernel(kernel);
+  clReleaseProgram(program);
+  return best;
+}
