@@ -1,7 +1,7 @@
 # tenon_add_backend(NAME SOURCES...) builds libtenon-NAME.so, which does not link libtenon.
 function(tenon_add_backend name)
   add_library(tenon-${name} MODULE ${ARGN})
-  target_include_directories(tenon-${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(tenon-${name} PRIVATE . ..)
   target_link_libraries(tenon-${name} PRIVATE tenon-headers m)
   install(TARGETS tenon-${name} LIBRARY DESTINATION lib)
 endfunction()

@@ -11,7 +11,7 @@
 
 // A request for the table entries of some rows of the result.
 typedef struct gemm_rows {
-  const tenon_node *node;
+  const tenon_call *call;
   int64_t first, count;
   const char *a;      // source row 0
   int64_t row_bytes;  // from one source row to the next
@@ -32,6 +32,7 @@ typedef struct gemm_problem {
   int64_t taps, depth;
   int64_t source_rows;  // of A; each has `depth` elements
   gemm_strides a;       // [source row][depth]
+  int64_t a_panel;      // if not 0, A's rows come in dense blocks of this many
   gemm_strides b;       // [tap * depth + k][n]
   gemm_strides y;       // columns is 1 within a block; the addend lies as y does without blocks
   int64_t y_block;      // if not 0, y's columns come in blocks this wide,

@@ -14,8 +14,9 @@ enum {
 // of a sum.
 static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t vectors) {
   if (rows == 0 || vectors == 0) return 0;
-  const bool two_steps = micro->arithmetic == GEMM_I16 || micro->lanes == 4;
-  const double multiplications = (double)(rows * vectors) * (two_steps ? 1.5 : 1);
+  const bool two_steps = micro->arithmetic == GEMM_I16 || micro->arithmetic == GEMM_I16_WIDE || micro->lanes == 4;
+  const int64_t widenings = gemm_lane_bytes(micro->arithmetic) < 4 ? vectors : 0;
+  const double multiplications = (double)(rows * vectors) * (two_steps ? 1.25 : 1) + (double)widenings / 2;
   return fmax(fmax(multiplications, (double)(rows + vectors)) / 2, 1) + 0.25;
 }
 
@@ -34,7 +35,8 @@ double gemm_cost(const tenon_step *step, const gemm_problem *problem) {
     const double each = word_cycles(micro, height[0], width[0]);
     if (each > 0) cycles += (double)height[1] * (double)width[1] * (each * (words + 4) + 30);
   }
-  return cycles * (double)problem->batch;
+  const double fetch = words * (double)problem->n * cpu_memory_cycles(gemm_lane_bytes(micro->arithmetic));
+  return (cycles + fetch) * (double)problem->batch;
 }
 
 void gemm_pack_panels(const gemm_plan *plan, const char *data, int64_t product, int64_t first,
@@ -107,7 +109,7 @@ static void describe_operands(gemm_plan *plan, const tenon_node *node) {
   const int64_t width = tenon_min(plan->micro.nr, tenon_round_up(problem->n, plan->micro.lanes));
   plan->panel_bytes = tenon_round_up(INT64_C(4) * plan->micro.nr + problem->taps * plan->words * width * gemm_lane_bytes(arithmetic), LINE);
   plan->packs_b = node->inputs[1]->data == NULL;
-  if (arithmetic != GEMM_F32 || problem->a.columns != 1) plan->staged_bytes = 4 * plan->words + 4;
+  if (arithmetic != GEMM_F32 || problem->a.columns != 1 || problem->a_panel > 0) plan->staged_bytes = 4 * plan->words + 4;
   plan->clamp[0] = problem->clamp != NULL ? (float)problem->clamp[0] : -INFINITY;
   plan->clamp[1] = problem->clamp != NULL ? (float)problem->clamp[1] : INFINITY;
 }
@@ -201,8 +203,7 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
                      .micro = *variant_of(step)->microkernel};
   describe_operands(&draft, step->node);
   const double cycles = gemm_cost(step, problem);
-  draft.threads = cpu_threads_for(
-      step->host, cycles + cpu_memory_cycles(problem->batch * draft.panel_count * draft.panel_bytes));
+  draft.threads = cpu_threads_for(step->host, cycles);
   cut_slices(&draft);
   cut_tasks(&draft, cycles);
   step->workspace_bytes = lay_out_workspace(&draft);

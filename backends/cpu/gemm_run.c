@@ -16,8 +16,10 @@ typedef struct block {
 static const char *source_of(const tenon_call *call, int64_t product, int64_t row) {
   const gemm_plan *plan = call->step->state;
   const gemm_strides *a = &plan->problem.a;
-  if (call->inputs[0].data == NULL) return plan->zeros;
-  return (const char *)call->inputs[0].data + (a->offset + product * a->batch + row * a->rows) *
+  const int64_t panel = plan->problem.a_panel;
+  if (plan->a.rows == 0 || plan->words == 0) return plan->zeros;
+  const int64_t start = panel > 0 ? row / panel * panel * plan->a.columns + row % panel : row * a->rows;
+  return (const char *)call->inputs[0].data + (a->offset + product * a->batch + start) *
                                                   gemm_element_bytes(plan->micro.arithmetic);
 }
 
@@ -29,6 +31,7 @@ static void stage_range(const void *argument, int64_t begin, int64_t end, int32_
   for (; begin < end; begin += a.rows) {
     const int64_t row = begin % plan->a.rows;
     a.rows = tenon_min(end - begin, plan->a.rows - row);
+    if (plan->problem.a_panel > 0) a.rows = tenon_min(a.rows, plan->problem.a_panel - row % plan->problem.a_panel);
     a.data = source_of(call, begin / plan->a.rows, row);
     plan->kernels->gemm_stage(plan->micro.arithmetic, &a,
                               (char *)call->workspace.data + begin * plan->staged_bytes,
@@ -38,7 +41,7 @@ static void stage_range(const void *argument, int64_t begin, int64_t end, int32_
 
 static void fill_table(const block *work) {
   const gemm_plan *plan = work->plan;
-  gemm_rows rows = {.node = work->call->step->node,
+  gemm_rows rows = {.call = work->call,
                     .first = work->first_row,
                     .count = work->rows,
                     .a = source_of(work->call, work->product, 0),
@@ -47,7 +50,7 @@ static void fill_table(const block *work) {
                     .mr = plan->micro.mr,
                     .taps = plan->problem.taps,
                     .table = (const char **)(work->scratch + plan->table_at)};
-  if (plan->staged_bytes > 0) {
+  if (plan->staged_bytes > 0 && plan->words > 0) {
     rows.row_bytes = plan->staged_bytes;
     rows.a = (const char *)work->call->workspace.data + work->product * plan->a.rows * rows.row_bytes;
   }

@@ -10,12 +10,13 @@ static bool joins_taps(const tenon_node *conv) {
 
 static void find_pixels(const gemm_rows *request) {
   const gemm_rows rows = *request;
-  const tenon_conv2d_attrs attrs = *(const tenon_conv2d_attrs *)rows.node->attrs;
-  const int64_t height = rows.node->inputs[TENON_INPUT_X]->type.shape[1];
-  const int64_t width = rows.node->inputs[TENON_INPUT_X]->type.shape[2];
-  const int64_t *w = rows.node->inputs[TENON_INPUT_W]->type.shape;
-  const int64_t *y = rows.node->outputs[0]->type.shape;
-  const int64_t across = joins_taps(rows.node) ? 1 : w[2];
+  const tenon_node *conv = rows.call->step->node;
+  const tenon_conv2d_attrs attrs = *(const tenon_conv2d_attrs *)conv->attrs;
+  const int64_t height = conv->inputs[TENON_INPUT_X]->type.shape[1];
+  const int64_t width = conv->inputs[TENON_INPUT_X]->type.shape[2];
+  const int64_t *w = conv->inputs[TENON_INPUT_W]->type.shape;
+  const int64_t *y = conv->outputs[0]->type.shape;
+  const int64_t across = joins_taps(conv) ? 1 : w[2];
   int64_t image = rows.first / y[2] / y[1];
   int64_t out_row = rows.first / y[2] % y[1];
   int64_t out_column = rows.first % y[2];
@@ -85,10 +86,43 @@ static gemm_problem describe_matmul(const tenon_node *product) {
   return problem;
 }
 
+static void find_table_rows(const gemm_rows *rows) {
+  const int64_t *table = (const int64_t *)rows->call->inputs[TENON_INPUT_TABLE].data + rows->first * rows->taps;
+  for (int64_t row = 0; row < rows->count; row++) {
+    const char **entry = rows->table + row / rows->mr * rows->mr * rows->taps + row % rows->mr;
+    for (int64_t tap = 0; tap < rows->taps; tap++, table++) {
+      entry[tap * rows->mr] = *table < 0 ? rows->zeros : rows->a + *table * rows->row_bytes;
+    }
+  }
+}
+
+static gemm_problem describe_gemm(const tenon_node *product, bool has_table) {
+  const tenon_gemm_attrs *attrs = product->attrs;
+  const tenon_type *b = &product->inputs[1]->type;
+  const int64_t k = b->shape[b->rank - 1];
+  gemm_problem problem = describe_dense(1, attrs->m, k, b->shape[0]);
+  problem.a = attrs->a_panel > 0 ? (gemm_strides){0, 1, attrs->a_panel, attrs->a_offset}
+                                 : (gemm_strides){0, attrs->a_stride, 1, attrs->a_offset};
+  problem.a_panel = attrs->a_panel;
+  if (has_table) {
+    const int64_t room = product->inputs[0]->elements - attrs->a_offset - k;
+    problem.source_rows = room < 0 || k == 0 ? 0 : room / attrs->a_stride + 1;
+    problem.taps = b->shape[1];
+    problem.find_rows = find_table_rows;
+  }
+  problem.b = (gemm_strides){0, 1, problem.taps * k};
+  problem.y.rows = attrs->cm_stride;
+  problem.y_block = attrs->nr;
+  problem.y_block_stride = attrs->cn_stride;
+  problem.clamp = attrs->clamp;
+  return problem;
+}
+
 static gemm_problem describe(const tenon_step *step) {
   if (step->kernel->op == cpu_conv2d.op) return describe_conv2d(step->node);
   if (step->kernel->op == cpu_matmul.op) return describe_matmul(step->node);
-  return describe_fully_connected(step->node);
+  if (step->kernel->op == cpu_fully_connected.op) return describe_fully_connected(step->node);
+  return describe_gemm(step->node, step->kernel->op == cpu_igemm.op);
 }
 
 static double cost(const tenon_step *step) {
@@ -106,10 +140,12 @@ static tenon_status prepare(tenon_step *step) {
     .op = (operator_name),                                                                      \
     .features = TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL |             \
                 TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION | TENON_FEATURE_TRANSPOSE |       \
-                TENON_FEATURE_RNDNU,                                                            \
+                TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A,                                                            \
     .cost = cost, .prepare = prepare, .release = cpu_release, .run = gemm_run                   \
   }
 
 const tenon_kernel cpu_conv2d = PRODUCT("conv2d");
 const tenon_kernel cpu_fully_connected = PRODUCT("fully_connected");
+const tenon_kernel cpu_gemm = PRODUCT("gemm");
+const tenon_kernel cpu_igemm = PRODUCT("igemm");
 const tenon_kernel cpu_matmul = PRODUCT("matmul");

@@ -26,7 +26,10 @@ static const tenon_tensor *operand_at(const tenon_node *node, int32_t index) {
   return index < node->input_count ? node->inputs[index] : node->outputs[index - node->input_count];
 }
 
-static bool needs_copy(const tenon_tensor *tensor) {
+static bool needs_copy(const tenon_step *step, int32_t index) {
+  const reference_kernel *kernel = step->kernel->data;
+  const tenon_tensor *tensor = operand_at(step->node, index);
+  if (kernel->is_raw != NULL && kernel->is_raw(step->node, index)) return false;
   return tensor != NULL && (tensor->type.dtype != TENON_F64 || tensor->elements == 0);
 }
 
@@ -34,7 +37,7 @@ static bool needs_copy(const tenon_tensor *tensor) {
 static tenon_status prepare(tenon_step *step) {
   for (int32_t i = 0; i < step->node->input_count + step->node->output_count; i++) {
     const tenon_tensor *tensor = operand_at(step->node, i);
-    const int64_t words = 1 + (needs_copy(tensor) ? tensor->elements : 0);
+    const int64_t words = 1 + (needs_copy(step, i) ? tensor->elements : 0);
     step->workspace_bytes =
         tenon_min(step->workspace_bytes + words * (int64_t)sizeof(double), 2 * TENON_MAX_BYTES);
   }
@@ -55,35 +58,54 @@ static tenon_status run(const tenon_call *call) {
     const tenon_tensor *tensor = operand_at(node, i);
     const bool is_input = i < node->input_count;
     void *data = is_input ? call->inputs[i].data : call->outputs[i - node->input_count].data;
-    wide[i] = needs_copy(tensor) ? next : data;
-    if (!needs_copy(tensor)) continue;
+    wide[i] = data;
+    if (!needs_copy(call->step, i)) continue;
+    wide[i] = next;
     next += tensor->elements;
-    if (!is_input) continue;
+    if (!is_input && (node->features & TENON_FEATURE_OLD_OUTPUT) == 0) continue;
     host->widen(tensor->type.dtype, data, tensor->elements, wide[i]);
     shift(wide[i], tensor->elements, -tensor->type.quantization.zero_point);
   }
 
   const operands values = {host, node, call, (const double *const *)wide, wide + node->input_count};
-  TENON_TRY((*(const reference_kernel *)call->step->kernel->data)(&values));
+  TENON_TRY(((const reference_kernel *)call->step->kernel->data)->run(&values));
 
   for (int32_t i = 0; i < node->output_count; i++) {
     const tenon_tensor *tensor = node->outputs[i];
-    if (!needs_copy(tensor)) continue;
+    if (!needs_copy(call->step, node->input_count + i)) continue;
     shift(values.outputs[i], tensor->elements, tensor->type.quantization.zero_point);
     host->narrow(tensor->type.dtype, values.outputs[i], tensor->elements, call->outputs[i].data);
   }
   return TENON_OK;
 }
 
-#define ROW(operator_name)                                                                   \
-  {                                                                                          \
-    sizeof(tenon_kernel), .name = "reference", .op = #operator_name,                         \
-        .dtypes = TENON_DTYPES_ALL, .features = UINT64_MAX,                                  \
-        .data = &(const reference_kernel){interp_##operator_name}, .prepare = prepare, .run = run \
-  }
+// A table is looked up in a few rows, so it is not worth widening.
+static bool table_is_raw(const tenon_node *node, int32_t operand) {
+  return operand == TENON_SPARSE_TABLE || operand == TENON_SPARSE_INDICES;
+}
+
+static bool indices_are_raw(const tenon_node *node, int32_t operand) {
+  return operand == 1;
+}
+
+#define ROW(operator_name, ...) \
+  { sizeof(tenon_kernel), .name = "reference", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, .features = UINT64_MAX, \
+    .data = &(const reference_kernel){__VA_ARGS__}, .prepare = prepare, .run = run }
 
 static const tenon_kernel kernels[] = {
-    ROW(add), ROW(clamp), ROW(conv2d), ROW(convert), ROW(fully_connected), ROW(matmul),
+    ROW("add", interp_add),
+    ROW("clamp", interp_clamp),
+    ROW("concat", interp_concat, concat_is_raw),
+    ROW("conv2d", interp_conv2d),
+    ROW("convert", interp_convert, convert_is_raw),
+    ROW("fully_connected", interp_fully_connected),
+    ROW("gemm", interp_gemm),
+    ROW("igemm", interp_gemm),
+    ROW("matmul", interp_matmul),
+    ROW("max_pool2d", interp_max_pool2d),
+    ROW("max_pool2d_grad", interp_max_pool2d_grad, indices_are_raw),
+    ROW("reduce", interp_reduce),
+    ROW("sparse_lengths_sum", interp_sparse_lengths_sum, table_is_raw),
 };
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {

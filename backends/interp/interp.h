@@ -14,14 +14,28 @@ typedef struct operands {
   double *const *outputs;
 } operands;
 
-typedef tenon_status (*reference_kernel)(const operands *values);
+typedef struct reference_kernel {
+  tenon_status (*run)(const operands *values);
+  // Whether the kernel takes an operand as it is stored, through `call`. Results count on from the
+  // inputs. NULL for never.
+  bool (*is_raw)(const tenon_node *node, int32_t operand);
+} reference_kernel;
+
+bool concat_is_raw(const tenon_node *node, int32_t operand);
+bool convert_is_raw(const tenon_node *node, int32_t operand);
 
 tenon_status interp_add(const operands *values);
 tenon_status interp_clamp(const operands *values);
+tenon_status interp_concat(const operands *values);
 tenon_status interp_conv2d(const operands *values);
 tenon_status interp_convert(const operands *values);
 tenon_status interp_fully_connected(const operands *values);
+tenon_status interp_gemm(const operands *values);
 tenon_status interp_matmul(const operands *values);
+tenon_status interp_max_pool2d(const operands *values);
+tenon_status interp_max_pool2d_grad(const operands *values);
+tenon_status interp_reduce(const operands *values);
+tenon_status interp_sparse_lengths_sum(const operands *values);
 
 // Calls `row` for each index below `count`, on several threads if `work` multiplications pay for it.
 void for_each_row(const operands *values, int64_t count, double work,

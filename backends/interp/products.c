@@ -1,6 +1,8 @@
 // The operators that multiply matrices. Sums of 8-bit products are exact in f64.
 #include "interp.h"
 
+static const double zero = 0;
+
 // Four running sums, so that each addition need not wait for the last.
 static double dot(const double *a, int64_t a_step, const double *b, int64_t count) {
   double sums[4] = {0};
@@ -37,23 +39,24 @@ static const double *optional_input(const operands *values, int32_t index) {
   return index < values->node->input_count ? values->inputs[index] : NULL;
 }
 
-// Turns one row of sums into results: bias, residual, then clamp or requantize.
+// Turns the sum at a row and a column of n into a result: bias, residual, then clamp or requantize.
+static double finish(const operands *values, double sum, int64_t row, int64_t column, int64_t n, const double clamp[2]) {
+  const double *bias = optional_input(values, TENON_INPUT_BIAS);
+  const double *residual = optional_input(values, TENON_INPUT_RESIDUAL);
+  if (bias != NULL) sum += bias[column];
+  if (residual != NULL) sum += residual[row * n + column];
+  if (values->node->scaling.count > 0) return requantize(values->node, sum, column);
+  return clamp_value(sum, clamp, values->node->outputs[0]->type.dtype);
+}
+
 static void finish_row(const operands *values, int64_t row, const double clamp[2]) {
   const tenon_type *type = &values->node->outputs[0]->type;
   const int64_t n = type->shape[type->rank - 1];
-  const double *bias = optional_input(values, TENON_INPUT_BIAS);
-  const double *residual = optional_input(values, TENON_INPUT_RESIDUAL);
   double *y = values->outputs[0] + row * n;
-  for (int64_t j = 0; j < n; j++) {
-    if (bias != NULL) y[j] += bias[j];
-    if (residual != NULL) y[j] += residual[row * n + j];
-    y[j] = values->node->scaling.count > 0 ? requantize(values->node, y[j], j)
-                                           : clamp_value(y[j], clamp, type->dtype);
-  }
+  for (int64_t j = 0; j < n; j++) y[j] = finish(values, y[j], row, j, n, clamp);
 }
 
 static void conv2d_pixel(const operands *values, int64_t pixel) {
-  static const double zero = 0;
   const tenon_conv2d_attrs *attrs = values->node->attrs;
   const int64_t *x = values->node->inputs[TENON_INPUT_X]->type.shape;
   const int64_t *w = values->node->inputs[TENON_INPUT_W]->type.shape;
@@ -107,6 +110,34 @@ static void matmul_row(const operands *values, int64_t row) {
     row_times_matrix(a, a_step, b, k, n, y);
   }
   finish_row(values, row, (const double[]){-INFINITY, INFINITY});
+}
+
+static void gemm_row(const operands *values, int64_t row) {
+  const tenon_gemm_attrs *attrs = values->node->attrs;
+  const tenon_type *b = &values->node->inputs[1]->type;
+  const double *table = optional_input(values, TENON_INPUT_TABLE);
+  const int64_t n = b->shape[0];
+  const int64_t taps = table != NULL ? b->shape[1] : 1;
+  const int64_t k = b->shape[b->rank - 1];
+  const int64_t panel = attrs->a_panel;
+  for (int64_t j = 0; j < n; j++) {
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps && k > 0; tap++) {
+      const double *weights = values->inputs[1] + (j * taps + tap) * k;
+      const int64_t source = table != NULL ? (int64_t)table[row * taps + tap] : row;
+      const int64_t start = panel > 0 ? source / panel * k * panel + source % panel : source * attrs->a_stride;
+      sum += source < 0 ? dot(&zero, 0, weights, k)
+                        : dot(values->inputs[0] + attrs->a_offset + start, tenon_max(panel, 1), weights, k);
+    }
+    values->outputs[0][row * attrs->cm_stride + j / attrs->nr * attrs->cn_stride + j % attrs->nr] =
+        finish(values, sum, row, j, n, attrs->clamp);
+  }
+}
+
+tenon_status interp_gemm(const operands *values) {
+  const int64_t m = ((const tenon_gemm_attrs *)values->node->attrs)->m;
+  for_each_row(values, m, (double)m * (double)values->node->inputs[1]->elements, gemm_row);
+  return TENON_OK;
 }
 
 static tenon_status run_product(const operands *values,

@@ -21,6 +21,7 @@ tenon_status plan_launch(tenon_step *step, const launch *added, const void *para
   *copy = *added;
   memcpy(copy->params, params, size);
   copy->params_size = size;
+  for (int32_t i = 0; i < MAX_OPERANDS; i++) plan->has_faults |= copy->operands[i].kind == OPERAND_FAULT;
   *(plan->last != NULL ? &plan->last->next : &plan->first) = copy;
   plan->last = copy;
   return TENON_OK;
@@ -33,6 +34,11 @@ tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes) {
   TENON_TRY(device_memory.allocate(step->instance, bytes, &handle));
   plan->table = handle;
   return device_memory.write(step->instance, (tenon_ref){handle, 0}, data, bytes);
+}
+
+tenon_status plan_multipliers(tenon_step *step) {
+  const tenon_scaling *scaling = &step->node->scaling;
+  return plan_table(step, scaling->multipliers, scaling->count * (int64_t)sizeof(float));
 }
 
 void plan_release(tenon_step *step) {

@@ -9,7 +9,7 @@
 #include "kernels/params.h"
 #include "programs.h"
 
-enum { MAX_OPERANDS = 40, MAX_PARAMS_SIZE = 768 };
+enum { MAX_OPERANDS = 130, MAX_PARAMS_SIZE = 384 };
 
 typedef enum operand_kind {
   OPERAND_END,        // ends a list
@@ -39,14 +39,15 @@ typedef struct launch {
 typedef struct launch_plan {
   launch *first, *last;
   cl_mem table;
-  // Makes the error message for a fault that one of the step's kernels recorded.
-  tenon_status (*explain)(const tenon_step *step, const fault_record *fault);
+  bool has_faults;
 } launch_plan;
 
 // Appends a copy of `added`, with a copy of `params`.
 tenon_status plan_launch(tenon_step *step, const launch *added, const void *params, size_t size);
 // Puts a small array on the device, for OPERAND_TABLE.
 tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes);
+// Makes the node's multipliers that table.
+tenon_status plan_multipliers(tenon_step *step);
 void plan_release(tenon_step *step);
 
 // Appends to the build options.

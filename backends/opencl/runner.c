@@ -28,7 +28,7 @@ static const launch_plan *plan_at(const program *source, int64_t step) {
 
 static tenon_status build_all(program *created) {
   for (int64_t i = 0; i < created->step_count; i++) {
-    created->has_faults |= plan_at(created, i)->explain != NULL;
+    created->has_faults |= plan_at(created, i)->has_faults;
     for (const launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
       created->launch_count++;
     }
@@ -163,7 +163,7 @@ static tenon_status check(void *handle) {
     if (fault.kind == 0) continue;
     for (int64_t later = i; later < source->step_count; later++) self->seen[later].kind = 0;
     TENON_TRY(device_memory.write(source->on, faults, self->seen, bytes));
-    return plan_at(source, i)->explain(source->steps[i], &fault);
+    return source->on->host->reject(source->steps[i]->node, (tenon_fault)fault.kind, fault.position, fault.value);
   }
   return TENON_OK;
 }

@@ -77,6 +77,11 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   const tenon_backend *backend = executable->backend;
   const tenon_node *abi = &source->abi;
   const op_descriptor *op = source->op;
+  if ((abi->features & TENON_FEATURE_OLD_OUTPUT) != 0) {
+    placement *result = placement_of(executable, abi->outputs[0]);
+    REQUIRE(result->port != NULL, "it reads or keeps what its result held before, so that must be an output of the function");
+    result->keeps_contents = true;
+  }
   int32_t row = 0;
   TENON_TRY(backend_choose(backend, abi, variant, &row));
   packed_constant **packed =

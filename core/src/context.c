@@ -227,7 +227,9 @@ static tenon_status transfer(tenon_context *context, bool outputs) {
   for (int64_t i = 0; context->has_copies && i < context->executable->port_count; i++) {
     binding *bound = &context->bindings[i];
     tenon_buffer *staging = &bound->staging;
-    if (bound->host == NULL || context->executable->ports[i].info.is_output != outputs) continue;
+    const tenon_port_info *info = &context->executable->ports[i].info;
+    const bool goes_in = !info->is_output || placement_of(context->executable, info->tensor)->keeps_contents;
+    if (bound->host == NULL || !(outputs ? info->is_output : goes_in)) continue;
     TENON_TRY(outputs ? tenon_buffer_read(staging, 0, bound->host, staging->bytes)
                       : tenon_buffer_write(staging, 0, bound->host, staging->bytes));
   }

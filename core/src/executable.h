@@ -17,6 +17,7 @@ typedef struct placement {
   int64_t offset;             // in the arena
   int64_t last_step;          // that writes or reads it, while the arena is planned
   bool is_read;               // as it is, by a step or an output
+  bool keeps_contents;        // an output whose earlier contents matter
 } placement;
 
 typedef struct step {

@@ -35,6 +35,7 @@ tenon_status tenon_function_add_output(tenon_function *function, const char *nam
 }
 
 tenon_status fail_in_node(tenon_status status, const tenon_node *failed) {
+  if (strncmp(tenon_error_message(), "node '", strlen("node '")) == 0) return status;
   (void)tenon_fail(status, "node '%s' (%s): %s", failed->name, failed->op, tenon_error_message());
   return status;
 }
@@ -88,7 +89,8 @@ static tenon_status set_attrs(region *owner, const tenon_node_options *options, 
 static tenon_status set_outputs(tenon_function *function, const tenon_node_options *options,
                                 node *added) {
   inference result = {.count = count_names(added->op->info.outputs),
-                      .quantization = options->quantization};
+                      .quantization = options->quantization,
+ .attrs = added->attrs};
   TENON_TRY(added->op->infer(&added->abi, &result));
   for (int32_t i = 0; i < result.count; i++) {
     tenon_value *value = NULL;

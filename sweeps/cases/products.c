@@ -14,7 +14,11 @@ static tenon_dtype activation_dtype(const sweep_case *described) {
   return described->dtype == TENON_QC8 ? TENON_QS8 : described->dtype;
 }
 
-static tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,
+tenon_dtype addend_dtype(const sweep_case *described) {
+  return tenon_dtype_in(described->dtype, TENON_DTYPES_QUANTIZED) ? TENON_I32 : described->dtype;
+}
+
+tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,
                                 int32_t column_axis, bool constant_w) {
   x.dtype = activation_dtype(described);
   w.dtype = described->dtype;
@@ -31,12 +35,14 @@ static tenon_status add_factors(const sweep_case *described, problem *out, tenon
 
 static tenon_status add_addends(const sweep_case *described, problem *out, int64_t columns) {
   const product_params *params = (const product_params *)&described->params;
-  const bool quantized = tenon_dtype_in(described->dtype, TENON_DTYPES_QUANTIZED);
-  const tenon_type bias = {quantized ? TENON_I32 : described->dtype, 1, {columns}};
+  const tenon_type bias = {addend_dtype(described), 1, {columns}};
   TENON_TRY(problem_add(out, "bias", params->bias ? &bias : NULL, ROLE_ADDEND, true));
   if (!params->residual) return TENON_OK;
   TENON_TRY(problem_infer(out));
-  return problem_add(out, "residual", &out->outputs[0].type, ROLE_ADDEND, false);
+  tenon_type residual = out->outputs[0].type;
+  residual.dtype = bias.dtype;
+  out->takes_pass &= bias.dtype != TENON_I32;
+  return problem_add(out, "residual", &residual, ROLE_ADDEND, false);
 }
 
 static tenon_status describe_conv2d(const sweep_case *described, problem *out) {

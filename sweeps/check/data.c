@@ -38,7 +38,7 @@ void finite_range(const float *values, int64_t count, double range[2]) {
   range[1] = high;
 }
 
-static void draw_values(problem *drawn, const distribution *from, int64_t count, double *values) {
+void draw_values(problem *drawn, const distribution *from, int64_t count, double *values) {
   uint64_t state = drawn->random;
   const double levels = (double)from->levels;
   for (int64_t i = 0; i < count; i++) {
@@ -202,7 +202,8 @@ static tenon_status draw_input(const sweep_case *described, problem *drawn, prob
   const tenon_tensor *tensor = &input->tensor;
   const bool is_drawn = input->role != ROLE_MADE && input->role != ROLE_OLD_OUTPUT;
   const bool has_reals = drawn->has_f32_form && is_drawn && tensor->type.dtype != TENON_F32;
-  char *data = pool_take(drawn->owner, tensor->bytes);
+  if (input->storage == NULL) input->storage = pool_take(drawn->owner, tensor->bytes);
+  char *data = input->storage;
   if (has_reals) input->reals = pool_take(drawn->owner, tensor->elements * (int64_t)sizeof(float));
   if (data == NULL || (has_reals && input->reals == NULL)) return out_of_memory();
   input->tensor.data = data;

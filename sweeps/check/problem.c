@@ -23,7 +23,7 @@ static distribution usual_distribution(tenon_dtype dtype) {
 // Until the data is drawn, every scale is 1.
 static tenon_status describe_tensor(pool *owner, tenon_type type, tenon_tensor *out) {
   type.quantization.scale = 1;
-  if (type.dtype == TENON_QC8) {
+  if (type.dtype == TENON_QC8 && type.rank > 0) {
     TENON_TRY(tenon_tensor_describe(&(tenon_type){TENON_F32, 1, {type.shape[type.quantization.channel_axis]}}, out));
     float *scales = pool_take(owner, out->bytes);
     if (scales == NULL) return out_of_memory();

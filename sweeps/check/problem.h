@@ -25,10 +25,12 @@ typedef struct problem_input {
   char name[TENSOR_NAME_SIZE];
   input_role role;
   bool is_constant, is_absent;
+  bool repeats;  // one element may be in many terms of a sum
   distribution distribution;  // of real data; a builder may change it
   tenon_tensor tensor;
 
   // Set by the draw.
+  void *storage;  // of the tensor's data; a builder may set and fill it beforehand
   float *reals;  // the f32 values that a narrow tensor was made from, or stands for
   bool is_pinned, is_zero_mean;
 } problem_input;
@@ -62,6 +64,7 @@ tenon_type list_type(tenon_dtype dtype, const tenon_list *shape);
 // A number from 0 to below `bound`, and one from 0 to below 1.
 int64_t random_below(problem *drawn, int64_t bound);
 double random_fraction(problem *drawn);
+void draw_values(problem *drawn, const distribution *from, int64_t count, double *values);
 
 // Gives the types. Everything is allocated from `owner`.
 tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind, pool *owner, problem *out);

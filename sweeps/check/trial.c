@@ -63,7 +63,7 @@ static bool has_zero_mean_terms(const problem *drawn) {
   bool zero_mean = false;
   for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
     if (input->role == ROLE_FACTOR && input->is_pinned) return false;
-    zero_mean |= input->role == ROLE_FACTOR && input->is_zero_mean;
+    zero_mean |= input->role == ROLE_FACTOR && input->is_zero_mean && !input->repeats;
   }
   return zero_mean;
 }

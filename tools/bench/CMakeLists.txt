@@ -14,7 +14,8 @@ add_bench_module(limits limits.c OpenMP::OpenMP_C)
 
 find_library(DNNL_LIBRARY dnnl PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH)
 if(DNNL_LIBRARY)
-  add_bench_module(onednn peer_onednn.c ${DNNL_LIBRARY} OpenMP::OpenMP_C)
+  # It takes the OpenMP library that oneDNN brings.
+  add_bench_module(onednn peer_onednn.c ${DNNL_LIBRARY} ${TENON_PEERS}/lib/libgomp.so.1)
   target_include_directories(bench-onednn SYSTEM PRIVATE ${TENON_PEERS}/include)
 endif()
 

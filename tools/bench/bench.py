@@ -16,7 +16,7 @@ from typing import Protocol
 import numpy as np
 from limits import Limit, cpu_limit, gpu_limit
 from native import Array, Case, Contender, NativePeer, Tenon
-from shapes import families
+from shapes import families, stand_in
 
 BATCH_SECONDS = 0.02
 PRODUCTS = ("conv2d", "fully_connected", "matmul")
@@ -52,6 +52,9 @@ def load_peers(modules: Path, on_gpu: bool) -> list[Peer]:
         except OSError as error:
             print(f"leaving out {name}: {error}", file=sys.stderr)
     peers.append(importlib.import_module("peer_torch").TorchPeer(on_gpu))
+    if not on_gpu:
+        reductions = importlib.import_module("peer_reductions")
+        peers += [reductions.NumPyPeer(), reductions.OnnxRuntimePeer()]
     return peers
 
 
@@ -107,7 +110,6 @@ def measure(tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: a
     batch = importlib.import_module("peer_torch").GRAPH_CALLS if on_gpu else 1
     cases = [tenon.make_case(case_id)]
     ours, step = tenon.start(cases[0], args.variant)
-    dtype = cases[0].params["dtype"]
 
     def rivals_on(case: Case) -> list[Contender]:
         counts = [1] if on_gpu else sorted({1, tenon.threads})
@@ -115,16 +117,16 @@ def measure(tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: a
         return [each for each in found if is_right(case, each, batch)]
 
     rivals = rivals_on(cases[0])
-    # Where a peer's product lacks the format or is slow in it, its users take a wider one.
-    wider = "f16" if on_gpu else "f32"
-    if cases[0].op in PRODUCTS and dtype not in ("f32", wider) and not (on_gpu and rivals):
-        cases.append(tenon.make_case(case_id.replace(f"dtype={dtype}", f"dtype={wider}")))
-        rivals += [replace(each, name=f"{each.name} in {wider}") for each in rivals_on(cases[1])]
+    # Where the peers lack a form, or on the CPU may be slow in it, their users take a wider one.
+    other = stand_in(case_id, on_gpu)
+    if other is not None and (not rivals or (cases[0].op in PRODUCTS and not on_gpu)):
+        cases.append(tenon.make_case(other[0]))
+        rivals += [replace(each, name=f"{each.name} in {other[1]}") for each in rivals_on(cases[1])]
     times = race([ours, *rivals], args.rounds, on_gpu, batch)
     best: dict[str, float] = {}
     for each, seconds in zip(rivals, times[1:], strict=True):
         best[each.name] = min(seconds, best.get(each.name, math.inf))
-    row = Row(case_id, ours.name, times[0], best, limit(dtype, step.operations, step.bytes))
+    row = Row(case_id, ours.name, times[0], best, limit(cases[0].params["dtype"], step.operations, step.bytes))
     for each in (ours, *rivals):
         each.close()
     for case in cases:
@@ -162,6 +164,7 @@ def main() -> None:
     parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--variant", help="in place of the one that an embedder gets")
     parser.add_argument("--filter", action="append", metavar="GLOB", help="of case ids")
+    parser.add_argument("--fresh", type=int, metavar="SEED", help="draw new shapes for each family")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
 
@@ -176,7 +179,7 @@ def main() -> None:
     print(f"Device: {tenon.device}.\nLimits: {rates}.\nPeers: {'; '.join(p.version for p in peers)}.\n")
     print("| Case | Variant | Tenon, µs | Peers, µs | Ratio | Share of limit |\n|---|---|--:|---|--:|--:|")
     rows: dict[str, list[Row]] = {}
-    for family, ids in ({"given": args.cases} if args.cases else families(on_gpu)).items():
+    for family, ids in ({"given": args.cases} if args.cases else families(on_gpu, args.fresh)).items():
         for case_id in ids:
             if any(fnmatch.fnmatch(case_id, pattern) for pattern in args.filter or ["*"]):
                 rows.setdefault(family, []).append(measure(tenon, peers, limit, case_id, args))

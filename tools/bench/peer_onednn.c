@@ -40,7 +40,9 @@ static dnnl_data_type_t data_type(tenon_dtype dtype) {
 
 static dnnl_memory_desc_t layout(peer *self, tenon_dtype dtype, int32_t rank, const int64_t *shape, dnnl_format_tag_t tag) {
   dnnl_memory_desc_t *made = &self->layouts[self->layout_count++];
-  dnnl_memory_desc_create_with_tag(made, rank, shape, data_type(dtype), tag);
+  dnnl_dims_t dims = {0};
+  memcpy(dims, shape, rank * sizeof *shape);
+  dnnl_memory_desc_create_with_tag(made, rank, dims, data_type(dtype), tag);
   return *made;
 }
 
@@ -131,7 +133,7 @@ static void plan_product(peer *self, product_shape s, int32_t way) {
   const problem *drawn = self->drawn;
   const tenon_dtype x = drawn->inputs[0].tensor.type.dtype;
   const bool is_constant = drawn->inputs[1].is_constant;
-  product_layouts l;
+  product_layouts l = {NULL};
   if (way == 0) {
     const int64_t w[] = {s.batch, s.k, s.n};
     l.x = layout(self, x, 3, (const int64_t[]){s.batch, s.m, s.k}, s.transpose_a ? dnnl_acb : dnnl_abc);
@@ -164,15 +166,86 @@ static void plan_conv2d(peer *self) {
                              .bias = start_product(self, grouped ? 3 : 1, 1),
                              .y = image_layout(self, &drawn->outputs[0].type)};
   dnnl_convolution_forward_primitive_desc_create(&self->plan, engine, dnnl_forward_inference, dnnl_convolution_auto, l.x, l.any_w, l.bias, l.y,
-      attrs->stride, (const int64_t[]){attrs->dilation[0] - 1, attrs->dilation[1] - 1}, attrs->pad, attrs->pad + 2, self->attr);
+      (dnnl_dims_t){attrs->stride[0], attrs->stride[1]}, (dnnl_dims_t){attrs->dilation[0] - 1, attrs->dilation[1] - 1}, (dnnl_dims_t){attrs->pad[0], attrs->pad[1]}, (dnnl_dims_t){attrs->pad[2], attrs->pad[3]}, self->attr);
   bind_product(self, &l);
+}
+
+static void plan_concat(peer *self) {
+  const problem *drawn = self->drawn;
+  const_dnnl_memory_desc_t inputs[MAX_ARGUMENTS];
+  if (drawn->input_count > MAX_ARGUMENTS - 2 || tenon_dtype_in(drawn->outputs[0].type.dtype, TENON_DTYPES_QUANTIZED)) return;
+  for (int32_t i = 0; i < drawn->input_count; i++) {
+    inputs[i] = dense_layout(self, &drawn->inputs[i].tensor.type);
+    bind(self, DNNL_ARG_MULTIPLE_SRC + i, inputs[i], inputs[i], drawn->inputs[i].tensor.data);
+  }
+  const_dnnl_memory_desc_t y = dense_layout(self, &drawn->outputs[0].type);
+  self->result = bind(self, DNNL_ARG_DST, y, NULL, NULL);
+  dnnl_concat_primitive_desc_create(&self->plan, engine, y, drawn->input_count, (int)((const tenon_concat_attrs *)&drawn->attrs)->axis, inputs, self->attr);
+}
+
+static void plan_convert(peer *self) {
+  const tenon_tensor *x = &self->drawn->inputs[0].tensor;
+  const_dnnl_memory_desc_t from = dense_layout(self, &x->type);
+  const_dnnl_memory_desc_t to = dense_layout(self, &self->drawn->outputs[0].type);
+  if (from == NULL || to == NULL) return;
+  quantize_argument(self, DNNL_ARG_SRC, &x->type, 0);
+  quantize_argument(self, DNNL_ARG_DST, &self->drawn->outputs[0].type, 0);
+  bind(self, DNNL_ARG_SRC, from, from, x->data);
+  self->result = bind(self, DNNL_ARG_DST, to, NULL, NULL);
+  dnnl_reorder_primitive_desc_create(&self->plan, from, engine, to, engine, self->attr);
+}
+
+// The gradient reads oneDNN's own form of the index, so that is made from ours: each index becomes
+// the number of its tap.
+static void fill_taps(const problem *drawn, const_dnnl_memory_desc_t taps, void *to) {
+  const tenon_pool_attrs *attrs = (const tenon_pool_attrs *)&drawn->attrs;
+  const tenon_tensor *index = &drawn->inputs[1].tensor;
+  const int64_t *x = attrs->input;
+  const int64_t *y = index->type.shape;
+  dnnl_data_type_t type = dnnl_u8;
+  dnnl_memory_desc_query(taps, dnnl_query_data_type, &type);
+  for (int64_t i = 0; i < index->elements; i++) {
+    const int64_t pixel = ((const int32_t *)index->data)[i] / x[3];
+    const int64_t row = (pixel / x[2] % x[1] + attrs->pad[0] - i / y[3] / y[2] % y[1] * attrs->stride[0]) / attrs->dilation[0];
+    const int64_t column = (pixel % x[2] + attrs->pad[1] - i / y[3] % y[2] * attrs->stride[1]) / attrs->dilation[1];
+    const int32_t tap = (int32_t)(row * attrs->kernel[1] + column);
+    const size_t size = dnnl_data_type_size(type);
+    memcpy((char *)to + i * size, &tap, size);
+  }
+}
+
+static void plan_pool(peer *self, bool is_gradient) {
+  const problem *drawn = self->drawn;
+  const tenon_pool_attrs *attrs = (const tenon_pool_attrs *)&drawn->attrs;
+  const_dnnl_memory_desc_t from = image_layout(self, &drawn->inputs[0].tensor.type);
+  const_dnnl_memory_desc_t to = image_layout(self, &drawn->outputs[0].type);
+  if (from == NULL) return;
+  const dnnl_dims_t sizes[] = {{attrs->stride[0], attrs->stride[1]}, {attrs->kernel[0], attrs->kernel[1]},
+                               {attrs->dilation[0] - 1, attrs->dilation[1] - 1}, {attrs->pad[0], attrs->pad[1]}, {attrs->pad[2], attrs->pad[3]}};
+  dnnl_pooling_forward_primitive_desc_create(&self->plan, engine, dnnl_forward_training, dnnl_pooling_max, is_gradient ? to : from,
+                                             is_gradient ? from : to, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], self->attr);
+  if (self->plan == NULL) return;
+  const_dnnl_memory_desc_t taps = dnnl_primitive_desc_query_md(self->plan, dnnl_query_workspace_md, 0);
+  dnnl_memory_t workspace = bind(self, DNNL_ARG_WORKSPACE, taps, NULL, NULL);
+  bind(self, is_gradient ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, from, from, drawn->inputs[0].tensor.data);
+  self->result = bind(self, is_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, to, NULL, NULL);
+  if (!is_gradient) return;
+  fill_taps(drawn, taps, memory_data(workspace));
+  dnnl_primitive_desc_t forward = self->plan;
+  self->plan = NULL;
+  dnnl_pooling_backward_primitive_desc_create(&self->plan, engine, dnnl_pooling_max, to, from, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], forward, self->attr);
+  dnnl_primitive_desc_destroy(forward);
 }
 
 static void plan(peer *self, int32_t way) {
   product_shape shape;
   if (is_plain_product(self->drawn, &shape)) plan_product(self, shape, way);
   if (way > 0) return;
-  if (strcmp(self->drawn->op->name, "conv2d") == 0) plan_conv2d(self);
+  const char *op = self->drawn->op->name;
+  if (strcmp(op, "conv2d") == 0) plan_conv2d(self);
+  if (strcmp(op, "concat") == 0) plan_concat(self);
+  if (strcmp(op, "convert") == 0) plan_convert(self);
+  if (strncmp(op, "max_pool2d", strlen("max_pool2d")) == 0) plan_pool(self, strcmp(op, "max_pool2d") != 0);
 }
 
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {

@@ -56,10 +56,78 @@ def matmul(case: Case, a: torch.Tensor, b: torch.Tensor) -> Iterator[Call]:
         yield lambda: torch._int_mm(a[0], b[0])
 
 
+def concat(case: Case, *inputs: torch.Tensor) -> Iterator[Call]:
+    if not is_quantized(case):
+        y = torch.cat(inputs, case.params["axis"])
+        yield lambda: torch.cat(inputs, case.params["axis"], out=y)
+    elif not inputs[0].is_cuda:
+        make = torch._make_per_tensor_quantized_tensor
+        parts = [make(bits, float(x.scales[0]), x.zero_point) for bits, x in zip(inputs, case.inputs, strict=True) if x]
+        scale, zero_point = float(case.reference.scales[0]), case.reference.zero_point
+        yield lambda: torch.ops.quantized.cat(parts, case.params["axis"], scale, zero_point)
+
+
+def convert(case: Case, x: torch.Tensor) -> Iterator[Call]:
+    result = case.reference
+    if result.dtype == "qs8" and x.dtype == torch.float32:
+        yield lambda: torch.quantize_per_tensor(x, float(result.scales[0]), result.zero_point, torch.qint8)
+    elif not is_quantized(case) and not result.dtype.startswith("q"):
+        y = torch.empty_like(x, dtype=VIEWS.get(result.dtype, torch.from_numpy(result.bits.copy()).dtype))
+        yield lambda: y.copy_(x)
+
+
+def sparse_lengths_sum(
+    case: Case, table: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor, weights: torch.Tensor, *_: None
+) -> Iterator[Call]:
+    starts = lengths.cumsum(0) - lengths
+    if case.params["format"] == "plain":
+        yield lambda: torch.embedding_bag(table, indices, starts, False, 0, False, weights)[0]
+    elif case.params["format"] == "fused" and case.params["dtype"] == "f32":
+        operator = torch.ops.quantized.embedding_bag_byte_rowwise_offsets
+        yield lambda: operator(table, indices, starts, per_sample_weights=weights)
+
+
+def reduce(case: Case, x: torch.Tensor) -> Iterator[Call]:
+    """An index over several axes needs them side by side, which may take a copy."""
+    over = sorted(case.params["over"])
+    adjacent = over == list(range(over[0], over[-1] + 1))
+    kept = [axis for axis in range(x.ndim) if axis not in over]
+    if case.params["fn"] != "max":
+        return
+    if not case.params["index"]:
+        yield lambda: x.amax(over)
+    elif adjacent:
+        yield lambda: x.flatten(over[0], over[-1]).max(over[0]).values
+    else:
+        yield lambda: x.permute(kept + over).flatten(len(kept)).max(-1).values
+
+
+def pool_arguments(case: Case) -> tuple[list[int], ...]:
+    p = case.params
+    return p["kernel"], p["stride"], p["pad"][:2], p["dilation"]
+
+
+def max_pool2d(case: Case, x: torch.Tensor) -> Iterator[Call]:
+    x = x.permute(0, 3, 1, 2)
+    if x.element_size() > 1:
+        yield lambda: torch.ops.aten.max_pool2d_with_indices(x, *pool_arguments(case))[0].permute(0, 2, 3, 1)
+
+
+def max_pool2d_grad(case: Case, dy: torch.Tensor, index: torch.Tensor) -> Iterator[Call]:
+    _, height, width, channels = case.params["input"]
+    x = torch.empty(case.params["input"], dtype=dy.dtype, device=dy.device).permute(0, 3, 1, 2)
+    dx, dy = torch.empty_like(x), dy.permute(0, 3, 1, 2)
+    pixels = (index.long() // channels % (height * width)).permute(0, 3, 1, 2)
+    backward = torch.ops.aten.max_pool2d_with_indices_backward.grad_input
+    if dy.element_size() > 1:
+        yield lambda: backward(dy, x, *pool_arguments(case), False, pixels, grad_input=dx).permute(0, 2, 3, 1)
+
+
 OPERATORS: dict[str, Callable[..., Iterator[Call]]] = {
-    each.__name__: each for each in (conv2d, fully_connected, matmul)
+    each.__name__: each for each in (concat, conv2d, convert, fully_connected, matmul, max_pool2d, max_pool2d_grad, reduce, sparse_lengths_sum)
 }
-LIBRARIES = {"conv2d": "cuDNN", "fully_connected": "cuBLAS", "matmul": "cuBLAS"}
+LIBRARIES = {
+"cuda": {"conv2d": "cuDNN", "fully_connected": "cuBLAS", "matmul": "cuBLAS"}, "cpu": {"sparse_lengths_sum": "FBGEMM"}}
 
 
 class TorchPeer:
@@ -80,12 +148,14 @@ class TorchPeer:
         if case.op in OPERATORS:
             for call in OPERATORS[case.op](case, *map(self.upload, case.inputs)):
                 run = replayed(call) if self.device == "cuda" else repeated(call, threads)
-                yield Contender(LIBRARIES.get(case.op, "PyTorch"), run, result_of(case, call))
+                yield Contender(LIBRARIES[self.device].get(case.op, "PyTorch"), run, result_of(case, call))
 
 
 def result_of(case: Case, call: Call) -> Callable[[], Array]:
     def result() -> Array:
         y = call()
+        if y.is_quantized:
+            y = y.int_repr()
         if is_quantized(case) and y.dtype == torch.int32:
             y = requantized(case, y)
         raw: Array = y.contiguous().reshape(-1).view(torch.uint8).cpu().numpy()

@@ -15,11 +15,12 @@ typedef enum gemm_arithmetic {
   GEMM_BF16,      // a word is an f32, and a lane a bf16
   GEMM_BF16_DOT,  // both are two bf16
   GEMM_I16,       // a word is two i16, less their zero point, and a lane two i8
+  GEMM_I16_WIDE,  // the same, with the lane widened to two i16 when it is packed
   GEMM_VNNI,      // a word is four u8, and a lane four i8
 } gemm_arithmetic;
 
 static inline bool gemm_is_integer(gemm_arithmetic arithmetic) {
-  return arithmetic == GEMM_I16 || arithmetic == GEMM_VNNI;
+  return arithmetic >= GEMM_I16;
 }
 
 // Bytes in one element of the tensors.
@@ -30,10 +31,11 @@ static inline int32_t gemm_element_bytes(gemm_arithmetic arithmetic) {
 
 static inline int32_t gemm_kr(gemm_arithmetic arithmetic) {
   if (arithmetic == GEMM_VNNI) return 4;
-  return arithmetic == GEMM_BF16_DOT || arithmetic == GEMM_I16 ? 2 : 1;
+  return arithmetic == GEMM_BF16_DOT || gemm_is_integer(arithmetic) ? 2 : 1;
 }
 
 static inline int32_t gemm_lane_bytes(gemm_arithmetic arithmetic) {
+  if (arithmetic == GEMM_I16_WIDE) return 4;
   return gemm_element_bytes(arithmetic) * gemm_kr(arithmetic);
 }
 

@@ -62,6 +62,7 @@ void FOR_ISA(gemm_stage)(gemm_arithmetic arithmetic, const gemm_matrix *a, char 
     case GEMM_F16: stage(GEMM_F16, &matrix, to, to_stride); break;
     case GEMM_BF16: stage(GEMM_BF16, &matrix, to, to_stride); break;
     case GEMM_BF16_DOT: stage(GEMM_BF16_DOT, &matrix, to, to_stride); break;
+    case GEMM_I16_WIDE:
     case GEMM_I16: stage(GEMM_I16, &matrix, to, to_stride); break;
     case GEMM_VNNI: stage(GEMM_VNNI, &matrix, to, to_stride); break;
   }
@@ -75,7 +76,8 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
   UNROLL for (int64_t word = 0; word < LANES / kr; word++) {
     vu lanes = {0};
     UNROLL for (int32_t i = 0; i < kr; i++) {
-      lanes |= (vu)square[word * kr + i] << (8 * gemm_element_bytes(arithmetic) * i);
+      const vi value = arithmetic == GEMM_I16_WIDE ? sign_extend_bytes(square[word * kr + i]) & 0xffff : square[word * kr + i];
+      lanes |= (vu)value << (8 * gemm_lane_bytes(arithmetic) / kr * i);
       if (arithmetic == GEMM_VNNI) sums += sign_extend_bytes(square[word * kr + i]);
     }
     if (word < words) store_lanes(to + word * word_bytes, gemm_lane_bytes(arithmetic), LANES, (vi)lanes);
@@ -118,6 +120,7 @@ void FOR_ISA(gemm_pack)(const gemm_microkernel *kernel, const gemm_matrix *b, in
     case GEMM_BF16: pack(GEMM_F16, nr, &matrix, first_word, panels, panel_bytes); break;
     case GEMM_BF16_DOT: pack(GEMM_BF16_DOT, nr, &matrix, first_word, panels, panel_bytes); break;
     case GEMM_I16: pack(GEMM_I16, nr, &matrix, first_word, panels, panel_bytes); break;
+    case GEMM_I16_WIDE: pack(GEMM_I16_WIDE, nr, &matrix, first_word, panels, panel_bytes); break;
     case GEMM_VNNI: pack(GEMM_VNNI, nr, &matrix, first_word, panels, panel_bytes); break;
   }
 }

@@ -18,7 +18,7 @@ INLINE vi load_a(gemm_arithmetic arithmetic, const char *a) {
   return gemm_kr(arithmetic) == 1 ? (vi)splat(real) : splat_int(word);
 }
 
-// Sums are held as vf in every arithmetic, since compilers copy registers at each cast of one.
+// Sums have the type that the instruction takes, since compilers copy registers at each cast.
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 #if LANES == 16
 typedef __m512i sum_vector;
@@ -37,7 +37,7 @@ INLINE sum_vector accumulate(gemm_arithmetic arithmetic, sum_vector sum, vi a, v
 #elif defined(__AVX512BF16__)
   return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 #else
-  if (arithmetic == GEMM_I16) return (vf)add_ints((vi)sum, dot_pairs(a, b));
+  if (gemm_is_integer(arithmetic)) return (vf)add_ints((vi)sum, dot_pairs(a, b));
   return multiply_add((vf)a, (vf)b, sum);
 #endif
 }
@@ -158,7 +158,8 @@ INLINE void choose_form(const gemm_tile *tile, gemm_arithmetic arithmetic, int32
   X(f32, GEMM_F32, 12, NARROW) \
   X(f16, GEMM_F16, 6, WIDE)    \
   X(bf16, GEMM_BF16, 6, WIDE)  \
-  X(q8, GEMM_I16, 6, WIDE)
+  X(q8, GEMM_I16, 6, WIDE) \
+  X(q8w, GEMM_I16_WIDE, 6, WIDE)
 #endif
 
 #define DEFINE(type, arithmetic, mr, nr)                 \

@@ -3,14 +3,93 @@
 #ifndef TENON_CPU_KERNELS_KERNELS_H
 #define TENON_CPU_KERNELS_KERNELS_H
 
+#include "common/pool_windows.h"
 #include "kernels/gemm.h"
 
 // y = clamp(a + b), where b may be NULL.
 typedef void add_clamp_function(tenon_dtype dtype, const void *a, const void *b,
                                 const float clamp[2], void *y, int64_t count);
 
+typedef struct conversion {
+  tenon_dtype from, to;
+  int32_t from_zero, to_zero;
+  const float *multipliers;  // NULL where nothing is quantized
+  bool per_element;          // or else the first is for all
+} conversion;
+
+typedef void convert_function(const conversion *how, const char *x, char *y, int64_t count);
+
+// Strides are in bytes.
+typedef struct row_copy {
+  const char *from;
+  int64_t from_stride;
+  char *to;
+  int64_t to_stride;
+  int64_t rows, bytes;
+} row_copy;
+
+typedef void copy_rows_function(const row_copy *copy);
+typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier, const tenon_scaling *scaling);
+
+typedef struct sparse_bag {
+  tenon_dtype dtype;  // of the weights and the result
+  bool in_f16;
+  const char *table;
+  int64_t row_bytes, dim;
+  const char *scales, *offsets;  // NULL for a plain table
+  int64_t scale_stride;
+  const int64_t *indices;
+  const char *weights;
+  int64_t count;
+  int64_t ahead;  // how many indices, from the bag's first on, are known to be valid
+  float *sums;    // room for dim, rounded up to whole vectors
+  char *y;
+} sparse_bag;
+
+typedef void sparse_bag_function(const sparse_bag *bag);
+// Returns -1 if all are rows of the table.
+typedef int64_t first_bad_index_function(const int64_t *indices, int64_t count, int64_t rows);
+
+// Puts `length` positions of each of `outputs` outputs against the winners so far.
+typedef struct reduce_scan {
+  const tenon_reduce_attrs *attrs;
+  tenon_dtype dtype;
+  bool is_along_rows;  // an output's positions lie side by side, or else a position's outputs do
+  const char *x;
+  const char *end;  // of the tensor; anything before it may be read
+  int64_t stride;   // in bytes, along the other of the two
+  int64_t outputs, length;
+  int64_t first;       // the number of the first position
+  char *winners;       // these two have room for one more vector of elements
+  int64_t *positions;  // not kept unless the index is wanted
+} reduce_scan;
+
+typedef void reduce_scan_function(const reduce_scan *scan);
+typedef void reduce_finish_function(const reduce_scan *scan, void *y, void *index, tenon_dtype index_dtype);
+
+// Some pixels of one row of a result: of y, or for the gradient of dx.
+typedef struct pool_row {
+  const tenon_pool_attrs *attrs;
+  tenon_dtype dtype;
+  bool is_wide;  // indices are i64
+  const int64_t *x_shape, *y_shape;
+  const void *from;
+  void *to, *index;
+  int64_t image, row, begin, end;
+
+  // The gradient only.
+  const window_run *columns;
+  window_run down;
+  int64_t steps[2];
+} pool_row;
+
+// The gradient returns how many indices it used.
+typedef int64_t pool_row_function(const pool_row *row);
+
 // Kernel NAME has the type NAME_function.
-#define VECTOR_KERNELS(X) X(add_clamp) X(gemm_finish) X(gemm_pack) X(gemm_stage)
+#define VECTOR_KERNELS(X) \
+  X(add_clamp) X(convert) X(copy_rows) X(first_bad_index) X(gemm_finish) X(gemm_pack) X(gemm_stage) \
+  X(pool_row) X(reduce_finish) X(reduce_scan) X(rescale_rows) X(sparse_bag)
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {

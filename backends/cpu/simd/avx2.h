@@ -82,6 +82,10 @@ INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
   store_few(next, length, _mm_cvtsi128_si64(bytes));
 }
 
+INLINE vi select_lanes(vi mask, vi yes, vi no) {
+  return (vi)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)mask);
+}
+
 INLINE vf multiply_add(vf a, vf b, vf c) {
   return _mm256_fmadd_ps(a, b, c);
 }

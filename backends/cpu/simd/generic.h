@@ -33,6 +33,10 @@ INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
   }
 }
 
+INLINE vi select_lanes(vi mask, vi yes, vi no) {
+  return (mask & yes) | (~mask & no);
+}
+
 INLINE vf multiply_add(vf a, vf b, vf c) {
   return a * b + c;
 }

@@ -10,6 +10,7 @@
 //   load_f16(from)                     a whole vector
 //   load_byte_pairs(from)              two i8 for each lane, widened to two i16
 //   dot_pairs(a, b)                    the sum of the two i16 products in each lane
+//   select_lanes(mask, yes, no)        each byte of `mask` has all bits set or none
 //   any_lane(mask)
 #ifndef TENON_CPU_SIMD_SIMD_H
 #define TENON_CPU_SIMD_SIMD_H
@@ -37,11 +38,6 @@
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
-
-// `mask` has all bits set or clear in each lane, as a comparison gives.
-INLINE vi select_lanes(vi mask, vi yes, vi no) {
-  return (mask & yes) | (~mask & no);
-}
 
 #if defined(__AVX512F__)
 #include "simd/avx512.h"

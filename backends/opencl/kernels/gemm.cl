@@ -18,35 +18,8 @@ INLINE int2 load_position(bool along_k, int size, int i) {
                  : (int2)(load % (size / 4) * 4, load / (size / 4));
 }
 
-INLINE raw4 load_matrix(global const raw *matrix, bool along_k, index_t stride, index_t line,
-                        index_t lines, index_t k, index_t k_end, raw zero) {
-  if (along_k) return load4(matrix + line * stride + k, line < lines ? k_end - k : 0, zero);
-  return load4(matrix + k * stride + line, k < k_end ? lines - line : 0, zero);
-}
-
-INLINE raw load_pixel(const gemm_params *p, global const raw *a, window from, index_t k, index_t k_end) {
-  const index_t at = k < k_end ? find_element(p, from, find_tap(p, k)) : -1;
-  return at < 0 ? (raw)p->a_zero : a[at];
-}
-
-INLINE raw4 load_image(const gemm_params *p, global const raw *a, window from, index_t k, index_t k_end) {
-  if (p->depth % 4 == 0) {
-    const index_t at = find_element(p, from, find_tap(p, k));
-    return load4(a + at, at < 0 ? 0 : k_end - k, p->a_zero);
-  }
-  return (raw4)(load_pixel(p, a, from, k, k_end), load_pixel(p, a, from, k + 1, k_end),
-                load_pixel(p, a, from, k + 2, k_end), load_pixel(p, a, from, k + 3, k_end));
-}
-
 // Slices are kept as [k][row or column].
-INLINE void store_slice(local sum4 *slice, int pitch, bool along_k, int2 at, raw4 bits, int zero) {
-#if DTYPE == QS8
-  const sum4 values = convert_int4(as_char4(bits)) - zero;
-#elif DTYPE == QU8
-  const sum4 values = convert_int4(bits) - zero;
-#else
-  const sum4 values = from_raw4(bits);
-#endif
+INLINE void store_slice(local sum4 *slice, int pitch, bool along_k, int2 at, sum4 values) {
   if (!along_k) {
     slice[at.y * pitch + at.x / 4] = values;
     return;
@@ -58,33 +31,20 @@ INLINE void store_slice(local sum4 *slice, int pitch, bool along_k, int2 at, raw
   first[12 * pitch] = values.w;
 }
 
-INLINE sum4 multiply_add(sum_t a, sum4 b, sum4 sums) {
-#if QUANTIZED
-  return add_sums(sums, a * b);
-#else
-  return a * b + sums;
-#endif
-}
-
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params p, GEMM_OPERANDS) {
   local sum4 a_slices[2][BK * A_PITCH];
   local sum4 b_slices[2][BK * B_PITCH];
-  const gemm_place place = find_tile(&p);
-  global const raw *a = POINTER(raw, a) + place.product * (index_t)p.a_batch;
-  global const raw *b = POINTER(raw, b) + place.product * (index_t)p.b_batch;
-  const bool a_along_k = A_FORM != A_TRANSPOSED;
+  const gemm_place place = FIND_TILE;
 
   // Each 32 neighbours cover 4 by 8 blocks, so that they read few distinct words of a slice.
   const int item = get_local_id(0);
   const int item_n = item % 8 + item / 32 % (ITEMS_N / 8) * 8;
   const int item_m = item / 8 % 4 + item / 32 / (ITEMS_N / 8) * 4;
 
-#if A_FORM == A_IMAGE
-  window windows[A_LOADS];
+  a_row rows_of_a[A_LOADS];
   UNROLL for (int i = 0; i < A_LOADS; i++) {
-    windows[i] = find_window(&p, place.top + load_position(true, BM, i).x);
+    rows_of_a[i] = find_row(&p, place.top + load_position(A_ALONG_K, BM, i).x);
   }
-#endif
   sum4 sums[TM][TN / 4];
   UNROLL for (int i = 0; i < TM; i++) {
     UNROLL for (int j = 0; j < TN / 4; j++) sums[i][j] = 0;
@@ -96,16 +56,11 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
     raw4 next_a[A_LOADS], next_b[B_LOADS];
     if (k < place.k_end) {
       UNROLL for (int i = 0; i < A_LOADS; i++) {
-        const int2 at = load_position(a_along_k, BM, i);
-#if A_FORM == A_IMAGE
-        next_a[i] = load_image(&p, a, windows[i], k + at.y, place.k_end);
-#else
-        next_a[i] = load_matrix(a, a_along_k, p.a_stride, place.top + at.x, p.m, k + at.y, place.k_end, p.a_zero);
-#endif
+        next_a[i] = load_a(&p, &place, rows_of_a[i], k + load_position(A_ALONG_K, BM, i).y);
       }
       UNROLL for (int i = 0; i < B_LOADS; i++) {
         const int2 at = load_position(B_ALONG_K, BN, i);
-        next_b[i] = load_matrix(b, B_ALONG_K, p.b_stride, place.left + at.x, p.n, k + at.y, place.k_end, p.b_zero);
+        next_b[i] = load_b(&p, &place, place.left + at.x, k + at.y);
       }
     }
     if (k > place.k_begin) {
@@ -127,10 +82,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
     }
     if (k < place.k_end) {
       UNROLL for (int i = 0; i < A_LOADS; i++) {
-        store_slice(a_slices[side], A_PITCH, a_along_k, load_position(a_along_k, BM, i), next_a[i], p.a_zero);
+        store_slice(a_slices[side], A_PITCH, A_ALONG_K, load_position(A_ALONG_K, BM, i), to_terms(next_a[i], p.a_zero));
       }
       UNROLL for (int i = 0; i < B_LOADS; i++) {
-        store_slice(b_slices[side], B_PITCH, B_ALONG_K, load_position(B_ALONG_K, BN, i), next_b[i], p.b_zero);
+        store_slice(b_slices[side], B_PITCH, B_ALONG_K, load_position(B_ALONG_K, BN, i), to_terms(next_b[i], p.b_zero));
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -1,7 +1,9 @@
-// What the matrix kernels share: which tile a work-group has, where a convolution's rows lie, and
-// how sums become results. The host defines the tile, BM by BN by BK, and A_FORM.
+// What the matrix kernels share: which tile a work-group has, where the rows of A lie, and how sums
+// become results. The host defines the tile, BM by BN by BK, and A_FORM and B_ALONG_K.
 
 #define QUANTIZED (DTYPE == QS8 || DTYPE == QU8)
+#define A_ALONG_K (A_FORM != A_TRANSPOSED)
+#define A_IS_GATHERED (A_FORM >= A_IMAGE)
 
 #if QUANTIZED
 typedef int sum_t;
@@ -11,31 +13,32 @@ typedef float sum_t;
 typedef float4 sum4;
 #endif
 
-#define GEMM_OPERANDS                                                                  \
-  OPERAND(a), OPERAND(b), OPERAND(bias), OPERAND(residual), OPERAND(multipliers), OPERAND(y), \
-      OPERAND(partial)
+#define GEMM_OPERANDS \
+  OPERAND(a), OPERAND(b), OPERAND(bias), OPERAND(residual), OPERAND(table), OPERAND(multipliers), OPERAND(y), OPERAND(partial)
 
 typedef struct {
-  global const char *bias;
-  global const raw *residual;
+  global const char *bias, *residual;
   global const float *multipliers;
   global raw *y;
   global sum4 *partial;  // [split][product][m][n / 4, rounded up]
 } gemm_outputs;
 
-#define GEMM_OUTPUTS                                                                         \
-  {POINTER(char, bias), POINTER(raw, residual), POINTER(float, multipliers), POINTER(raw, y), \
-   POINTER(sum4, partial)}
+#define GEMM_OUTPUTS \
+  {POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), POINTER(sum4, partial)}
 
 typedef struct {
   index_t product, split;
   index_t top, left;
   index_t k_begin, k_end;
+  global const raw *a, *b;  // of the product
+  global const long *table;
 } gemm_place;
+
+#define FIND_TILE find_tile(&p, POINTER(raw, a), POINTER(raw, b), POINTER(long, table))
 
 // Work-groups go through bands of tiles column by column, so those that run at once share their
 // rows and columns in the cache.
-INLINE gemm_place find_tile(const gemm_params *p) {
+INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global const raw *b, global const long *table) {
   const index_t tiles_m = p->tiles_m, tiles_n = p->tiles_n, band = 8;
   const index_t tile = (index_t)get_group_id(0) % (tiles_m * tiles_n);
   const index_t rest = (index_t)get_group_id(0) / (tiles_m * tiles_n);
@@ -49,46 +52,105 @@ INLINE gemm_place find_tile(const gemm_params *p) {
   place.split = rest % (index_t)p->splits;
   place.k_begin = place.split * (index_t)p->split_depth;
   place.k_end = min(place.k_begin + (index_t)p->split_depth, (index_t)p->k);
+  place.a = a + p->a_offset + place.product * (index_t)p->a_batch;
+  place.b = b + place.product * (index_t)p->b_batch;
+  place.table = table;
   return place;
 }
 
-// The top left corner of one output pixel's window. Past the last pixel it is outside the image.
+// One row of A. For a convolution, the top left corner of an output pixel's window, which past the
+// last pixel is outside the image; in the other forms, `top` is the row.
 typedef struct {
   index_t image_row;  // of the image's top, among all images' rows
   index_t top, left;
-} window;
+} a_row;
 
-INLINE window find_window(const gemm_params *p, index_t pixel) {
-  const index_t line = pixel / (index_t)p->out_width;
+INLINE a_row find_row(const gemm_params *p, index_t row) {
+  a_row found = {0, row, 0};
+#if A_FORM == A_IMAGE
+  const index_t line = row / (index_t)p->out_width;
   const index_t image = line / (index_t)p->out_height;
-  window found;
   found.image_row = image * (index_t)p->height;
   found.top = (line - image * (index_t)p->out_height) * (index_t)p->stride[0] - (index_t)p->pad[0];
-  found.left = (pixel - line * (index_t)p->out_width) * (index_t)p->stride[1] - (index_t)p->pad[1];
-  if (pixel >= (index_t)p->m) found.top = p->height;
+  found.left = (row - line * (index_t)p->out_width) * (index_t)p->stride[1] - (index_t)p->pad[1];
+  if (row >= (index_t)p->m) found.top = p->height;
+#endif
   return found;
 }
 
-// One value of k, as a place in a window.
+// One value of k, as a place in a window. In the other gathered forms, `down` is the tap.
 typedef struct {
   index_t down, across, channel;
 } tap;
 
 INLINE tap find_tap(const gemm_params *p, index_t k) {
   const index_t number = k / (index_t)p->depth;
+  tap found = {number, 0, k - number * (index_t)p->depth};
+#if A_FORM == A_IMAGE
   const index_t row = number / (index_t)p->kernel_width;
-  tap found;
   found.down = row * (index_t)p->dilation[0];
   found.across = (number - row * (index_t)p->kernel_width) * (index_t)p->dilation[1];
-  found.channel = k - number * (index_t)p->depth;
+#endif
   return found;
 }
 
-// The element of A there, or -1 in the padding.
-INLINE index_t find_element(const gemm_params *p, window from, tap at) {
+// Where a gathered element of A lies, or -1 for a zero. Its tap's other channels follow it.
+INLINE index_t find_element(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
+  const tap at = find_tap(p, k);
+#if A_FORM == A_IMAGE
   const index_t row = from.top + at.down, column = from.left + at.across;
-  if (row < 0 || row >= (index_t)p->height || column < 0 || column >= (index_t)p->width) return -1;
-  return ((from.image_row + row) * (index_t)p->width + column) * (index_t)p->a_stride + at.channel;
+  const bool inside = k < place->k_end && row >= 0 && row < (index_t)p->height && column >= 0 && column < (index_t)p->width;
+  return inside ? ((from.image_row + row) * (index_t)p->width + column) * (index_t)p->a_stride + at.channel : -1;
+#else
+  if (k >= place->k_end || from.top >= (index_t)p->m) return -1;
+  const index_t width = p->width;
+  if (A_FORM == A_PANELS) return (from.top / width * (index_t)p->k + k) * width + from.top % width;
+  const index_t row = place->table[from.top * width + at.down];
+  return row < 0 ? -1 : row * (index_t)p->a_stride + at.channel;
+#endif
+}
+
+INLINE raw gather_a(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
+  const index_t at = find_element(p, place, from, k);
+  return at < 0 ? (raw)p->a_zero : place->a[at];
+}
+
+// Where a stretch of a plain matrix starts, along k or across it, and how much of it exists.
+INLINE index_t locate_stretch(bool along_k, index_t stride, index_t line, index_t k) {
+  return along_k ? line * stride + k : k * stride + line;
+}
+
+INLINE index_t stretch_length(bool along_k, index_t line, index_t lines, index_t k, index_t k_end) {
+  return along_k ? (line < lines ? k_end - k : 0) : (k < k_end ? lines - line : 0);
+}
+
+// Four neighbours in memory. What lies outside the matrix is a real zero.
+INLINE raw4 load_a(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
+#if A_IS_GATHERED
+  if (p->depth % 4 != 0) {
+    return (raw4)(gather_a(p, place, from, k), gather_a(p, place, from, k + 1), gather_a(p, place, from, k + 2), gather_a(p, place, from, k + 3));
+  }
+  const index_t at = find_element(p, place, from, k);
+  return load4(place->a + at, at < 0 ? 0 : 4, p->a_zero);
+#else
+  return load4(place->a + locate_stretch(A_ALONG_K, p->a_stride, from.top, k),
+               stretch_length(A_ALONG_K, from.top, p->m, k, place->k_end), p->a_zero);
+#endif
+}
+
+INLINE raw4 load_b(const gemm_params *p, const gemm_place *place, index_t column, index_t k) {
+  return load4(place->b + locate_stretch(B_ALONG_K, p->b_stride, column, k),
+               stretch_length(B_ALONG_K, column, p->n, k, place->k_end), p->b_zero);
+}
+
+INLINE sum4 to_terms(raw4 bits, int zero) {
+#if DTYPE == QS8
+  return convert_int4(as_char4(bits)) - zero;
+#elif DTYPE == QU8
+  return convert_int4(bits) - zero;
+#else
+  return from_raw4(bits);
+#endif
 }
 
 #if QUANTIZED
@@ -97,43 +159,68 @@ INLINE sum4 add_sums(sum4 a, sum4 b) {
   return as_int4(as_uint4(a) + as_uint4(b));
 }
 
-INLINE raw requantize(const gemm_params *p, const gemm_outputs *out, int sum, index_t column) {
-  if (p->has_bias) sum = (uint)sum + ((global const uint *)out->bias)[column];
-  const float multiplier = out->multipliers[column];
-  if (!p->rndnu) return round_within(convert_float_rte(sum) * multiplier, p->low, p->high) + p->y_zero;
-  const long significand = (as_int(multiplier) & 0x7fffff) | 0x800000;
-  const int shift = 150 - (as_int(multiplier) >> 23);
-  const long rounded = (sum * significand + (1L << (shift - 1))) >> shift;
-  return clamp(rounded, (long)p->low, (long)p->high) + p->y_zero;
+INLINE sum4 multiply_add(sum_t a, sum4 b, sum4 sums) {
+  return add_sums(sums, a * b);
+}
+
+// Where fewer than four exist, the last one is repeated.
+INLINE int4 load_words(global const void *from, index_t first, index_t count) {
+  global const int *words = (global const int *)from + first;
+  if (count >= 4 && is_aligned(words, sizeof(int4))) return *(global const int4 *)words;
+  const int last = min(count, (index_t)4) - 1;
+  return (int4)(words[0], words[min(1, last)], words[min(2, last)], words[last]);
+}
+
+INLINE raw4 requantize(const gemm_params *p, int4 sums, int4 multipliers) {
+  int4 steps;
+  if (p->rndnu) {
+    const long4 significand = convert_long4((multipliers & 0x7fffff) | 0x800000);
+    const long4 shift = convert_long4(150 - (multipliers >> 23));
+    const long4 rounded = (convert_long4(sums) * significand + ((long4)1 << (shift - 1))) >> shift;
+    steps = convert_int4(clamp(rounded, (long)p->low, (long)p->high));
+  } else {
+    steps = convert_int4_rte(clamp(convert_float4(sums) * as_float4(multipliers), p->low, p->high));
+  }
+  return convert_uchar4((steps + p->y_zero) & 0xff);
 }
 #else
 INLINE sum4 add_sums(sum4 a, sum4 b) {
   return a + b;
 }
+
+INLINE sum4 multiply_add(sum_t a, sum4 b, sum4 sums) {
+  return a * b + sums;
+}
 #endif
 
 // Writes the results from `column` on, of which at least one exists.
-INLINE void finish4(const gemm_params *p, const gemm_outputs *out, index_t product, index_t row,
-                    index_t column, sum4 sums) {
+INLINE void finish4(const gemm_params *p, const gemm_outputs *out, index_t product, index_t row, index_t column, sum4 sums) {
   const index_t count = (index_t)p->n - column;
-  const index_t at = product * (index_t)p->y_batch + row * (index_t)p->y_stride + column;
   const index_t channel = product * (index_t)p->column_batch + column;
+  const index_t addend = row * (index_t)p->residual_stride + channel;
 #if QUANTIZED
-  const raw4 results = (raw4)(requantize(p, out, sums.x, channel),
-                              requantize(p, out, sums.y, channel + (count > 1 ? 1 : 0)),
-                              requantize(p, out, sums.z, channel + (count > 2 ? 2 : 0)),
-                              requantize(p, out, sums.w, channel + (count > 3 ? 3 : 0)));
+  if (p->has_bias) sums = add_sums(sums, load_words(out->bias, channel, count));
+  if (p->has_residual) sums = add_sums(sums, load_words(out->residual, addend, count));
+  const raw4 results = requantize(p, sums, load_words(out->multipliers, channel, count));
 #else
   if (p->has_bias) sums += from_raw4(load4((global const raw *)out->bias + channel, count, 0));
-  if (p->has_residual) sums += from_raw4(load4(out->residual + at, count, 0));
+  if (p->has_residual) sums += from_raw4(load4((global const raw *)out->residual + addend, count, 0));
   const raw4 results = to_raw4(clamp_real4(sums, p->low, p->high));
 #endif
-  store4(out->y + at, count, results);
+  global raw *y = out->y + product * (index_t)p->y_batch + row * (index_t)p->y_stride;
+#if Y_IN_BLOCKS
+  const raw each[4] = {results.x, results.y, results.z, results.w};
+  const index_t block = p->y_block;
+  UNROLL for (int i = 0; i < 4; i++) {
+    if (i < count) y[(column + i) / block * (index_t)p->y_block_stride + (column + i) % block] = each[i];
+  }
+#else
+  store4(y + column, count, results);
+#endif
 }
 
 // Hands over four sums of a tile: as results, or to gemm_combine.
-INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place,
-                  index_t row, index_t column, sum4 sums) {
+INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place, index_t row, index_t column, sum4 sums) {
   if (row >= (index_t)p->m || column >= (index_t)p->n) return;
   if (p->splits == 1) {
     finish4(p, out, place->product, row, column, sums);
@@ -151,7 +238,7 @@ kernel void gemm_combine(gemm_params p, GEMM_OPERANDS) {
   const index_t item = get_global_id(0);
   if (item >= count) return;
   sum4 sums = 0;
-#pragma unroll 4
+#pragma unroll 8
   for (index_t split = 0; split < (index_t)p.splits; split++) {
     sums = add_sums(sums, out.partial[split * count + item]);
   }

@@ -11,6 +11,10 @@
 #endif
 
 // The first bad input value that a step's kernels met. `kind` is 0 while there is none.
+#define FAULT_ROW 1  // the values of tenon_fault
+#define FAULT_LENGTH 2
+#define FAULT_TOTAL 3
+#define FAULT_WINDOW 4
 typedef struct fault_record {
   int64_t position, value;
   int32_t kind, unused;
@@ -26,6 +30,8 @@ typedef struct elementwise_params {
 #define A_ROWS 0        // [m][k]
 #define A_TRANSPOSED 1  // [k][m]
 #define A_IMAGE 2       // the windows of a convolution
+#define A_TABLE 3       // through a table
+#define A_PANELS 4      // [m / width][k][width]
 
 // Strides count elements.
 typedef struct gemm_params {
@@ -33,7 +39,8 @@ typedef struct gemm_params {
   int64_t tiles_m, tiles_n;
   int64_t batch, splits, split_depth;  // k is cut into `splits` parts of `split_depth`
   int64_t a_batch, a_stride, b_batch, b_stride, y_batch, y_stride;
-  int64_t column_batch;  // of the bias and the multipliers
+  int64_t column_batch;  // of the bias, the residual and the multipliers
+  int64_t a_offset, residual_stride, y_block, y_block_stride;
 
   int64_t depth;  // of one tap
   int64_t height, width, out_height, out_width, kernel_width;
@@ -43,5 +50,53 @@ typedef struct gemm_params {
   int32_t a_zero, b_zero, y_zero;
   int32_t has_bias, has_residual, rndnu;
 } gemm_params;
+
+typedef struct concat_input {
+  int64_t start, width;  // its columns of the result
+  float multiplier, zero_point;
+} concat_input;
+
+typedef struct concat_params {
+  int64_t rows, width;
+  int64_t first;   // the launch's first input
+  int64_t groups;  // for each input
+  float low, high;
+  int32_t zero_point, unused;
+} concat_params;
+
+typedef struct convert_params {
+  int64_t count, channels, channel_stride;
+  float multiplier;  // unless there is one for each channel
+  float low, high;
+  int32_t from, to, from_zero, to_zero, unused;
+} convert_params;
+
+// Each pair is for the height and the width.
+typedef struct pool_params {
+  int64_t images, channels, out_quads;
+  int64_t size[2], out_size[2], taps[2], stride[2], pad[2], dilation[2];
+  int64_t steps[2];  // between the windows that share a tap
+} pool_params;
+
+typedef struct reduce_axes_params {
+  int64_t sizes[4], strides[4];  // the innermost first
+  int64_t count;
+} reduce_axes_params;
+
+typedef struct reduce_params {
+  reduce_axes_params kept, reduced;
+  int64_t outputs, length, parts, part_length;
+  int64_t infinity, alpha, beta;  // as bits
+  int32_t lane_bits, is_along_rows, has_positions, index_size;
+  int32_t fn, skips_nan, blends, reads_old;
+} reduce_params;
+
+#define SPARSE_BLOCK 1024  // bags
+
+typedef struct sparse_params {
+  int64_t rows, row_bytes, dim, bags, count;
+  int64_t bands;  // of columns, each with a work-group
+  int32_t lanes, is_fused;
+} sparse_params;
 
 #endif

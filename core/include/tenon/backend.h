@@ -29,6 +29,7 @@ enum {
   TENON_FEATURE_TRANSPOSE = 1 << 5,
   TENON_FEATURE_RNDNU = 1 << 6,
   TENON_FEATURE_OLD_OUTPUT = 1 << 7,  // the first output's earlier contents are read, or partly kept
+  TENON_FEATURE_PACKED_A = 1 << 8,    // gemm's a_panel
 };
 
 // Worked out by the core, so that no kernel divides by a scale. A quantized result is
@@ -117,6 +118,14 @@ typedef struct tenon_packing {
   const void *argument;
 } tenon_packing;
 
+// An input value that breaks its operator's rules.
+typedef enum tenon_fault {
+  TENON_FAULT_ROW = 1,     // an index that is no row of the table
+  TENON_FAULT_LENGTH = 2,  // a negative length
+  TENON_FAULT_TOTAL = 3,   // lengths that add up to `value`, which is not the count of indices
+  TENON_FAULT_WINDOW = 4,  // an index outside its own window
+} tenon_fault;
+
 // `thread` is below the thread limit, and no two tasks that run at once share one.
 typedef void (*tenon_task)(void *argument, int64_t index, int32_t thread);
 
@@ -127,6 +136,8 @@ struct tenon_host {
 
   // Sets the calling thread's error message and returns `status`.
   tenon_status (*fail)(tenon_status status, const char *format, ...) TENON_PRINTF(2);
+  // Fails as TENON_INVALID, with the words that every backend uses for the fault.
+  tenon_status (*reject)(const tenon_node *node, tenon_fault fault, int64_t position, int64_t value);
   void (*log)(const tenon_host *host, tenon_log_level level, const char *format, ...)
       TENON_PRINTF(3);
   // Runs the tasks 0 to count - 1 on at most `threads` threads, and waits for them.

@@ -60,6 +60,82 @@ typedef struct tenon_clamp_attrs {
 #define TENON_CLAMP_DEFAULTS \
   { {-INFINITY, INFINITY} }
 
+// C = clamp(A·Bᵀ + bias + accumulator), with A and C laid out as microkernels see them.
+// gemm:  a [any length], b [n,k], bias [n], accumulator [m,n] -> y [up to C's last element]
+// igemm: the same with b [n,ks,k], and a fifth input, table [m,ks]: i64 rows of A, or -1 for zeros
+// A size or stride of 0 stands for the dense one.
+enum { TENON_INPUT_TABLE = 4 };
+typedef struct tenon_gemm_attrs {
+  int64_t m;
+  int64_t a_stride;   // from one row of A to the next
+  int64_t a_offset;   // of A's row 0
+  int64_t a_panel;    // gemm: if not 0, A is packed as [m / a_panel][k][a_panel]
+  int64_t nr;         // C(i,j) is at i * cm_stride + j / nr * cn_stride + j % nr
+  int64_t cm_stride;
+  int64_t cn_stride;
+  double clamp[2];
+  tenon_requant requant;
+} tenon_gemm_attrs;
+#define TENON_GEMM_DEFAULTS \
+  { 0, 0, 0, 0, 0, 0, 0, {-INFINITY, INFINITY}, TENON_REQUANT_FP32 }
+
+// x0, x1, ... -> y. A negative axis counts from the end; backends get it from the start.
+typedef struct tenon_concat_attrs {
+  int64_t axis;
+} tenon_concat_attrs;
+#define TENON_CONCAT_DEFAULTS \
+  { 0 }
+
+typedef enum tenon_table_format {
+  TENON_TABLE_PLAIN = 0,    // reals
+  TENON_TABLE_ROWWISE = 1,  // u8 codes, with the scales and offsets as inputs of their own
+  TENON_TABLE_FUSED = 2,    // u8 rows of codes, scale and offset
+} tenon_table_format;
+
+typedef enum tenon_accumulate { TENON_ACCUMULATE_F32 = 0, TENON_ACCUMULATE_F16 = 1 } tenon_accumulate;
+
+// table [rows,dim], indices i64 [count], lengths i32 [bags], weights [count], scales [rows],
+// offsets [rows] -> y [bags,dim]
+enum {
+  TENON_SPARSE_TABLE = 0,
+  TENON_SPARSE_INDICES = 1,
+  TENON_SPARSE_LENGTHS = 2,
+  TENON_SPARSE_WEIGHTS = 3,
+  TENON_SPARSE_SCALES = 4,
+  TENON_SPARSE_OFFSETS = 5,
+};
+typedef struct tenon_sparse_lengths_sum_attrs {
+  tenon_table_format format;
+  tenon_accumulate accumulate;
+} tenon_sparse_lengths_sum_attrs;
+#define TENON_SPARSE_LENGTHS_SUM_DEFAULTS \
+  { TENON_TABLE_PLAIN, TENON_ACCUMULATE_F32 }
+
+typedef enum tenon_reduction { TENON_REDUCE_MAX = 0, TENON_REDUCE_MIN = 1, TENON_REDUCE_AMAX = 2 } tenon_reduction;
+typedef enum tenon_nan_rule { TENON_NAN_PROPAGATE = 0, TENON_NAN_SKIP = 1 } tenon_nan_rule;
+
+// x -> y, index. Negative axes count from the end; backends get them from the start.
+typedef struct tenon_reduce_attrs {
+  tenon_list over;
+  tenon_reduction fn;
+  tenon_nan_rule nan;
+  bool index;
+  double alpha, beta;  // y = alpha * result + beta * (what y held before)
+} tenon_reduce_attrs;
+#define TENON_REDUCE_DEFAULTS \
+  { {0, {0}}, TENON_REDUCE_MAX, TENON_NAN_PROPAGATE, true, 1, 0 }
+
+// max_pool2d: x [N,H,W,C] -> y, index.  max_pool2d_grad: dy, index -> dx.
+typedef struct tenon_pool_attrs {
+  int64_t kernel[2];
+  int64_t stride[2];
+  int64_t pad[4];  // top, left, bottom, right
+  int64_t dilation[2];
+  int64_t input[4];  // the gradient only: the shape of x
+} tenon_pool_attrs;
+#define TENON_POOL_DEFAULTS \
+  { {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, {0, 0, 0, 0} }
+
 // x -> y. A quantized y takes its quantization from the node's options.
 typedef struct tenon_convert_attrs {
   tenon_dtype to;

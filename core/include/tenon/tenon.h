@@ -49,6 +49,19 @@ TENON_EXPORT void tenon_narrow(tenon_dtype dtype, const double *from, int64_t co
 // hold 0, and spread over 255 steps. For qc8, the scale of one channel.
 TENON_EXPORT tenon_quantization tenon_choose_quantization(tenon_dtype dtype, double low, double high);
 
+// An 8-bit table for sparse_lengths_sum. In each row, value = code * scale + offset.
+typedef struct tenon_table_options {
+  size_t struct_size;
+  int64_t rows, dim;
+  tenon_table_format format;  // rowwise or fused
+  tenon_dtype dtype;          // of the scales and offsets: f32 or f16
+} tenon_table_options;
+
+// `out_table` has dim bytes a row, and in the fused format room for a scale and an offset after
+// them. The other two are for the rowwise format, and have one element a row.
+TENON_EXPORT tenon_status tenon_quantize_table(const float *values, const tenon_table_options *options,
+                                               uint8_t *out_table, void *out_scales, void *out_offsets);
+
 // ---- Operators
 
 typedef enum tenon_field_kind {
@@ -81,7 +94,7 @@ typedef struct tenon_field {
 #define TENON_WORD_FIELD(type, member, words) \
   { #member, TENON_FIELD_WORD, 1, offsetof(type, member), 0, words }
 #define TENON_LIST_FIELD(type, member) \
-  { #member, TENON_FIELD_LIST, 1, offsetof(type, member), 0, NULL }
+  { #member, TENON_FIELD_LIST, 1, offsetof(type, member), -TENON_MAX_RANK, NULL }
 typedef struct tenon_op_info {
   const char *name;
   const char *summary;

@@ -12,7 +12,7 @@
 #include "host/buffer.h"
 #include "host/disk_cache.h"
 #include "host/loader.h"
-#include "status.h"
+#include "ops/op.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -58,6 +58,7 @@ static tenon_status start_host(tenon_backend *backend, const tenon_backend_optio
   backend->host = (tenon_host){TENON_SIZED(tenon_host),
                                .thread_count = threads > 0 ? (int32_t)threads : available_cpus(""),
                                .fail = tenon_fail,
+ .reject = reject_value,
                                .log = host_log,
                                .parallel_for = host_parallel_for,
                                .pack = step_pack,

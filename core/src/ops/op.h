@@ -12,6 +12,7 @@ typedef struct inference {
   tenon_type types[TENON_MAX_OUTPUTS];
   int32_t count;                    // starts as the number of named outputs
   tenon_quantization quantization;  // what the caller asked for
+  void *attrs;                      // the node's, to be put in the one form that backends get
 } inference;
 
 struct op_descriptor {
@@ -24,6 +25,8 @@ struct op_descriptor {
   tenon_status (*infer)(const tenon_node *checked, inference *result);
 
   // The others are optional.
+  // Checks the values of the constant inputs, once they are folded.
+  tenon_status (*check_constants)(const tenon_node *checked);
   uint64_t (*features)(const tenon_node *checked);
   tenon_status (*scale)(const tenon_node *checked, region *owner, tenon_scaling *out_scaling);
   // The default is one for each element of the first result.
@@ -37,7 +40,7 @@ struct op_descriptor {
   bool (*absorb)(node *producer, const node *consumer);
 };
 
-extern const op_descriptor op_add, op_clamp, op_conv2d, op_convert, op_fully_connected, op_matmul;
+extern const op_descriptor op_add, op_clamp, op_concat, op_conv2d, op_convert, op_fully_connected, op_gemm, op_igemm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_reduce, op_sparse_lengths_sum;
 
 const op_descriptor *find_op(const char *name);
 
@@ -51,6 +54,17 @@ tenon_status check_dtype(const char *name, const tenon_tensor *tensor, uint32_t 
 // Checks the dtype and the shape.
 tenon_status check_type(const char *name, const tenon_tensor *tensor, const tenon_type *expected);
 tenon_status check_clamp(const double clamp[2]);
+
+// Makes a negative axis count from the end.
+tenon_status resolve_axis(const tenon_type *type, int64_t *axis);
+
+// The dtype of indices that count up to `elements`.
+static inline tenon_dtype index_dtype(int64_t elements) {
+  return elements > INT32_MAX ? TENON_I64 : TENON_I32;
+}
+
+// The host's reject.
+tenon_status reject_value(const tenon_node *failed, tenon_fault fault, int64_t position, int64_t value);
 
 // The number of positions of a sliding window along the height (axis 0) or the width (axis 1).
 tenon_status count_windows(int32_t axis, int64_t size, int64_t kernel, const int64_t stride[2],

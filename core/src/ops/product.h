@@ -12,7 +12,7 @@ extern const double no_clamp[2];
 // Checks the dtypes of the first two inputs. Completes `result`, whose shape is set.
 tenon_status infer_product(const tenon_node *checked, const op_descriptor *op, inference *result);
 
-// Checks the optional bias and residual against the result.
+// Checks the optional bias and residual against the result. Where that is quantized, both are i32.
 tenon_status check_addends(const tenon_node *checked, const tenon_type *y);
 
 uint64_t product_features(const tenon_node *checked, const double clamp[2], tenon_requant requant);

@@ -1,0 +1,127 @@
+// convert. A chunk is decoded to f32 and encoded from that; f64, i32 and i64 go by way of f64.
+#include "kernels/kernels.h"
+#include "simd/formats.h"
+
+enum { CHUNK = 512 };
+
+#define WIDE_DTYPES (TENON_DTYPE_BIT(TENON_F64) | TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))
+
+// Which side of a conversion applies its multipliers, from element `first` on.
+typedef struct scaler {
+  const float *multipliers;  // NULL for the other side
+  bool per_element;
+  int32_t zero_point;
+} scaler;
+
+INLINE vf scale_lanes(vf x, const scaler *by, int64_t index, int64_t count) {
+  if (by->multipliers == NULL) return x;
+  return x * (by->per_element ? load_real(TENON_F32, by->multipliers, index, count) : splat(by->multipliers[0]));
+}
+
+INLINE void transcode_lanes(tenon_dtype from, tenon_dtype to, const scaler *by, const void *x, void *y, int64_t index, int64_t count) {
+  vf value = load_real(from, x, index, count);
+  if (tenon_dtype_in(from, TENON_DTYPES_QUANTIZED)) value = scale_lanes(value - (float)by->zero_point, by, index, count);
+  if (!tenon_dtype_in(to, TENON_DTYPES_QUANTIZED)) {
+    store_real(to, y, index, count, value);
+    return;
+  }
+  const int32_t low = (to == TENON_QU8 ? 0 : INT8_MIN) - by->zero_point;
+  store_lanes((char *)y + index, 1, count, round_within(scale_lanes(value, by, index, count), low, low + UINT8_MAX) + by->zero_point);
+}
+
+// Decodes to f32, or else encodes from it.
+INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y, int64_t count) {
+  int64_t i = 0;
+  for (; decodes && i + LANES <= count; i += LANES) transcode_lanes(dtype, TENON_F32, &by, x, y, i, LANES);
+  for (; !decodes && i + LANES <= count; i += LANES) transcode_lanes(TENON_F32, dtype, &by, x, y, i, LANES);
+  if (i < count) transcode_lanes(decodes ? dtype : TENON_F32, decodes ? TENON_F32 : dtype, &by, x, y, i, count - i);
+}
+
+static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y, int64_t count) {
+  switch (dtype) {
+    case TENON_F16: transcode(TENON_F16, decodes, by, x, y, count); break;
+    case TENON_BF16: transcode(TENON_BF16, decodes, by, x, y, count); break;
+    case TENON_F8E4M3: transcode(TENON_F8E4M3, decodes, by, x, y, count); break;
+    case TENON_F8E4M3FNUZ: transcode(TENON_F8E4M3FNUZ, decodes, by, x, y, count); break;
+    case TENON_I8: transcode(TENON_I8, decodes, by, x, y, count); break;
+    case TENON_U8: transcode(TENON_U8, decodes, by, x, y, count); break;
+    case TENON_BOOL: transcode(TENON_BOOL, decodes, by, x, y, count); break;
+    case TENON_QU8: transcode(TENON_QU8, decodes, by, x, y, count); break;
+    default: transcode(TENON_QS8, decodes, by, x, y, count); break;
+  }
+}
+
+// The loops below are left to the compiler's vectorizer, since their lanes are of mixed widths.
+
+// Where it has to be rounded again, an i64 that f64 cannot hold keeps a sticky last bit.
+static void widen(tenon_dtype from, bool is_final, const void *x, double *restrict to, int64_t count) {
+  for (int64_t i = 0; from == TENON_F32 && i < count; i++) to[i] = ((const float *)x)[i];
+  for (int64_t i = 0; from == TENON_I32 && i < count; i++) to[i] = ((const int32_t *)x)[i];
+  for (int64_t i = 0; from == TENON_I64 && i < count; i++) {
+    const int64_t value = ((const int64_t *)x)[i];
+    const bool fits = is_final || (uint64_t)value + (UINT64_C(1) << 53) < UINT64_C(1) << 54;
+    to[i] = (double)(fits ? value : (value | ((value & 0x7ff) + 0x7ff)) & ~INT64_C(0x7ff));
+  }
+}
+
+// Rounding to odd makes a second, coarser rounding give what a single one would.
+static void narrow_to_f32(const double *from, bool to_odd, float *restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    const float nearest = (float)from[i];
+    uint32_t bits;
+    memcpy(&bits, &nearest, sizeof bits);
+    const uint32_t above = fabs((double)nearest) > fabs(from[i]);
+    const uint32_t below = fabs((double)nearest) < fabs(from[i]);
+    if (to_odd) bits = (bits - above) | above | below;
+    memcpy(&to[i], &bits, sizeof bits);
+  }
+}
+
+static void narrow_to_integers(const double *from, tenon_dtype to, void *restrict y, int64_t count) {
+  for (int64_t i = 0; to == TENON_I32 && i < count; i++) {
+    const double held = from[i] < INT32_MIN ? INT32_MIN : (from[i] > INT32_MAX ? INT32_MAX : from[i]);
+    ((int32_t *)y)[i] = (int32_t)rint(isnan(held) ? 0 : held);
+  }
+  for (int64_t i = 0; to == TENON_I64 && i < count; i++) {
+    const int64_t inside = (int64_t)rint(fabs(from[i]) < 0x1p63 ? from[i] : 0);
+    ((int64_t *)y)[i] = from[i] >= 0x1p63 ? INT64_MAX : (from[i] <= -0x1p63 ? INT64_MIN : inside);
+  }
+}
+
+static void convert_chunk(const conversion *how, const float *multipliers, const void *x, void *y, int64_t count) {
+  float real_chunk[CHUNK];
+  double wide_chunk[CHUNK];
+  const bool quantizes = tenon_dtype_in(how->to, TENON_DTYPES_QUANTIZED);
+  const bool from_wide = tenon_dtype_in(how->from, WIDE_DTYPES);
+  const bool to_wide = tenon_dtype_in(how->to, WIDE_DTYPES);
+  float *reals = how->to == TENON_F32 ? y : real_chunk;
+  double *wides = how->to == TENON_F64 ? y : wide_chunk;
+  if (!from_wide && how->from != TENON_F32) {
+    transcode_any(how->from, true, (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero}, x, reals, count);
+    x = reals;
+  }
+  if ((from_wide || to_wide) && how->from != TENON_F64) {
+    widen(from_wide ? how->from : TENON_F32, to_wide, x, wides, count);
+    x = wides;
+  }
+  if (to_wide) {
+    narrow_to_integers(x, how->to, y, count);
+    return;
+  }
+  if (from_wide) {
+    narrow_to_f32(x, !quantizes && how->to != TENON_F32, reals, count);
+    x = reals;
+  }
+  if (how->to != TENON_F32) transcode_any(how->to, false, (scaler){multipliers, how->per_element, how->to_zero}, x, y, count);
+}
+
+void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t count) {
+  if (how->from == how->to && how->multipliers == NULL && how->from != TENON_BOOL) {
+    memcpy(y, x, count * tenon_dtype_size(how->from));
+    return;
+  }
+  for (int64_t first = 0; first < count; first += CHUNK) {
+    convert_chunk(how, how->per_element ? how->multipliers + first : how->multipliers, x + first * tenon_dtype_size(how->from),
+                  y + first * tenon_dtype_size(how->to), tenon_min(count - first, CHUNK));
+  }
+}

@@ -1,0 +1,134 @@
+// The matrix kernels: their tiles, the split of k, and the choice among them.
+#include "operators.h"
+#include "products.h"
+
+extern const char source_gemm_common_cl[], source_gemm_cl[], source_gemm_mma_cl[], source_gemm_skinny_cl[];
+
+typedef struct tiling {
+  const char *name;
+  const char *source;
+  int32_t bm, bn, bk;  // of a work-group; bk counts bytes on tensor cores, and else elements
+  int32_t tm, tn;      // of a work-item, or of a tensor core's instruction
+  int32_t group_size;
+  int32_t local_bytes;
+  int32_t stages;  // on tensor cores; else 0
+
+  // Microseconds of one compute unit, fitted on an H100.
+  double slice;    // for each slice of each work-group, when there are many
+  double latency;  // for each slice of a work-group that runs alone
+  double fixed;    // for each work-group's start and last stores
+} tiling;
+
+static const tiling tilings[] = {
+    {"mma-128x128", source_gemm_mma_cl, 128, 128, 128, 16, 16, 128, 0, 3, 0.55, 0.8, 3},
+    {"mma-64x64", source_gemm_mma_cl, 64, 64, 128, 16, 16, 128, 0, 4, 0.22, 0.35, 0.8},
+    {"tile-128x128", source_gemm_cl, 128, 128, 8, 8, 8, 256, 16896, 0, 0.83, 1.1, 3},
+    {"tile-64x64", source_gemm_cl, 64, 64, 16, 8, 4, 128, 17408, 0, 0.48, 1.0, 0.8},
+    {"tile-16x64", source_gemm_cl, 16, 64, 32, 4, 4, 64, 22528, 0, 0.35, 1.6, 0.3},
+    {"skinny-4x16", source_gemm_skinny_cl, 4, 16, 256, 4, 4, 256, 16384, 0, 0.2, 0.6, 0.3},
+};
+
+static int32_t slice_depth(const tiling *tile, tenon_dtype dtype) {
+  return tile->stages > 0 ? tile->bk / tenon_dtype_size(dtype) : tile->bk;
+}
+
+static double estimate(const device *on, const tiling *tile, const gemm_params *p, int64_t slices) {
+  const double launch_time = 5;
+  const double bytes_per_microsecond = 20e3;
+  const double groups = (double)(p->batch * p->tiles_m * p->tiles_n * p->splits);
+  const double rounds = ceil(groups / (double)on->compute_units);
+  const double time = (double)slices * fmax(rounds * tile->slice, tile->latency) + rounds * tile->fixed;
+  if (p->splits == 1) return time;
+  const double partial_bytes = 8 * (double)(p->splits * p->batch * p->m * p->n);
+  return time + launch_time + 0.03 * (double)p->splits + partial_bytes / bytes_per_microsecond / (double)on->compute_units;
+}
+
+// Sets the tile counts and the best split of k, and returns its estimate.
+static double cut(const tenon_step *step, gemm_params *p) {
+  const device *on = step->instance;
+  const tiling *tile = step->kernel->data;
+  const int64_t depth = slice_depth(tile, step->node->inputs[0]->type.dtype);
+  p->tiles_m = tenon_ceil_div(p->m, tile->bm);
+  p->tiles_n = tenon_ceil_div(p->n, tile->bn);
+  const int64_t slices = tenon_max(tenon_ceil_div(p->k, depth), 1);
+  const int64_t most = tenon_min(8 * on->compute_units / (p->batch * p->tiles_m * p->tiles_n), slices);
+  gemm_params tried = *p;
+  double best = INFINITY;
+  for (int64_t splits = 1; splits <= tenon_max(most, 1); splits += 1 + splits / 8) {
+    const int64_t each = tenon_ceil_div(slices, splits);
+    tried.split_depth = each * depth;
+    tried.splits = tenon_ceil_div(slices, each);
+    const double time = estimate(on, tile, &tried, each);
+    if (time >= best) continue;
+    best = time;
+    *p = tried;
+  }
+  return best;
+}
+
+static double cost(const tenon_step *step) {
+  gemm_problem made = describe_product(step->node);
+  return cut(step, &made.params);
+}
+
+static void add_tile_options(launch *pass, const tenon_step *step, const gemm_problem *made) {
+  const tiling *tile = step->kernel->data;
+  const tenon_dtype dtype = step->node->inputs[0]->type.dtype;
+  add_common_options(pass, step->node, dtype, tenon_max(made->largest, step->workspace_bytes));
+  add_options(pass, " -DBM=%d -DBN=%d -DBK=%d -DTM=%d -DTN=%d -DA_FORM=%d -DB_ALONG_K=%d -DY_IN_BLOCKS=%d", tile->bm,
+              tile->bn, slice_depth(tile, dtype), tile->tm, tile->tn, made->a_form, made->b_along_k, made->params.y_block > 0);
+  if (tile->stages > 0) add_options(pass, " -DSTAGES=%d -DB_HAS_ZERO=%d", tile->stages, made->params.b_zero != 0);
+  // Two work-groups of 256 then fit a compute unit.
+  if (((const device *)step->instance)->nvidia_generation > 0 && tile->group_size == 256) add_options(pass, " -cl-nv-maxrregcount=128");
+}
+
+static tenon_status prepare(tenon_step *step) {
+  const tiling *tile = step->kernel->data;
+  gemm_problem made = describe_product(step->node);
+  gemm_params *p = &made.params;
+  cut(step, p);
+  const int64_t quads = p->batch * p->m * tenon_ceil_div(p->n, 4);
+  if (p->splits > 1) step->workspace_bytes = 16 * p->splits * quads;
+  if (step->node->scaling.count > 0) TENON_TRY(plan_multipliers(step));
+
+  launch pass = {.program.sources = {source_gemm_common_cl, tile->source},
+                 .kernel = "gemm",
+                 .groups = p->batch * p->tiles_m * p->tiles_n * p->splits,
+                 .group_size = tile->group_size,
+                 .operands = {{OPERAND_INPUT, 0}, {OPERAND_INPUT, 1}, {OPERAND_INPUT, TENON_INPUT_BIAS},
+                              {OPERAND_INPUT, TENON_INPUT_RESIDUAL}, {OPERAND_INPUT, TENON_INPUT_TABLE}, {OPERAND_TABLE},
+                              {OPERAND_OUTPUT, 0}, {OPERAND_WORKSPACE, 0}}};
+  add_tile_options(&pass, step, &made);
+  TENON_TRY(plan_launch(step, &pass, p, sizeof *p));
+  if (p->splits == 1) return TENON_OK;
+  pass.kernel = "gemm_combine";
+  pass.group_size = tenon_min(usual_group_size(step->instance), 64);
+  pass.groups = tenon_ceil_div(quads, pass.group_size);
+  return plan_launch(step, &pass, p, sizeof *p);
+}
+
+// The tensor-core kernels declare more local memory than the driver admits to having, so they are
+// offered only on the generation where they have been swept.
+static bool fits(const device *on, const tiling *tile) {
+  if (tile->stages > 0) return on->nvidia_generation == 9;
+  return tile->group_size <= on->max_group_size && tile->local_bytes <= on->local_bytes;
+}
+
+int32_t product_rows(const device *on, tenon_kernel *rows) {
+  int32_t count = 0;
+  for (const tiling *tile = tilings; tile < tilings + TENON_COUNT(tilings); tile++) {
+    for (int32_t i = 0; fits(on, tile) && product_name(i) != NULL; i++) {
+      rows[count++] = (tenon_kernel){
+          .name = tile->name,
+          .op = product_name(i),
+          .dtypes = (tile->stages > 0 ? TENON_DTYPES_HALF : OPENCL_REAL_DTYPES) | TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8),
+          .features = TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL | TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION |
+                      TENON_FEATURE_TRANSPOSE | TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A,
+          .tile = {tile->tm, tile->tn, 1, 1, tile->bk},
+          .data = tile,
+          .cost = cost,
+          .prepare = prepare};
+    }
+  }
+  return count;
+}
