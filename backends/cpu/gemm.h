@@ -41,6 +41,13 @@ typedef struct gemm_problem {
   void (*find_rows)(const gemm_rows *rows);  // NULL: row i has one tap, source row i
 } gemm_problem;
 
+#define PRODUCT_FEATURES \
+  (TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL | TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION | \
+   TENON_FEATURE_TRANSPOSE | TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A)
+
+// The table of a convolution, whose source rows are pixels.
+void find_pixels(const gemm_rows *request);
+
 // The estimated cycles on one core.
 double gemm_cost(const tenon_step *step, const gemm_problem *problem);
 // Sets step->state to a plan, for cpu_release.

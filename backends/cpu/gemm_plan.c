@@ -44,6 +44,7 @@ void gemm_pack_panels(const gemm_plan *plan, const char *data, int64_t product, 
   const gemm_problem *problem = &plan->problem;
   const int64_t column = first * plan->micro.nr;
   gemm_matrix b = plan->b;
+  if (data != NULL) b.end = data + plan->b_bytes;
   b.columns = tenon_min(count * plan->micro.nr, problem->n - column);
   for (int64_t tap = 0; tap < problem->taps; tap++) {
     const int64_t start =
@@ -102,6 +103,8 @@ static void describe_operands(gemm_plan *plan, const tenon_node *node) {
                           problem->b.columns, b->dtype == TENON_QU8, b->quantization.zero_point};
   if (arithmetic == GEMM_VNNI) plan->a_zero = plan->a.zero_point + (plan->a.is_unsigned ? 0 : 128);
   plan->b_zero = plan->b.zero_point - (plan->b.is_unsigned ? 128 : 0);
+  plan->a.wants_sums = plan->b_zero != 0;
+  plan->b_bytes = node->inputs[1]->bytes;
   plan->words = tenon_ceil_div(problem->depth, gemm_kr(arithmetic));
   plan->panel_count = tenon_ceil_div(problem->n, plan->micro.nr);
   plan->vectors = plan->micro.nr / plan->micro.lanes;
@@ -190,7 +193,7 @@ static void fill_zeros_and_bias(gemm_plan *plan, const tenon_node *node) {
   memcpy(plan->zeros + 4 * plan->words, &sum, sizeof sum);
   if ((node->features & TENON_FEATURE_BIAS) == 0) return;
   const tenon_tensor *bias = node->inputs[TENON_INPUT_BIAS];
-  const gemm_matrix rows = {bias->data, problem->batch, problem->n, problem->n, 1};
+  const gemm_matrix rows = {bias->data, problem->batch, problem->n, problem->n, 1, .end = (const char *)bias->data + bias->bytes};
   gemm_arithmetic widening = GEMM_F32;  // which also copies i32
   if (bias->type.dtype == TENON_F16) widening = GEMM_F16;
   if (bias->type.dtype == TENON_BF16) widening = GEMM_BF16;

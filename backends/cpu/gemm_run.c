@@ -28,6 +28,7 @@ static void stage_range(const void *argument, int64_t begin, int64_t end, int32_
   const tenon_call *call = argument;
   const gemm_plan *plan = call->step->state;
   gemm_matrix a = plan->a;
+  if (plan->words > 0) a.end = (const char *)call->inputs[0].data + call->step->node->inputs[0]->bytes;
   for (; begin < end; begin += a.rows) {
     const int64_t row = begin % plan->a.rows;
     a.rows = tenon_min(end - begin, plan->a.rows - row);
@@ -122,7 +123,7 @@ static void finish_tile(const block *work, const gemm_tile *tile, int64_t top, i
     }
     if (is_integer) {
       finish.column_sums = (const int32_t *)(work->panels + panel * plan->panel_bytes) + done;
-      finish.multipliers = node->scaling.multipliers + column % node->scaling.count;
+      finish.multipliers = node->scaling.multipliers + (node->scaling.count > problem->n ? column : left + done);
     }
     plan->kernels->gemm_finish(&finish);
   }

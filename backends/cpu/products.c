@@ -8,7 +8,7 @@ static bool joins_taps(const tenon_node *conv) {
          attrs->dilation[1] == 1 && attrs->pad[1] == 0 && attrs->pad[3] == 0;
 }
 
-static void find_pixels(const gemm_rows *request) {
+void find_pixels(const gemm_rows *request) {
   const gemm_rows rows = *request;
   const tenon_node *conv = rows.call->step->node;
   const tenon_conv2d_attrs attrs = *(const tenon_conv2d_attrs *)conv->attrs;
@@ -138,9 +138,7 @@ static tenon_status prepare(tenon_step *step) {
 #define PRODUCT(operator_name)                                                                  \
   {                                                                                             \
     .op = (operator_name),                                                                      \
-    .features = TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL |             \
-                TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION | TENON_FEATURE_TRANSPOSE |       \
-                TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A,                                                            \
+    .features = PRODUCT_FEATURES,                                                            \
     .cost = cost, .prepare = prepare, .release = cpu_release, .run = gemm_run                   \
   }
 

@@ -133,7 +133,6 @@ static tenon_status start_device(device *opened, const char *wanted) {
   opened->max_group_size = tenon_min(device_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
   opened->local_bytes = device_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
   opened->max_buffer_bytes = device_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-  opened->max_argument_bytes = device_number(id, CL_DEVICE_MAX_PARAMETER_SIZE);
   opened->has_f64 = device_number(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
   if (device_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID) {
     opened->nvidia_generation = (int32_t)device_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);

@@ -20,7 +20,6 @@ typedef struct device {
   int64_t max_group_size;
   int64_t local_bytes;
   int64_t max_buffer_bytes;
-  int64_t max_argument_bytes;
   bool has_f64;
   int32_t nvidia_generation;  // the major compute capability; 0 on other vendors' devices
 

@@ -79,3 +79,11 @@ int64_t usual_group_size(const device *on) {
   while (size > on->max_group_size && size > 1) size /= 2;
   return size;
 }
+
+divisor make_divisor(int64_t value) {
+  divisor made = {tenon_max(value, 1)};
+  if (value > INT32_MAX) return made;  // only where the kernel's indices are 64-bit
+  while (INT64_C(1) << made.shift < made.value) made.shift++;
+  made.multiplier = (int32_t)((((INT64_C(1) << made.shift) - made.value) << 32) / made.value + 1);
+  return made;
+}

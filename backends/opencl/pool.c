@@ -10,11 +10,11 @@ extern const char source_pool_cl[];
 static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x, const tenon_type *index, bool is_gradient) {
   const tenon_pool_attrs *attrs = step->node->attrs;
   const int64_t quads = x[0] * tenon_ceil_div(x[3], 4);
-  pool_params params = {.images = x[0], .channels = x[3], .out_quads = quads * index->shape[1] * index->shape[2]};
+  pool_params params = {.images = x[0], .channels = make_divisor(x[3]), .quads = make_divisor(tenon_ceil_div(x[3], 4)), .out_quads = quads * index->shape[1] * index->shape[2]};
   int64_t largest = 0;
   for (int32_t axis = 0; axis < 2; axis++) {
-    params.size[axis] = x[axis + 1];
-    params.out_size[axis] = index->shape[axis + 1];
+    params.size[axis] = make_divisor(x[axis + 1]);
+    params.out_size[axis] = make_divisor(index->shape[axis + 1]);
     params.taps[axis] = attrs->kernel[axis];
     params.stride[axis] = attrs->stride[axis];
     params.pad[axis] = attrs->pad[axis];

@@ -23,24 +23,26 @@ static gemm_problem describe_conv2d(const tenon_node *conv) {
   gemm_problem made = describe_dense(attrs->groups, y[0] * y[1] * y[2], w[1] * w[2] * w[3], w[0] / attrs->groups);
   gemm_params *p = &made.params;
   p->a_batch = w[3];
-  p->depth = tenon_max(w[3], 1);
+  p->depth = make_divisor(w[3]);
   p->a_stride = x[3];
   p->b_stride = p->k;
   p->y_batch = p->column_batch = p->n;
   p->y_stride = p->residual_stride = w[0];
   p->height = x[1];
   p->width = x[2];
-  p->out_height = y[1];
-  p->out_width = y[2];
-  p->kernel_width = w[2];
+  p->out_height = make_divisor(y[1]);
+  p->out_width = make_divisor(y[2]);
+  p->kernel_width = make_divisor(w[2]);
+  double padded = (double)(x[0] + 1) * (double)(x[3] + 1);
   bool pointwise = w[1] * w[2] == 1;
   for (int32_t axis = 0; axis < 2; axis++) {
     p->stride[axis] = attrs->stride[axis];
     p->pad[axis] = attrs->pad[axis];
     p->dilation[axis] = attrs->dilation[axis];
     pointwise &= attrs->stride[axis] == 1 && x[axis + 1] == y[axis + 1];
-    made.largest += x[axis + 1] + attrs->pad[axis] + attrs->pad[axis + 2] + attrs->dilation[axis];
+    padded *= (double)(x[axis + 1] + attrs->pad[axis] + attrs->pad[axis + 2] + attrs->dilation[axis]);
   }
+  made.largest = (int64_t)fmin(padded, TENON_MAX_BYTES);
   set_clamp(p, attrs->clamp);
   made.a_form = pointwise ? A_ROWS : A_IMAGE;
   made.b_along_k = true;
@@ -80,7 +82,7 @@ static gemm_problem describe_gemm(const tenon_node *product) {
   p->y_stride = attrs->cm_stride;
   p->y_block = attrs->cn_stride != attrs->nr && attrs->nr < p->n ? attrs->nr : 0;
   p->y_block_stride = attrs->cn_stride;
-  p->depth = has_table ? tenon_max(b->shape[2], 1) : 1;
+  p->depth = make_divisor(has_table ? b->shape[2] : 1);
   p->width = has_table ? b->shape[1] : attrs->a_panel;
   set_clamp(p, attrs->clamp);
   if (p->width > 0) made.a_form = has_table ? A_TABLE : A_PANELS;
@@ -108,6 +110,7 @@ gemm_problem describe_product(const tenon_node *node) {
   while (strcmp(operators[index].op, node->op) != 0) index++;
   gemm_problem made = operators[index].describe(node);
   gemm_params *p = &made.params;
+  p->quads = make_divisor(tenon_ceil_div(p->n, 4));
   p->has_bias = (node->features & TENON_FEATURE_BIAS) != 0;
   p->has_residual = (node->features & TENON_FEATURE_RESIDUAL) != 0;
   p->rndnu = (node->features & TENON_FEATURE_RNDNU) != 0;

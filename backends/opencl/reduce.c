@@ -5,7 +5,7 @@
 
 extern const char source_reduce_cl[];
 
-enum { BATCH = 8, ITEMS_PER_UNIT = 2048 };
+enum { BATCH = 4, ITEMS_PER_UNIT = 1024 };
 
 static bool blends(const tenon_reduce_attrs *attrs) {
   return attrs->alpha != 1 || attrs->beta != 0;
@@ -16,10 +16,14 @@ static const char *refuse(const tenon_step *step) {
   return needs_f64 && !((const device *)step->instance)->has_f64 ? "the device has no f64" : NULL;
 }
 
-static reduce_axes_params axes_params(const reduce_axes *axes) {
+// Counts the innermost axis, and so all other strides, in units of several elements.
+static reduce_axes_params axes_params(const reduce_axes *axes, bool is_innermost, int64_t unit) {
   reduce_axes_params params = {.count = axes->count};
-  memcpy(params.sizes, axes->sizes, sizeof params.sizes);
-  memcpy(params.strides, axes->strides, sizeof params.strides);
+  for (int32_t i = 0; i < axes->count; i++) {
+    const bool is_split = is_innermost && i == 0;
+    params.sizes[i] = make_divisor(axes->sizes[i] / (is_split ? unit : 1));
+    params.strides[i] = axes->strides[i] / (is_split ? 1 : unit);
+  }
   return params;
 }
 
@@ -31,26 +35,40 @@ static int64_t factor_bits(double factor, tenon_dtype dtype) {
 }
 
 // Enough lanes for each output to fill the device, but few enough for each to have a batch of loads.
-// Along rows, neighbouring lanes read neighbouring elements, so there are more.
-static void share_out(const device *on, int64_t group_size, bool may_split, reduce_params *p) {
-  const int64_t wanted = tenon_max(on->compute_units * ITEMS_PER_UNIT / p->outputs, p->is_along_rows ? 32 : 1);
+// Along rows, neighbouring lanes read neighbouring elements, so there are at least a few.
+static void share_out(const device *on, bool is_along_rows, bool may_split, reduce_params *p) {
+  const int64_t wanted = tenon_max(on->compute_units * ITEMS_PER_UNIT / p->outputs, is_along_rows ? 8 : 1);
   int64_t width = 1;
-  while (!p->is_along_rows && width < tenon_min(p->kept.sizes[0], 16)) width *= 2;
-  p->lane_bits = 0;
-  while (width << (p->lane_bits + 1) <= group_size && 2 << p->lane_bits <= wanted && BATCH << (p->lane_bits + 1) <= p->length) p->lane_bits++;
+  while (!is_along_rows && width < tenon_min(p->kept.sizes[0].value, 8)) width *= 2;
+  int64_t lanes = 1;
+  for (p->lane_bits = 0; 2 * lanes * width <= usual_group_size(on) && 2 * lanes <= wanted && 2 * lanes * BATCH <= p->length; lanes *= 2) p->lane_bits++;
   // A second launch costs as much as several batches.
-  const int64_t batches = p->length / (BATCH << p->lane_bits);
-  const int64_t parts = may_split && batches > 8 ? tenon_max(tenon_min(wanted >> p->lane_bits, batches / 2), 1) : 1;
-  p->part_length = tenon_round_up(tenon_ceil_div(p->length, parts), BATCH << p->lane_bits);
-  p->parts = tenon_ceil_div(p->length, p->part_length);
+  const int64_t batches = p->length / (BATCH * lanes);
+  const int64_t parts = may_split && batches > 12 ? tenon_max(tenon_min(wanted / lanes, batches / 2), 1) : 1;
+  p->part_length = tenon_round_up(tenon_ceil_div(p->length, parts), BATCH * lanes);
+  p->parts = make_divisor(tenon_ceil_div(p->length, p->part_length));
 }
 
-static tenon_status plan_pass(tenon_step *step, launch *pass, const reduce_params *p, bool several_runs) {
-  pass->groups = tenon_ceil_div(p->outputs, pass->group_size >> p->lane_bits) * p->parts;
-  pass->program.options[0] = '\0';
-  add_common_options(pass, step->node, step->node->inputs[0]->type.dtype, 0);
-  add_options(pass, " -DBATCH=%d -DSEVERAL_RUNS=%d", BATCH, several_runs);
-  return plan_launch(step, pass, p, sizeof *p);
+// Sets the sizes in `p`, and starts a launch from the node's input to its outputs.
+static launch start_pass(const tenon_step *step, const reduce_shape *shape, bool is_first, reduce_params *p) {
+  const bool along_rows = shape->is_along_rows;
+  const int64_t innermost = (along_rows ? &shape->reduced : &shape->kept)->sizes[0];
+  const tenon_dtype dtype = step->node->inputs[0]->type.dtype;
+  int32_t unit = 1;
+  while (is_first && unit < 4 && unit * tenon_dtype_size(dtype) < 16 && innermost % (INT64_C(2) * unit) == 0) unit *= 2;
+  p->kept = axes_params(&shape->kept, !along_rows, unit);
+  p->reduced = axes_params(&shape->reduced, along_rows, unit);
+  p->outputs = shape->kept.total / (along_rows ? 1 : unit);
+  p->length = shape->reduced.total / (along_rows ? unit : 1);
+  share_out(step->instance, along_rows, is_first, p);
+  launch pass = {.program.sources = {source_reduce_cl},
+                 .kernel = "reduce",
+                 .group_size = usual_group_size(step->instance),
+                 .operands = {{OPERAND_INPUT, 0}, {OPERAND_WORKSPACE, 0}, {OPERAND_OUTPUT, 0}, {OPERAND_OUTPUT, 1}}};
+  pass.groups = tenon_ceil_div(p->outputs, pass.group_size >> p->lane_bits) * p->parts.value;
+  add_common_options(&pass, step->node, dtype, 0);
+  add_options(&pass, " -DBATCH=%d -DUNIT=%d -DALONG_ROWS=%d -DSEVERAL_RUNS=%d", BATCH, unit, along_rows, shape->reduced.count > 1);
+  return pass;
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -58,43 +76,31 @@ static tenon_status prepare(tenon_step *step) {
   const tenon_reduce_attrs *attrs = node->attrs;
   const tenon_dtype dtype = node->inputs[0]->type.dtype;
   const reduce_shape shape = simplify_reduction(node);
-  const bool several_runs = shape.reduced.count > 1;
-  reduce_params p = {.kept = axes_params(&shape.kept),
-                     .reduced = axes_params(&shape.reduced),
-                     .outputs = shape.kept.total,
-                     .length = shape.reduced.total,
-                     .infinity = infinity_bits(dtype),
+  reduce_params p = {.infinity = infinity_bits(dtype),
                      .alpha = factor_bits(attrs->alpha, dtype),
                      .beta = factor_bits(attrs->beta, dtype),
-                     .is_along_rows = shape.is_along_rows,
                      .fn = attrs->fn,
                      .skips_nan = attrs->nan == TENON_NAN_SKIP,
                      .blends = blends(attrs),
                      .reads_old = attrs->beta != 0,
                      .index_size = attrs->index ? tenon_dtype_size(node->outputs[1]->type.dtype) : 0};
-  launch pass = {.program.sources = {source_reduce_cl},
-                 .kernel = "reduce",
-                 .group_size = usual_group_size(step->instance),
-                 .operands = {{OPERAND_INPUT, 0}, {OPERAND_WORKSPACE, 0}, {OPERAND_OUTPUT, 0}, {OPERAND_OUTPUT, 1}}};
-  share_out(step->instance, pass.group_size, true, &p);
-  if (p.parts == 1) return plan_pass(step, &pass, &p, several_runs);
+  launch pass = start_pass(step, &shape, true, &p);
+  const int64_t outputs = shape.kept.total;
+  const int64_t parts = p.parts.value;
+  if (parts == 1) return plan_launch(step, &pass, &p, sizeof p);
 
   // The workspace is [output][part]: first all positions, then all winners.
-  const operand winners = {OPERAND_WORKSPACE, 8 * p.outputs * p.parts};
+  const operand winners = {OPERAND_WORKSPACE, 8 * outputs * parts};
   step->workspace_bytes = 2 * winners.index;
-  launch first = pass;
   reduce_params partial = p;
-  first.operands[2] = winners;
-  first.operands[3] = first.operands[1];
   partial.index_size = 8;
-  TENON_TRY(plan_pass(step, &first, &partial, several_runs));
+  pass.operands[2] = winners;
+  pass.operands[3] = pass.operands[1];
+  TENON_TRY(plan_launch(step, &pass, &partial, sizeof partial));
+  p.has_positions = true;
+  pass = start_pass(step, &(reduce_shape){{{outputs}, {parts}, outputs, 1}, {{parts}, {1}, parts, 1}, true}, false, &p);
   pass.operands[0] = winners;
-  p.kept = (reduce_axes_params){{p.outputs}, {p.parts}, 1};
-  p.reduced = (reduce_axes_params){{p.parts}, {1}, 1};
-  p.length = p.parts;
-  p.is_along_rows = p.has_positions = true;
-  share_out(step->instance, pass.group_size, false, &p);
-  return plan_pass(step, &pass, &p, several_runs);
+  return plan_launch(step, &pass, &p, sizeof p);
 }
 
 const tenon_kernel opencl_reduce = {.name = "standard", .op = "reduce", .dtypes = REDUCE_DTYPES,

@@ -9,6 +9,7 @@ typedef struct program {
   int64_t step_count;
   int64_t launch_count;
   bool has_faults;
+  int64_t bound_bytes;  // of all steps' bound tables
 } program;
 
 // Kernel objects hold their arguments, so each runner has its own.
@@ -16,6 +17,8 @@ typedef struct runner {
   const program *source;
   cl_mem faults;  // a fault_record for each step
   fault_record *seen;
+  cl_mem bound_tables;
+  char *bound_copy;
   struct {
     cl_kernel kernel;
     size_t items, group_size;
@@ -29,6 +32,7 @@ static const launch_plan *plan_at(const program *source, int64_t step) {
 static tenon_status build_all(program *created) {
   for (int64_t i = 0; i < created->step_count; i++) {
     created->has_faults |= plan_at(created, i)->has_faults;
+    created->bound_bytes += plan_at(created, i)->bound_bytes;
     for (const launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
       created->launch_count++;
     }
@@ -66,8 +70,19 @@ static void destroy_runner(void *handle) {
     if (self->launches[i].kernel != NULL) clReleaseKernel(self->launches[i].kernel);
   }
   if (self->faults != NULL) clReleaseMemObject(self->faults);
+  if (self->bound_tables != NULL) clReleaseMemObject(self->bound_tables);
+  free(self->bound_copy);
   free(self->seen);
   free(self);
+}
+
+// A buffer of zeros with a copy on the host, unless `bytes` is 0.
+static void *create_mirrored(const device *on, int64_t bytes, cl_mem *out_buffer, cl_int *result) {
+  if (bytes == 0 || *result != CL_SUCCESS) return NULL;
+  void *copy = calloc(bytes, 1);
+  *result = CL_OUT_OF_HOST_MEMORY;
+  if (copy != NULL) *out_buffer = clCreateBuffer(on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, copy, result);
+  return copy;
 }
 
 static cl_int create_kernels(runner *self) {
@@ -75,20 +90,13 @@ static cl_int create_kernels(runner *self) {
   cl_int result = CL_SUCCESS;
   int64_t index = 0;
   for (int64_t i = 0; i < source->step_count; i++) {
-    for (const launch *each = plan_at(source, i)->first; each != NULL; each = each->next, index++) {
-      cl_kernel kernel = clCreateKernel(each->program.built, each->kernel, &result);
-      self->launches[index].kernel = kernel;
-      self->launches[index].items = each->groups * each->group_size;
-      self->launches[index].group_size = each->group_size;
-      if (result == CL_SUCCESS) result = clSetKernelArg(kernel, 0, each->params_size, each->params);
-      if (result != CL_SUCCESS) return result;
+    for (const launch *each = plan_at(source, i)->first; each != NULL && result == CL_SUCCESS; each = each->next) {
+      self->launches[index++].kernel = clCreateKernel(each->program.built, each->kernel, &result);
     }
   }
-  if (!source->has_faults) return CL_SUCCESS;
-  self->seen = calloc(source->step_count, sizeof(fault_record));
-  if (self->seen == NULL) return CL_OUT_OF_HOST_MEMORY;
-  self->faults = clCreateBuffer(source->on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
-                                source->step_count * sizeof(fault_record), self->seen, &result);
+  const int64_t fault_bytes = source->has_faults ? source->step_count * (int64_t)sizeof(fault_record) : 0;
+  self->seen = create_mirrored(source->on, fault_bytes, &self->faults, &result);
+  self->bound_copy = create_mirrored(source->on, source->bound_bytes, &self->bound_tables, &result);
   return result;
 }
 
@@ -106,43 +114,61 @@ static tenon_status create_runner(void *handle, void **out_runner) {
   return TENON_OK;
 }
 
-static tenon_ref locate(const runner *self, int64_t step, const tenon_call *call, operand wanted) {
+// Where binding has got to.
+typedef struct position {
+  int64_t step, launch, bound_offset;
+} position;
+
+static tenon_ref locate(const runner *self, position at, const tenon_call *call, operand wanted) {
+  const tenon_ref none = {NULL, 0};
   switch (wanted.kind) {
     case OPERAND_INPUT:
-      return wanted.index < call->step->node->input_count ? call->inputs[wanted.index] : (tenon_ref){NULL, 0};
-    case OPERAND_OUTPUT:
-      return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : (tenon_ref){NULL, 0};
+    case OPERAND_BUFFER: return wanted.index < call->step->node->input_count ? call->inputs[wanted.index] : none;
+    case OPERAND_OUTPUT: return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : none;
     case OPERAND_WORKSPACE:
-      return (tenon_ref){call->workspace.data, call->workspace.offset + wanted.index};
-    case OPERAND_TABLE:
-      return (tenon_ref){plan_at(self->source, step)->table, 0};
-    default:
-      return (tenon_ref){self->faults, step * (int64_t)sizeof(fault_record)};
+      return call->step->workspace_bytes > 0 ? (tenon_ref){call->workspace.data, call->workspace.offset + wanted.index} : none;
+    case OPERAND_TABLE: return (tenon_ref){plan_at(self->source, at.step)->table, 0};
+    case OPERAND_BOUND_TABLE: return (tenon_ref){self->bound_tables, at.bound_offset};
+    default: return (tenon_ref){self->faults, at.step * (int64_t)sizeof(fault_record)};
   }
 }
 
-static tenon_status bind(void *handle, const tenon_call *const *calls) {
-  const runner *self = handle;
-  const program *source = self->source;
-  int64_t index = 0;
-  for (int64_t i = 0; i < source->step_count; i++) {
-    for (const launch *each = plan_at(source, i)->first; each != NULL; each = each->next, index++) {
-      cl_kernel kernel = self->launches[index].kernel;
-      for (cl_uint at = 0; at < MAX_OPERANDS && each->operands[at].kind != OPERAND_END; at++) {
-        const tenon_ref ref = locate(self, i, calls[i], each->operands[at]);
-        cl_int result = clSetKernelArg(kernel, 1 + 2 * at, sizeof(cl_mem), &ref.data);
-        if (result == CL_SUCCESS) result = clSetKernelArg(kernel, 2 + 2 * at, sizeof(cl_long), &ref.offset);
-        TENON_TRY(device_check(source->on, result, "setting a kernel's arguments"));
-      }
-    }
+static cl_int set_arguments(runner *self, position at, const tenon_call *call, const launch *each) {
+  cl_kernel kernel = self->launches[at.launch].kernel;
+  self->launches[at.launch].items = each->groups * each->group_size;
+  self->launches[at.launch].group_size = each->group_size;
+  cl_uint argument = 0;
+  cl_int result = clSetKernelArg(kernel, argument++, each->params_size, each->params);
+  for (int32_t i = 0; i < MAX_OPERANDS && each->operands[i].kind != OPERAND_END && result == CL_SUCCESS; i++) {
+    const tenon_ref ref = locate(self, at, call, each->operands[i]);
+    result = clSetKernelArg(kernel, argument++, sizeof(cl_mem), &ref.data);
+    if (result == CL_SUCCESS && each->operands[i].kind != OPERAND_BUFFER) result = clSetKernelArg(kernel, argument++, sizeof(cl_long), &ref.offset);
   }
-  return TENON_OK;
+  return result;
+}
+
+static tenon_status bind(void *handle, const tenon_call *const *calls) {
+  runner *self = handle;
+  const program *source = self->source;
+  for (position at = {0}; at.step < source->step_count; at.step++) {
+    const launch_plan *plan = plan_at(source, at.step);
+    int64_t progress = 0;
+    for (const launch *each = plan->first; each != NULL; each = each->next, at.launch++) {
+      launch adjusted = *each;
+      if (plan->arrange != NULL) plan->arrange(calls[at.step], &adjusted, self->bound_copy + at.bound_offset, &progress);
+      TENON_TRY(device_check(source->on, set_arguments(self, at, calls[at.step], &adjusted), "setting a kernel's arguments"));
+    }
+    at.bound_offset += plan->bound_bytes;
+  }
+  if (source->bound_bytes == 0) return TENON_OK;
+  return device_memory.write(source->on, (tenon_ref){self->bound_tables, 0}, self->bound_copy, source->bound_bytes);
 }
 
 static tenon_status run(void *handle) {
   const runner *self = handle;
   const device *on = self->source->on;
   for (int64_t i = 0; i < self->source->launch_count; i++) {
+    if (self->launches[i].items == 0) continue;
     const cl_int result =
         clEnqueueNDRangeKernel(on->queue, self->launches[i].kernel, 1, NULL, &self->launches[i].items,
                                &self->launches[i].group_size, 0, NULL, NULL);

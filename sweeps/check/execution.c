@@ -16,6 +16,23 @@ static tenon_status bind(const trial *source, tenon_backend *backend, const char
   return tenon_bind_buffer(made->context, name, *buffer, offset);
 }
 
+// Many inputs mostly lie in one buffer, a function's arena. Real data is bound that way, and exact
+// data with a buffer for each.
+static tenon_status bind_together(const problem *drawn, tenon_backend *backend, execution *made) {
+  enum { ALIGNMENT = 256 };
+  const problem_input *end = drawn->inputs + drawn->input_count;
+  int64_t offset = 0;
+  for (const problem_input *input = drawn->inputs; input < end; input++) offset += tenon_round_up(input->tensor.bytes, ALIGNMENT);
+  tenon_buffer **buffer = &made->buffers[made->buffer_count++];
+  TENON_TRY(tenon_buffer_create(backend, offset, buffer));
+  offset = 0;
+  for (const problem_input *input = drawn->inputs; input < end; offset += tenon_round_up(input++->tensor.bytes, ALIGNMENT)) {
+    TENON_TRY(tenon_buffer_write(*buffer, offset, input->tensor.data, input->tensor.bytes));
+    TENON_TRY(tenon_bind_buffer(made->context, input->name, *buffer, offset));
+  }
+  return TENON_OK;
+}
+
 // An output starts with every bit wrong, so an element that is not written cannot pass.
 static tenon_status bind_output(const trial *source, tenon_backend *backend, int32_t index, execution *made) {
   const tenon_tensor *tensor = &source->problem.outputs[index];
@@ -39,8 +56,10 @@ tenon_status execution_start(const trial *source, tenon_backend *backend, const 
   TENON_TRY(tenon_context_create(out->executable, &out->context));
   out->buffers = pool_zeros(&out->owner, drawn->input_count + drawn->output_count, sizeof(tenon_buffer *));
   if (out->buffers == NULL) return out_of_memory();
+  const bool together = drawn->op->variadic && drawn->kind == DATA_REAL;
+  if (together) TENON_TRY(bind_together(drawn, backend, out));
   for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
-    if (is_port(input)) TENON_TRY(bind(source, backend, input->name, &input->tensor, input->tensor.data, out));
+    if (is_port(input) && !together) TENON_TRY(bind(source, backend, input->name, &input->tensor, input->tensor.data, out));
   }
   tenon_buffer *const *outputs = out->buffers + out->buffer_count;
   for (int32_t i = 0; i < drawn->output_count; i++) TENON_TRY(bind_output(source, backend, i, out));

@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from limits import Limit, cpu_limit, gpu_limit
+from limits import Limit, cpu_limit, empty_launch, gpu_limit
 from native import Array, Case, Contender, NativePeer, Tenon
 from shapes import families, stand_in
 
 BATCH_SECONDS = 0.02
+SMALL_SECONDS = 6e-6
+EMPTY_LAUNCH = "empty launch"
 PRODUCTS = ("conv2d", "fully_connected", "matmul")
 # A peer's result counts if its relative L2 error is below this.
 TOLERANCES = {"f32": 1e-4, "f64": 1e-12, "f16": 5e-3, "bf16": 2e-2}
@@ -41,7 +43,11 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        return min(self.peers.values(), default=math.nan) / self.ours
+        """A peer that is quicker than an OpenCL launch can be gives way to the empty launch."""
+        best = min((t for name, t in self.peers.items() if name != EMPTY_LAUNCH), default=math.nan)
+        if EMPTY_LAUNCH in self.peers:
+            best = max(best, self.peers[EMPTY_LAUNCH])
+        return best / self.ours
 
 
 def load_peers(modules: Path, on_gpu: bool) -> list[Peer]:
@@ -122,10 +128,14 @@ def measure(tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: a
     if other is not None and (not rivals or (cases[0].op in PRODUCTS and not on_gpu)):
         cases.append(tenon.make_case(other[0]))
         rivals += [replace(each, name=f"{each.name} in {other[1]}") for each in rivals_on(cases[1])]
+    if on_gpu:
+        rivals.append(Contender(EMPTY_LAUNCH, empty_launch(args.prefix / "lib" / "bench")))
     times = race([ours, *rivals], args.rounds, on_gpu, batch)
     best: dict[str, float] = {}
     for each, seconds in zip(rivals, times[1:], strict=True):
         best[each.name] = min(seconds, best.get(each.name, math.inf))
+    if min((t for name, t in best.items() if name != EMPTY_LAUNCH), default=0) >= SMALL_SECONDS:
+        best.pop(EMPTY_LAUNCH, None)
     row = Row(case_id, ours.name, times[0], best, limit(cases[0].params["dtype"], step.operations, step.bytes))
     for each in (ours, *rivals):
         each.close()
@@ -150,7 +160,7 @@ def print_row(row: Row) -> None:
 def print_families(rows: dict[str, list[Row]]) -> None:
     print("\n| Family | Ratio, geometric mean | Worst | Its case |\n|---|--:|--:|---|")
     for family, members in rows.items():
-        if compared := [row for row in members if row.peers]:
+        if compared := [row for row in members if not math.isnan(row.ratio)]:
             worst = min(compared, key=lambda row: row.ratio)
             mean = statistics.geometric_mean(row.ratio for row in compared)
             print(f"| {family} | {mean:.2f} | {worst.ratio:.2f} | `{worst.case_id}` |")

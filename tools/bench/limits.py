@@ -3,7 +3,6 @@
 import ctypes as c
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from native import declare
@@ -27,8 +26,13 @@ def cpu_limit(modules: Path, threads: int, wide: bool) -> tuple[Limit, str]:
     )
 
 
+def empty_launch(modules: Path) -> Callable[[int], object]:
+    run: Callable[[int], object] = declare(c.CDLL(str(modules / "libbench-clblast.so")), "run_empty_kernel", None, c.c_int64)
+    return run
+
+
 def gpu_limit(modules: Path) -> tuple[Limit, str]:
-    """Tensor cores are measured by a large product, and bandwidth by a copy of the case's size."""
+    """The tensor cores' rate is that of a large product in cuBLAS."""
     import torch
     from peer_torch import GRAPH_CALLS, Call, replayed
 
@@ -41,24 +45,20 @@ def gpu_limit(modules: Path) -> tuple[Limit, str]:
             times.append((time.perf_counter() - start) / GRAPH_CALLS)
         return min(times)
 
-    @cache
-    def bandwidth(size: int) -> float:
-        source = torch.ones(size // 8 + 1, device="cuda")
-        target = torch.empty_like(source)
-        return size / seconds(lambda: torch.neg(source, out=target))
-
+    library = c.CDLL(str(modules / "libbench-clblast.so"))
+    bandwidth = declare(library, "limit_gpu_bandwidth", c.c_double, c.c_int64)
     side = 8192
     halves = torch.randn(side, side, device="cuda").bfloat16()
     codes = (halves * 32).to(torch.int8)
     rates = {
-        "f32": declare(c.CDLL(str(modules / "libbench-clblast.so")), "limit_gpu_operations", c.c_double)(),
+        "f32": declare(library, "limit_gpu_operations", c.c_double)(),
         "f16": 2 * side**3 / seconds(lambda: halves @ halves.mT),
         "int8": 2 * side**3 / seconds(lambda: torch._int_mm(codes, codes.mT)),
     }
 
     def limit(dtype: str, operations: float, size: float) -> float:
         rate = rates["int8" if dtype[0] in "qi" else "f16" if "16" in dtype else "f32"]
-        return float(max(operations / rate, size / max(bandwidth(int(size)), bandwidth(1 << 30))))
+        return float(max(operations / rate, size / bandwidth(int(size))))
 
     measured = ", ".join(f"{rate / 1e12:.0f} TFLOP/s in {name}" for name, rate in rates.items())
-    return limit, f"{measured}, {bandwidth(1 << 30) / 1e12:.2f} TB/s in a copy"
+    return limit, f"{measured}, {bandwidth(1 << 30) / 1e12:.2f} TB/s from memory"

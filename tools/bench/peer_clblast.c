@@ -6,6 +6,10 @@
 
 // Multiply-adds a second on that GPU, counted as two operations each, with no memory traffic.
 TENON_EXPORT double limit_gpu_operations(void);
+// Bytes a second that it reads, in many passes over a buffer of `bytes`.
+TENON_EXPORT double limit_gpu_bandwidth(int64_t bytes);
+// Launches an empty kernel `runs` times on that GPU, and waits.
+TENON_EXPORT void run_empty_kernel(int64_t runs);
 
 struct peer {
   const problem *drawn;
@@ -86,30 +90,63 @@ void peer_destroy(peer *self) {
   free(self);
 }
 
+static cl_kernel build_kernel(const char *text, const char *name) {
+  cl_program program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+  clBuildProgram(program, 0, NULL, "", NULL, NULL);
+  cl_kernel kernel = clCreateKernel(program, name, NULL);
+  clReleaseProgram(program);
+  return kernel;
+}
+
+void run_empty_kernel(int64_t runs) {
+  static cl_kernel kernel;
+  if (!open_gpu()) return;
+  if (kernel == NULL) kernel = build_kernel("kernel void empty(void) {}", "empty");
+  const size_t items = 32;
+  for (int64_t i = 0; i < runs; i++) clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL);
+  clFinish(queue);
+}
+
+// Takes the kernel, whose first argument becomes a buffer of `bytes`, and gives its best time.
+static double time_kernel(cl_kernel kernel, int64_t bytes, size_t items) {
+  cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
+  clEnqueueFillBuffer(queue, buffer, &(float){1}, sizeof(float), 0, bytes, 0, NULL, NULL);
+  clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
+  double best = INFINITY;
+  for (int32_t i = 0; i < 5; i++) {
+    const double start = seconds_now();
+    if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL) != CL_SUCCESS) break;
+    clFinish(queue);
+    best = fmin(best, seconds_now() - start);
+  }
+  clReleaseMemObject(buffer);
+  clReleaseKernel(kernel);
+  return best;
+}
+
 double limit_gpu_operations(void) {
-  const char *text =
+  if (!open_gpu()) return NAN;
+  cl_kernel kernel = build_kernel(
       "kernel void busy(global float *out, float a) {\n"
       "  float8 sums = (float8)(0, 1, 2, 3, 4, 5, 6, 7) + get_global_id(0);\n"
       "  _Pragma(\"unroll 64\") for (int i = 0; i < 4096; i++) sums = fma(sums, a, a);\n"
       "  if (dot(sums.lo, sums.hi) == -1) *out = 1;\n"
-      "}\n";
-  if (!open_gpu()) return NAN;
-  cl_program program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
-  clBuildProgram(program, 0, NULL, "", NULL, NULL);
-  cl_kernel kernel = clCreateKernel(program, "busy", NULL);
-  cl_mem out = clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof(float), NULL, NULL);
-  clSetKernelArg(kernel, 0, sizeof(cl_mem), &out);
+      "}\n", "busy");
   clSetKernelArg(kernel, 1, sizeof(float), &(float){0.5F});
   const size_t items = 1 << 22;
-  double best = 0;
-  for (int32_t i = 0; i < 10; i++) {
-    const double start = seconds_now();
-    if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL) != CL_SUCCESS) break;
-    clFinish(queue);
-    best = fmax(best, (double)items * 4096 * 16 / (seconds_now() - start));
-  }
-  clReleaseMemObject(out);
-  clReleaseKernel(kernel);
-  clReleaseProgram(program);
-  return best;
+  return (double)items * 4096 * 16 / time_kernel(kernel, sizeof(float), items);
+}
+
+double limit_gpu_bandwidth(int64_t bytes) {
+  if (!open_gpu()) return NAN;
+  cl_kernel kernel = build_kernel(
+      "kernel void scan(global float4 *data, uint quarter) {\n"
+      "  global float4 *first = data + (uint)get_global_id(0) % quarter;\n"
+      "  const float4 sum = first[0] + first[quarter] + first[2 * quarter] + first[3 * quarter];\n"
+      "  if (dot(sum, sum) == -1) *data = 0;\n"
+      "}\n", "scan");
+  const int64_t quarter = tenon_round_up(bytes / 64 + 1, 256);
+  clSetKernelArg(kernel, 1, sizeof(cl_uint), &(cl_uint){(cl_uint)quarter});
+  const size_t items = 1 << 27;
+  return (double)items * 64 / time_kernel(kernel, 64 * quarter, items);
 }

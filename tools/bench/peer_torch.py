@@ -53,7 +53,8 @@ def matmul(case: Case, a: torch.Tensor, b: torch.Tensor) -> Iterator[Call]:
     if a.is_cuda and not is_quantized(case):
         yield lambda: torch.bmm(a, b)
     elif a.is_cuda and len(a) == 1:
-        yield lambda: torch._int_mm(a[0], b[0])
+        columns = b[0].mT.contiguous().mT  # the layout that cuBLAS is fast in
+        yield lambda: torch._int_mm(a[0], columns)
 
 
 def concat(case: Case, *inputs: torch.Tensor) -> Iterator[Call]:

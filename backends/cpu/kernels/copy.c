@@ -25,6 +25,11 @@ INLINE void copy_long(const row_copy *copy) {
 
 void FOR_ISA(copy_rows)(const row_copy *copy) {
   const row_copy local = *copy;
+  // The C library's copy can skip reading the lines that it overwrites.
+  if (local.bytes >= 8192) {
+    for (int64_t row = 0; row < local.rows; row++) memcpy(local.to + row * local.to_stride, local.from + row * local.from_stride, local.bytes);
+    return;
+  }
   if (local.bytes >= (int64_t)sizeof(vi)) {
     copy_long(&local);
     return;
@@ -44,7 +49,7 @@ void FOR_ISA(rescale_rows)(const row_copy *copy, const tenon_type *from, float m
     for (int64_t at = 0; at < local.bytes; at += LANES) {
       const vi steps = (load_lanes(local.from + row * local.from_stride + at, 1, local.bytes - at) ^ flip) - zero;
       store_lanes(local.to + row * local.to_stride + at, 1, local.bytes - at,
-                  round_within(__builtin_convertvector(steps, vf) * multiplier, result.low, result.high) + result.zero_point);
+                  round_number_within(__builtin_convertvector(steps, vf) * multiplier, result.low, result.high, result.zero_point));
     }
   }
 }

@@ -69,6 +69,8 @@ typedef struct gemm_matrix {
   int64_t row_stride, column_stride;
   bool is_unsigned;  // for 8-bit elements
   int32_t zero_point;
+  bool wants_sums;  // of its rows, when it is staged
+  const char *end;  // of the tensor; anything before it may be read
 } gemm_matrix;
 
 // Turns 32-bit sums into results. Strides are in bytes.
@@ -93,7 +95,7 @@ typedef struct gemm_finish {
 } gemm_finish;
 
 // Writes rows of A, [row][k], as words, `to_stride` bytes apart. In the integer arithmetics, one
-// more word after each row gets the row's sum.
+// more word after each row has room for the row's sum.
 typedef void gemm_stage_function(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
                                  int64_t to_stride);
 

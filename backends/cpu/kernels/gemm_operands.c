@@ -12,44 +12,55 @@ INLINE void load_square(const gemm_matrix *matrix, int32_t size, int32_t flip, i
   const int64_t stride = (by_rows ? matrix->row_stride : matrix->column_stride) * size;
   const char *first =
       matrix->data + (row * matrix->row_stride + column * matrix->column_stride) * size;
-  const vi flips = size == 1 ? first_lanes(length) & flip : splat_int(0);
+  const vi inside = first_lanes(length);
+  const vi flips = splat_int(size == 1 ? flip : 0);
   if (lines >= LANES && length >= LANES) {
     UNROLL for (int64_t i = 0; i < LANES; i++) {
       square[i] = load_lanes(first + i * stride, size, LANES) ^ flips;
     }
+  } else if (lines >= LANES && matrix->end - first >= (LANES - 1) * stride + (int64_t)LANES * size) {
+    UNROLL for (int64_t i = 0; i < LANES; i++) {
+      square[i] = (load_lanes(first + i * stride, size, LANES) ^ flips) & inside;
+    }
   } else {
     UNROLL for (int64_t i = 0; i < LANES; i++) {
-      square[i] = i < lines ? load_lanes(first + i * stride, size, length) ^ flips : splat_int(0);
+      square[i] = i < lines ? (load_lanes(first + i * stride, size, length) ^ flips) & inside : splat_int(0);
     }
   }
   if (!by_rows) transpose(square);
 }
 
+// `count` includes the padding of a row's last word.
+INLINE vi stage_lanes(gemm_arithmetic arithmetic, vi values, vi zero, char *to, int64_t count) {
+  if (arithmetic == GEMM_F16) values = (vi)from_f16(values);
+  if (arithmetic == GEMM_BF16) values = (vi)from_bf16(values);
+  if (arithmetic == GEMM_I16) values -= zero;
+  store_lanes(to, 4 / gemm_kr(arithmetic), count, values);
+  return values;
+}
+
 INLINE void stage(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to, int64_t to_stride) {
-  const int32_t kr = gemm_kr(arithmetic);
-  const int32_t staged_size = 4 / kr;
-  const int64_t padded = tenon_round_up(a->columns, kr);
+  const int64_t staged_size = 4 / gemm_kr(arithmetic);
+  const int64_t padded = tenon_round_up(a->columns, gemm_kr(arithmetic));
   // Bytes are made unsigned, which moves a signed zero point by 128.
   const int32_t flip = a->is_unsigned ? 0 : 0x80;
-  for (int64_t row = 0; row < a->rows; row += LANES) {
+  for (int64_t row = 0; row < a->rows; row += LANES, to += LANES * to_stride) {
     const int64_t rows = tenon_min(a->rows - row, LANES);
     vi sums[LANES] = {{0}};
     for (int64_t k = 0; k < a->columns; k += LANES) {
       vi square[LANES];
       load_square(a, gemm_element_bytes(arithmetic), flip, row, k, square);
       const vi zero = first_lanes(a->columns - k) & (a->zero_point + flip);
-      for (int64_t i = 0; i < rows; i++) {
-        vi values = square[i];
-        if (arithmetic == GEMM_F16) values = (vi)from_f16(values);
-        if (arithmetic == GEMM_BF16) values = (vi)from_bf16(values);
-        if (arithmetic == GEMM_I16) values -= zero;
-        if (gemm_is_integer(arithmetic)) sums[i] = add_ints(sums[i], values);
-        store_lanes(to + (row + i) * to_stride + k * staged_size, staged_size, padded - k, values);
+      UNROLL for (int64_t i = 0; i < LANES; i++) {
+        if (i == rows) break;
+        char *word = to + i * to_stride + k * staged_size;
+        sums[i] = add_ints(sums[i], padded - k >= LANES ? stage_lanes(arithmetic, square[i], zero, word, LANES)
+                                                        : stage_lanes(arithmetic, square[i], zero, word, padded - k));
       }
     }
-    for (int64_t i = 0; gemm_is_integer(arithmetic) && i < rows; i++) {
+    for (int64_t i = 0; gemm_is_integer(arithmetic) && a->wants_sums && i < rows; i++) {
       const int32_t sum = sum_lanes(sums[i]);
-      memcpy(to + (row + i) * to_stride + padded * staged_size, &sum, sizeof sum);
+      memcpy(to + i * to_stride + padded * staged_size, &sum, sizeof sum);
     }
   }
 }

@@ -1,4 +1,4 @@
 #include "kernels/kernels.h"
 
 #define KERNEL_ENTRY(name) FOR_ISA(name),
-const vector_kernels FOR_ISA(vector_kernels) = {VECTOR_KERNELS(KERNEL_ENTRY)};
+const vector_kernels FOR_ISA(vector_kernels) = {LANES, VECTOR_KERNELS(KERNEL_ENTRY)};

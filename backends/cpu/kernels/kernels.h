@@ -86,13 +86,27 @@ typedef struct pool_row {
 // The gradient returns how many indices it used.
 typedef int64_t pool_row_function(const pool_row *row);
 
+// Sums the taps of some pixels. Rows of weights and of sums are `pitch` floats apart.
+typedef struct depthwise_block {
+  tenon_dtype dtype;
+  float zero_point;
+  const char *const *table;  // [pixel][tap]
+  const float *weights;
+  const char *bias;  // f32, or i32 where the dtype is quantized, and the sums likewise
+  float *sums;
+  int64_t channels, pitch, taps, pixels;
+} depthwise_block;
+
+typedef void depthwise_block_function(const depthwise_block *block);
+
 // Kernel NAME has the type NAME_function.
 #define VECTOR_KERNELS(X) \
-  X(add_clamp) X(convert) X(copy_rows) X(first_bad_index) X(gemm_finish) X(gemm_pack) X(gemm_stage) \
+  X(add_clamp) X(convert) X(copy_rows) X(depthwise_block) X(first_bad_index) X(gemm_finish) X(gemm_pack) X(gemm_stage) \
   X(pool_row) X(reduce_finish) X(reduce_scan) X(rescale_rows) X(sparse_bag)
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {
+  int32_t lanes;
   VECTOR_KERNELS(KERNEL_MEMBER)
 } vector_kernels;
 

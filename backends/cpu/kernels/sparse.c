@@ -19,7 +19,9 @@ typedef struct batch {
 } batch;
 
 INLINE vf round_to_f16(vf x) {
-  return from_f16(to_f16(x));
+  vi halves;
+  store_f16(&halves, x);
+  return load_f16(&halves);
 }
 
 // `stored` is the table's dtype.

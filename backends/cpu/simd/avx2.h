@@ -59,8 +59,8 @@ INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
   int64_t length = tenon_min(count, LANES) * size;
   __m128i bytes = _mm256_castsi256_si128((__m256i)v);
   if (size == 1) {
-    bytes = low_halves(v & 0xff);
-    bytes = _mm_packus_epi16(bytes, bytes);
+    const __m256i gathered = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256(gathered, 1));
   } else if (size == 2) {
     bytes = low_halves(v);
   } else if (length == 32) {
@@ -108,6 +108,10 @@ INLINE vi to_f16(vf x) {
 
 INLINE vf load_f16(const void *from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+INLINE void store_f16(void *to, vf x) {
+  _mm_storeu_si128(to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
 INLINE vi load_byte_pairs(const void *from) {

@@ -56,6 +56,10 @@ INLINE vf load_f16(const void *from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
 
+INLINE void store_f16(void *to, vf x) {
+  _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINE vi load_byte_pairs(const void *from) {
   return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
 }

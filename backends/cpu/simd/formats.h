@@ -34,10 +34,15 @@ INLINE vf clamp_lanes(vf x, float low, float high) {
   return at_most(at_least(x, splat(low)), splat(high));
 }
 
-// Holds x to a range within ±2^22 and rounds it to nearest even. NaN gives 0.
-INLINE vi round_within(vf x, int32_t low, int32_t high) {
+// Holds x, which is not NaN, to a range within ±2^22, rounds it to nearest even, and adds `plus`.
+INLINE vi round_number_within(vf x, int32_t low, int32_t high, int32_t plus) {
   const vf big = splat(0x1.8p23F);
-  return ((vi)(clamp_lanes(x, (float)low, (float)high) + big) - (vi)big) & ~is_nan(x);
+  return (vi)(clamp_lanes(x, (float)low, (float)high) + big) - ((vi)big - plus);
+}
+
+// NaN gives 0.
+INLINE vi round_within(vf x, int32_t low, int32_t high) {
+  return round_number_within((vf)((vi)x & ~is_nan(x)), low, high, 0);
 }
 
 INLINE vf from_fp8(tenon_dtype dtype, vi bits) {
@@ -90,7 +95,12 @@ INLINE vf load_real(tenon_dtype dtype, const void *from, int64_t index, int64_t 
 
 INLINE void store_real(tenon_dtype dtype, void *to, int64_t index, int64_t count, vf x) {
   const int32_t size = tenon_dtype_size(dtype);
-  store_lanes((char *)to + index * size, size, count, to_bits(dtype, x));
+  char *first = (char *)to + index * size;
+  if (dtype == TENON_F16 && count >= LANES) {
+    store_f16(first, x);
+  } else {
+    store_lanes(first, size, count, to_bits(dtype, x));
+  }
 }
 
 #endif

@@ -65,6 +65,10 @@ INLINE vf load_f16(const void *from) {
   return from_f16(load_lanes(from, 2, LANES));
 }
 
+INLINE void store_f16(void *to, vf x) {
+  store_lanes(to, 2, LANES, to_f16(x));
+}
+
 INLINE vi load_byte_pairs(const void *from) {
   typedef int8_t pairs __attribute__((vector_size(2 * LANES)));
   typedef int16_t wide_pairs __attribute__((vector_size(4 * LANES)));

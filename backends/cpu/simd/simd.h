@@ -7,7 +7,7 @@
 //   multiply_add(a, b, c)              fused where the hardware can
 //   at_least(x, low), at_most(x, high) NaN in x passes through
 //   from_f16(bits), to_f16(x)          one value in the low half of each lane
-//   load_f16(from)                     a whole vector
+//   load_f16(from), store_f16(to, x)   a whole vector
 //   load_byte_pairs(from)              two i8 for each lane, widened to two i16
 //   dot_pairs(a, b)                    the sum of the two i16 products in each lane
 //   select_lanes(mask, yes, no)        each byte of `mask` has all bits set or none

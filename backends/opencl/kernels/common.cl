@@ -42,6 +42,24 @@ typedef uchar raw;
 typedef uchar4 raw4;
 #endif
 
+// Whether 0 <= number < limit.
+INLINE bool is_below(index_t number, index_t limit) {
+  return sizeof(index_t) == 8 ? (ulong)number < (ulong)limit : (uint)number < (uint)limit;
+}
+
+// `number` is not negative.
+INLINE index_t divide(index_t number, divisor by) {
+  if (sizeof(index_t) == 8) return number / by.value;
+  return (mul_hi((uint)number, (uint)by.multiplier) + (uint)number) >> by.shift;
+}
+
+// Divides `*number`, and returns the remainder.
+INLINE index_t split_off(index_t *number, divisor by) {
+  const index_t whole = *number;
+  *number = divide(whole, by);
+  return whole - *number * (index_t)by.value;
+}
+
 // NaN passes through.
 INLINE float clamp_real(float x, float low, float high) {
   return x < low ? low : (x > high ? high : x);

@@ -4,7 +4,6 @@
 
 #define ITEMS_M (BM / TM)
 #define ITEMS_N (BN / TN)
-#define ITEMS (ITEMS_M * ITEMS_N)
 #define A_LOADS (BM * BK / 4 / ITEMS)
 #define B_LOADS (BN * BK / 4 / ITEMS)
 // The padding keeps the stores of a transposed slice off each other's banks.
@@ -92,10 +91,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
   }
 
   const gemm_outputs out = GEMM_OUTPUTS;
-  UNROLL for (int i = 0; i < TM; i++) {
-    UNROLL for (int j = 0; j < TN / 4; j++) {
-      emit4(&p, &out, &place, place.top + (i / 4 * ITEMS_M + item_m) * 4 + i % 4,
-            place.left + (j * ITEMS_N + item_n) * 4, sums[i][j]);
+  UNROLL for (int j = 0; j < TN / 4; j++) {
+    const columns4 columns = load_columns(&p, &out, place.product, place.left + (j * ITEMS_N + item_n) * 4);
+    UNROLL for (int i = 0; i < TM; i++) {
+      emit4(&p, &out, &place, columns, place.top + (i / 4 * ITEMS_M + item_m) * 4 + i % 4, sums[i][j]);
     }
   }
 }

@@ -1,5 +1,5 @@
 // What the matrix kernels share: which tile a work-group has, where the rows of A lie, and how sums
-// become results. The host defines the tile, BM by BN by BK, and A_FORM and B_ALONG_K.
+// become results. The host defines the tile, BM by BN by BK for ITEMS work-items, and A_FORM and B_ALONG_K.
 
 #define QUANTIZED (DTYPE == QS8 || DTYPE == QU8)
 #define A_ALONG_K (A_FORM != A_TRANSPOSED)
@@ -61,52 +61,37 @@ INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global co
 // One row of A. For a convolution, the top left corner of an output pixel's window, which past the
 // last pixel is outside the image; in the other forms, `top` is the row.
 typedef struct {
-  index_t image_row;  // of the image's top, among all images' rows
   index_t top, left;
+  index_t corner;  // its offset in A, were it inside the image
 } a_row;
 
 INLINE a_row find_row(const gemm_params *p, index_t row) {
-  a_row found = {0, row, 0};
+  a_row found = {row, 0, 0};
 #if A_FORM == A_IMAGE
-  const index_t line = row / (index_t)p->out_width;
-  const index_t image = line / (index_t)p->out_height;
-  found.image_row = image * (index_t)p->height;
-  found.top = (line - image * (index_t)p->out_height) * (index_t)p->stride[0] - (index_t)p->pad[0];
-  found.left = (row - line * (index_t)p->out_width) * (index_t)p->stride[1] - (index_t)p->pad[1];
+  index_t image = min(row, (index_t)p->m - 1);
+  found.left = split_off(&image, p->out_width) * (index_t)p->stride[1] - (index_t)p->pad[1];
+  found.top = split_off(&image, p->out_height) * (index_t)p->stride[0] - (index_t)p->pad[0];
+  found.corner = ((image * (index_t)p->height + found.top) * (index_t)p->width + found.left) * (index_t)p->a_stride;
   if (row >= (index_t)p->m) found.top = p->height;
-#endif
-  return found;
-}
-
-// One value of k, as a place in a window. In the other gathered forms, `down` is the tap.
-typedef struct {
-  index_t down, across, channel;
-} tap;
-
-INLINE tap find_tap(const gemm_params *p, index_t k) {
-  const index_t number = k / (index_t)p->depth;
-  tap found = {number, 0, k - number * (index_t)p->depth};
-#if A_FORM == A_IMAGE
-  const index_t row = number / (index_t)p->kernel_width;
-  found.down = row * (index_t)p->dilation[0];
-  found.across = (number - row * (index_t)p->kernel_width) * (index_t)p->dilation[1];
 #endif
   return found;
 }
 
 // Where a gathered element of A lies, or -1 for a zero. Its tap's other channels follow it.
 INLINE index_t find_element(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
-  const tap at = find_tap(p, k);
+  const index_t width = p->width;
+  index_t tap = min(k, place->k_end);
+  const index_t channel = split_off(&tap, p->depth);
 #if A_FORM == A_IMAGE
-  const index_t row = from.top + at.down, column = from.left + at.across;
-  const bool inside = k < place->k_end && row >= 0 && row < (index_t)p->height && column >= 0 && column < (index_t)p->width;
-  return inside ? ((from.image_row + row) * (index_t)p->width + column) * (index_t)p->a_stride + at.channel : -1;
+  const index_t across = split_off(&tap, p->kernel_width) * (index_t)p->dilation[1];
+  const index_t down = tap * (index_t)p->dilation[0];
+  const bool inside = (k < place->k_end) & is_below(from.top + down, p->height) & is_below(from.left + across, width);
+  return inside ? from.corner + ((down * width + across) * (index_t)p->a_stride + channel) : -1;
 #else
   if (k >= place->k_end || from.top >= (index_t)p->m) return -1;
-  const index_t width = p->width;
   if (A_FORM == A_PANELS) return (from.top / width * (index_t)p->k + k) * width + from.top % width;
-  const index_t row = place->table[from.top * width + at.down];
-  return row < 0 ? -1 : row * (index_t)p->a_stride + at.channel;
+  const index_t row = place->table[from.top * width + tap];
+  return row < 0 ? -1 : row * (index_t)p->a_stride + channel;
 #endif
 }
 
@@ -127,7 +112,7 @@ INLINE index_t stretch_length(bool along_k, index_t line, index_t lines, index_t
 // Four neighbours in memory. What lies outside the matrix is a real zero.
 INLINE raw4 load_a(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
 #if A_IS_GATHERED
-  if (p->depth % 4 != 0) {
+  if (p->depth.value % 4 != 0) {
     return (raw4)(gather_a(p, place, from, k), gather_a(p, place, from, k + 1), gather_a(p, place, from, k + 2), gather_a(p, place, from, k + 3));
   }
   const index_t at = find_element(p, place, from, k);
@@ -193,20 +178,44 @@ INLINE sum4 multiply_add(sum_t a, sum4 b, sum4 sums) {
 }
 #endif
 
-// Writes the results from `column` on, of which at least one exists.
-INLINE void finish4(const gemm_params *p, const gemm_outputs *out, index_t product, index_t row, index_t column, sum4 sums) {
-  const index_t count = (index_t)p->n - column;
-  const index_t channel = product * (index_t)p->column_batch + column;
-  const index_t addend = row * (index_t)p->residual_stride + channel;
+// What four columns of the result have in every row.
+typedef struct {
+  index_t product, first, count;
+  sum4 bias;
+  int4 multipliers;  // as bits
+} columns4;
+
+INLINE columns4 load_columns(const gemm_params *p, const gemm_outputs *out, index_t product, index_t first) {
+  columns4 found = {product, first, (index_t)p->n - first, (sum4)0, (int4)0};
+  const index_t channel = product * (index_t)p->column_batch + first;
+  if (found.count <= 0) return found;
 #if QUANTIZED
-  if (p->has_bias) sums = add_sums(sums, load_words(out->bias, channel, count));
-  if (p->has_residual) sums = add_sums(sums, load_words(out->residual, addend, count));
-  const raw4 results = requantize(p, sums, load_words(out->multipliers, channel, count));
+  if (p->has_bias) found.bias = load_words(out->bias, channel, found.count);
+  found.multipliers = load_words(out->multipliers, channel, found.count);
 #else
-  if (p->has_bias) sums += from_raw4(load4((global const raw *)out->bias + channel, count, 0));
-  if (p->has_residual) sums += from_raw4(load4((global const raw *)out->residual + addend, count, 0));
-  const raw4 results = to_raw4(clamp_real4(sums, p->low, p->high));
+  if (p->has_bias) found.bias = from_raw4(load4((global const raw *)out->bias + channel, found.count, 0));
 #endif
+  return found;
+}
+
+INLINE raw4 to_results(const gemm_params *p, columns4 columns, sum4 sums) {
+#if QUANTIZED
+  return requantize(p, add_sums(sums, columns.bias), columns.multipliers);
+#else
+  return to_raw4(clamp_real4(sums + columns.bias, p->low, p->high));
+#endif
+}
+
+// Writes one row's results, of which at least one exists.
+INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 columns, index_t row, sum4 sums) {
+  const index_t product = columns.product, column = columns.first, count = columns.count;
+  const index_t addend = row * (index_t)p->residual_stride + product * (index_t)p->column_batch + column;
+#if QUANTIZED
+  if (p->has_residual) sums = add_sums(sums, load_words(out->residual, addend, count));
+#else
+  if (p->has_residual) sums += from_raw4(load4((global const raw *)out->residual + addend, count, 0));
+#endif
+  const raw4 results = to_results(p, columns, sums);
   global raw *y = out->y + product * (index_t)p->y_batch + row * (index_t)p->y_stride;
 #if Y_IN_BLOCKS
   const raw each[4] = {results.x, results.y, results.z, results.w};
@@ -220,27 +229,28 @@ INLINE void finish4(const gemm_params *p, const gemm_outputs *out, index_t produ
 }
 
 // Hands over four sums of a tile: as results, or to gemm_combine.
-INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place, index_t row, index_t column, sum4 sums) {
-  if (row >= (index_t)p->m || column >= (index_t)p->n) return;
+INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place, columns4 columns, index_t row, sum4 sums) {
+  if (row >= (index_t)p->m || columns.count <= 0) return;
   if (p->splits == 1) {
-    finish4(p, out, place->product, row, column, sums);
+    finish4(p, out, columns, row, sums);
     return;
   }
   const index_t matrix = place->split * (index_t)p->batch + place->product;
-  out->partial[(matrix * (index_t)p->m + row) * (((index_t)p->n + 3) / 4) + column / 4] = sums;
+  out->partial[(matrix * (index_t)p->m + row) * (index_t)p->quads.value + columns.first / 4] = sums;
 }
 
 // Adds the parts of a split k, always in the same order.
 kernel void gemm_combine(gemm_params p, GEMM_OPERANDS) {
   const gemm_outputs out = GEMM_OUTPUTS;
-  const index_t quads = ((index_t)p.n + 3) / 4, m = p.m;
+  const index_t quads = p.quads.value, m = p.m;
   const index_t count = (index_t)p.batch * m * quads;
   const index_t item = get_global_id(0);
   if (item >= count) return;
+  const columns4 columns = load_columns(&p, &out, item / quads / m, item % quads * 4);
   sum4 sums = 0;
 #pragma unroll 8
   for (index_t split = 0; split < (index_t)p.splits; split++) {
     sums = add_sums(sums, out.partial[split * count + item]);
   }
-  finish4(&p, &out, item / quads / m, item / quads % m, item % quads * 4, sums);
+  finish4(&p, &out, columns, item / quads % m, sums);
 }

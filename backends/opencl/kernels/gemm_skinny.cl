@@ -4,7 +4,6 @@
 
 #define QUADS (BN / 4)
 #define SLICES (BK / 4)
-#define ITEMS (QUADS * SLICES)
 
 INLINE void transpose4(sum4 block[4]) {
   const sum4 a = block[0], b = block[1], c = block[2], d = block[3];
@@ -19,6 +18,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
   const gemm_place place = FIND_TILE;
   const int item = get_local_id(0);
   const index_t column = place.left + item % QUADS * 4;
+  const gemm_outputs out = GEMM_OUTPUTS;
+  const columns4 columns = load_columns(&p, &out, place.product, item < 4 * QUADS ? column : p.n);
   a_row rows_of_a[4];
   sum4 sums[4];
   UNROLL for (int i = 0; i < 4; i++) {
@@ -58,7 +59,6 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
   if (item < 4 * QUADS) {
     sum4 total = 0;
     UNROLL for (int i = 0; i < 8; i++) total = add_sums(total, shared[item / QUADS][i * QUADS + item % QUADS]);
-    const gemm_outputs out = GEMM_OUTPUTS;
-    emit4(&p, &out, &place, place.top + item / QUADS, column, total);
+    emit4(&p, &out, &place, columns, place.top + item / QUADS, total);
   }
 }

@@ -10,6 +10,12 @@
 #include <stdint.h>
 #endif
 
+// Dividing by a multiplication and a shift, for numbers below 2^31.
+typedef struct divisor {
+  int64_t value;
+  int32_t multiplier, shift;
+} divisor;
+
 // The first bad input value that a step's kernels met. `kind` is 0 while there is none.
 #define FAULT_ROW 1  // the values of tenon_fault
 #define FAULT_LENGTH 2
@@ -42,8 +48,10 @@ typedef struct gemm_params {
   int64_t column_batch;  // of the bias, the residual and the multipliers
   int64_t a_offset, residual_stride, y_block, y_block_stride;
 
-  int64_t depth;  // of one tap
-  int64_t height, width, out_height, out_width, kernel_width;
+  divisor depth;  // of one tap
+  divisor out_height, out_width, kernel_width;
+  divisor quads;  // of columns
+  int64_t height, width;
   int64_t stride[2], pad[2], dilation[2];
 
   float low, high;  // less the zero point, where the result is quantized
@@ -53,13 +61,16 @@ typedef struct gemm_params {
 
 typedef struct concat_input {
   int64_t start, width;  // its columns of the result
-  float multiplier, zero_point;
+  int64_t offset;        // in bytes, into the buffer in `slot`
+  divisor by_width;
+  float multiplier;
+  int32_t zero_point, slot, unused;
 } concat_input;
 
 typedef struct concat_params {
   int64_t rows, width;
   int64_t first;   // the launch's first input
-  int64_t groups;  // for each input
+  divisor groups;  // for each input
   float low, high;
   int32_t zero_point, unused;
 } concat_params;
@@ -73,22 +84,25 @@ typedef struct convert_params {
 
 // Each pair is for the height and the width.
 typedef struct pool_params {
-  int64_t images, channels, out_quads;
-  int64_t size[2], out_size[2], taps[2], stride[2], pad[2], dilation[2];
+  int64_t images, out_quads;
+  divisor channels, quads, size[2], out_size[2];
+  int64_t taps[2], stride[2], pad[2], dilation[2];
   int64_t steps[2];  // between the windows that share a tap
 } pool_params;
 
 typedef struct reduce_axes_params {
-  int64_t sizes[4], strides[4];  // the innermost first
+  divisor sizes[4];  // the innermost first
+  int64_t strides[4];
   int64_t count;
 } reduce_axes_params;
 
 typedef struct reduce_params {
   reduce_axes_params kept, reduced;
-  int64_t outputs, length, parts, part_length;
+  divisor parts;
+  int64_t outputs, length, part_length;
   int64_t infinity, alpha, beta;  // as bits
-  int32_t lane_bits, is_along_rows, has_positions, index_size;
-  int32_t fn, skips_nan, blends, reads_old;
+  int32_t lane_bits, has_positions, index_size;
+  int32_t fn, skips_nan, blends, reads_old, unused;
 } reduce_params;
 
 #define SPARSE_BLOCK 1024  // bags

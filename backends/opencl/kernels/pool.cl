@@ -12,16 +12,14 @@ typedef struct {
   index_t at, count;  // the first element, and the channels from there on
 } quad;
 
-INLINE quad find_quad(const pool_params *p, const int64_t size[2], index_t item) {
-  const index_t channels = p->channels, quads = (channels + 3) / 4;
-  const index_t pixel = item / quads, line = pixel / (index_t)size[1];
+INLINE quad find_quad(const pool_params *p, const divisor size[2], index_t item) {
   quad found;
-  found.image = line / (index_t)size[0];
-  found.row = line - found.image * (index_t)size[0];
-  found.column = pixel - line * (index_t)size[1];
-  found.channel = (item - pixel * quads) * 4;
-  found.at = pixel * channels + found.channel;
-  found.count = found.image < (index_t)p->images ? channels - found.channel : 0;
+  found.channel = 4 * split_off(&item, p->quads);
+  found.at = item * (index_t)p->channels.value + found.channel;
+  found.column = split_off(&item, size[1]);
+  found.row = split_off(&item, size[0]);
+  found.image = item;
+  found.count = item < (index_t)p->images ? (index_t)p->channels.value - found.channel : 0;
   return found;
 }
 
@@ -33,7 +31,7 @@ INLINE index_t window_start(const pool_params *p, int axis, index_t window) {
 INLINE void real_taps(const pool_params *p, int axis, index_t window, index_t *first, index_t *end) {
   const index_t start = window_start(p, axis, window), dilation = p->dilation[axis];
   *first = start < 0 ? start + (dilation - 1 - start) / dilation * dilation : start;
-  *end = min(start + ((index_t)p->taps[axis] - 1) * dilation + 1, (index_t)p->size[axis]);
+  *end = min(start + ((index_t)p->taps[axis] - 1) * dilation + 1, (index_t)p->size[axis].value);
 }
 
 kernel void max_pool(pool_params p, OPERAND(x), OPERAND(y), OPERAND(index)) {
@@ -42,8 +40,8 @@ kernel void max_pool(pool_params p, OPERAND(x), OPERAND(y), OPERAND(index)) {
   index_t top, bottom, left, right;
   real_taps(&p, 0, out.row, &top, &bottom);
   real_taps(&p, 1, out.column, &left, &right);
-  const index_t channels = p.channels, pitch = (index_t)p.size[1] * channels;
-  const index_t image = out.image * (index_t)p.size[0] * pitch + out.channel;
+  const index_t channels = p.channels.value, pitch = (index_t)p.size[1].value * channels;
+  const index_t image = out.image * (index_t)p.size[0].value * pitch + out.channel;
   float4 best = -INFINITY;
   stored4 winners = image + top * pitch + left * channels;
   for (index_t i = top; i < bottom; i += (index_t)p.dilation[0]) {
@@ -79,11 +77,11 @@ INLINE bool is_tap(const pool_params *p, int axis, index_t window, index_t posit
 }
 
 INLINE void check_index(const pool_params *p, quad out, int lane, stored_t index, global fault_record *fault) {
-  const index_t channels = p->channels, width = p->size[1], image = (index_t)p->size[0] * width * channels;
   if (lane >= out.count) return;
-  if (index >= out.image * image && index < (out.image + 1) * image) {
-    const index_t within = index - out.image * image, pixel = within / channels, row = pixel / width;
-    if (within - pixel * channels == out.channel + lane && is_tap(p, 0, out.row, row) && is_tap(p, 1, out.column, pixel - row * width)) return;
+  if (index >= 0 && index == (index_t)index) {
+    index_t rest = index;
+    const index_t channel = split_off(&rest, p->channels), column = split_off(&rest, p->size[1]), row = split_off(&rest, p->size[0]);
+    if (rest == out.image && channel == out.channel + lane && is_tap(p, 0, out.row, row) && is_tap(p, 1, out.column, column)) return;
   }
   record_fault(fault, FAULT_WINDOW, out.at + lane, index);
 }
@@ -91,7 +89,7 @@ INLINE void check_index(const pool_params *p, quad out, int lane, stored_t index
 // A work-item checks four indices, and gathers four elements of dx from the windows that `runs`
 // lists: a first one and a count for each input row, then for each input column.
 kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(runs), OPERAND(dx), OPERAND(fault)) {
-  const index_t item = get_global_id(0), channels = p.channels;
+  const index_t item = get_global_id(0), channels = p.channels.value;
   if (item < (index_t)p.out_quads) {
     const quad out = find_quad(&p, p.out_size, item);
     const stored4 indices = load_indices(POINTER(stored_t, index) + out.at, out.count);
@@ -103,10 +101,10 @@ kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(ru
   const quad in = find_quad(&p, p.size, item);
   if (in.count <= 0) return;
   const long2 down = POINTER(long2, runs)[in.row];
-  const long2 across = POINTER(long2, runs)[(index_t)p.size[0] + in.column];
+  const long2 across = POINTER(long2, runs)[(index_t)p.size[0].value + in.column];
   const stored4 here = (stored4)(0, 1, 2, 3) + (stored_t)in.at;
-  const index_t pitch = (index_t)p.out_size[1] * channels;
-  const index_t corner = (in.image * (index_t)p.out_size[0] + (index_t)down.x) * pitch + (index_t)across.x * channels + in.channel;
+  const index_t pitch = (index_t)p.out_size[1].value * channels;
+  const index_t corner = (in.image * (index_t)p.out_size[0].value + (index_t)down.x) * pitch + (index_t)across.x * channels + in.channel;
 #if DTYPE == I8
   int4 sums = 0;
 #else

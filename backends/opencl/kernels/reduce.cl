@@ -1,6 +1,9 @@
 // reduce, by keys (see common/reduce_shape.h). A work-group has some outputs, and `lanes` work-items
 // for each, which share out one part of its positions. With several parts, a second launch of the
 // same kernel picks among the parts' winners.
+//
+// Sizes and strides count units of UNIT neighbouring elements: so many positions where ALONG_ROWS, and
+// else so many outputs.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -29,15 +32,30 @@ INLINE key_t key_of(const reduce_params *p, raw bits) {
   return is_negative ? -magnitude : magnitude;
 }
 
-// Takes the axes from `first` on.
-INLINE index_t offset_of(const reduce_axes_params *axes, int first, index_t position) {
+INLINE index_t offset_of(const reduce_axes_params *axes, index_t position) {
   index_t offset = 0;
-  UNROLL for (int i = first; i < 4; i++) {
-    const index_t outer = i + 1 < axes->count ? position / (index_t)axes->sizes[i] : 0;
-    offset += (position - outer * (index_t)axes->sizes[i]) * (index_t)axes->strides[i];
-    position = outer;
+  UNROLL for (int i = 0; i < 4; i++) {
+    if (i + 1 >= axes->count) return offset + position * (index_t)axes->strides[i];
+    offset += split_off(&position, axes->sizes[i]) * (index_t)axes->strides[i];
   }
   return offset;
+}
+
+typedef struct {
+  raw elements[UNIT];
+} unit;
+
+typedef struct __attribute__((aligned(sizeof(unit)))) {
+  unit all;
+} aligned_unit;
+
+typedef struct {
+  key_t key;
+  index_t place;
+} candidate;
+
+INLINE candidate better(candidate a, candidate b) {
+  return b.key > a.key || (b.key == a.key && b.place < a.place) ? b : a;
 }
 
 INLINE raw blend(const reduce_params *p, raw bits, global const raw *old) {
@@ -55,62 +73,77 @@ INLINE raw blend(const reduce_params *p, raw bits, global const raw *old) {
 #endif
 }
 
-kernel void reduce(reduce_params p, OPERAND(x), OPERAND(positions), OPERAND(y), OPERAND(index)) {
-  local key_t keys[256];
-  local index_t places[256];
-  // Neighbouring work-items read neighbouring elements. Both counts are powers of two.
-  const int item = get_local_id(0), lanes = 1 << p.lane_bits, width = get_local_size(0) >> p.lane_bits;
-  const int lane = p.is_along_rows ? item & (lanes - 1) : item >> (31 - clz(width));
-  const int lane_stride = p.is_along_rows ? 1 : width;
-  const index_t parts = p.parts, block = parts == 1 ? get_group_id(0) : (index_t)get_group_id(0) / parts;
-  const index_t part = (index_t)get_group_id(0) - block * parts;
-  const index_t output = block * width + (p.is_along_rows ? item >> p.lane_bits : item & (width - 1));
-  const bool exists = output < (index_t)p.outputs;
-  global const raw *x = POINTER(raw, x) + offset_of(&p.kept, 0, output);
-  const index_t end = exists ? min((part + 1) * (index_t)p.part_length, (index_t)p.length) : 0;
-
-  key_t best = -GREATEST_KEY - 1;
-  index_t place = 0;
-  const index_t run = p.reduced.sizes[0], stride = p.reduced.strides[0];
-  index_t run_start = 0, run_offset = 0;
-  for (index_t first = part * (index_t)p.part_length + lane; first < end; first += BATCH * lanes) {
-    raw bits[BATCH];
+INLINE void scan(const reduce_params *p, global const unit *x, bool aligned, index_t begin, index_t end, int lanes, candidate best[UNIT]) {
+  for (index_t first = begin; first < end; first += BATCH * lanes) {
+    // Past the end, the first position is read again, and cannot win again.
+    aligned_unit loaded[BATCH];
     UNROLL for (int i = 0; i < BATCH; i++) {
-      const index_t position = first + i * lanes;
-      if (SEVERAL_RUNS && position - run_start >= run) {
-        const index_t number = position / run;
-        run_start = number * run;
-        run_offset = offset_of(&p.reduced, 1, number);
+      const index_t position = first + i * lanes < end ? first + i * lanes : first;
+      global const unit *from = x + (SEVERAL_RUNS ? offset_of(&p->reduced, position) : position * (index_t)p->reduced.strides[0]);
+      if (aligned) {
+        loaded[i] = *(global const aligned_unit *)from;
+      } else {
+        UNROLL for (int j = 0; j < UNIT; j++) loaded[i].all.elements[j] = from->elements[j];
       }
-      bits[i] = position < end ? x[run_offset + (position - run_start) * stride] : 0;
     }
     UNROLL for (int i = 0; i < BATCH; i++) {
-      const key_t key = key_of(&p, bits[i]);
-      if (first + i * lanes < end && key > best) {
-        best = key;
-        place = first + i * lanes;
+      UNROLL for (int j = 0; j < UNIT; j++) {
+        const candidate next = {key_of(p, loaded[i].all.elements[j]), first + i * lanes};
+        if (next.key > best[j].key) best[j] = next;
       }
     }
   }
+}
+
+#define RESULTS (ALONG_ROWS ? 1 : UNIT)
+
+kernel void reduce(reduce_params p, OPERAND(x), OPERAND(positions), OPERAND(y), OPERAND(index)) {
+  local candidate shared[RESULTS][256];
+  // Neighbouring work-items read neighbouring elements. Both counts are powers of two.
+  const int item = get_local_id(0), lanes = 1 << p.lane_bits, width = get_local_size(0) >> p.lane_bits;
+  const int lane = ALONG_ROWS ? item & (lanes - 1) : item >> (31 - clz(width));
+  const index_t parts = p.parts.value;
+  index_t block = get_group_id(0);
+  const index_t part = split_off(&block, p.parts);
+  const index_t output = block * width + (ALONG_ROWS ? item >> p.lane_bits : item & (width - 1));
+  const bool exists = output < (index_t)p.outputs;
+  global const unit *x = POINTER(unit, x) + offset_of(&p.kept, output);
+  const index_t begin = part * (index_t)p.part_length + lane;
+  const index_t end = exists ? min((part + 1) * (index_t)p.part_length, (index_t)p.length) : 0;
+
+  candidate best[UNIT];
+  UNROLL for (int j = 0; j < UNIT; j++) best[j] = (candidate){-GREATEST_KEY - 1, 0};
+  if (is_aligned(POINTER(unit, x), sizeof(unit))) {
+    scan(&p, x, true, begin, end, lanes, best);
+  } else {
+    scan(&p, x, false, begin, end, lanes, best);
+  }
+  UNROLL for (int j = 0; ALONG_ROWS && j < UNIT; j++) {
+    best[j].place = best[j].place * UNIT + j;
+    best[0] = better(best[0], best[j]);
+  }
 
   for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    if (lane >= distance && lane < 2 * distance) {
-      keys[item] = best;
-      places[item] = place;
+    UNROLL for (int j = 0; j < RESULTS; j++) {
+      if (lane >= distance && lane < 2 * distance) shared[j][item] = best[j];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const int other = item + distance * lane_stride;
-    if (lane < distance && (keys[other] > best || (keys[other] == best && places[other] < place))) {
-      best = keys[other];
-      place = places[other];
+    UNROLL for (int j = 0; j < RESULTS; j++) {
+      if (lane < distance) best[j] = better(best[j], shared[j][item + distance * (ALONG_ROWS ? 1 : width)]);
     }
   }
   if (!exists || lane > 0) return;
 
-  const raw winner = x[offset_of(&p.reduced, 0, place)];
-  const long position = p.has_positions ? POINTER(long, positions)[output * (index_t)p.length + place] : place;
-  const index_t at = output * parts + part;
-  POINTER(raw, y)[at] = parts > 1 ? winner : blend(&p, winner, POINTER(raw, y) + at);
-  if (p.index_size == 4) POINTER(int, index)[at] = position;
-  if (p.index_size == 8) POINTER(long, index)[at] = position;
+  raw winners[RESULTS];
+  UNROLL for (int j = 0; j < RESULTS; j++) {
+    const index_t place = best[j].place;
+    winners[j] = x[offset_of(&p.reduced, ALONG_ROWS ? place / UNIT : place)].elements[ALONG_ROWS ? place % UNIT : j];
+  }
+  UNROLL for (int j = 0; j < RESULTS; j++) {
+    const long position = p.has_positions ? POINTER(long, positions)[output * (index_t)p.length + best[j].place] : best[j].place;
+    const index_t at = (output * RESULTS + j) * parts + part;
+    POINTER(raw, y)[at] = parts > 1 ? winners[j] : blend(&p, winners[j], POINTER(raw, y) + at);
+    if (p.index_size == 4) POINTER(int, index)[at] = position;
+    if (p.index_size == 8) POINTER(long, index)[at] = position;
+  }
 }
