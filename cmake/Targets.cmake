@@ -18,14 +18,25 @@ function(tenon_add_test name)
   tenon_register_test(${name} test-${name})
 endfunction()
 
-# tenon_register_test(NAME COMMAND...) runs a command as a test, with caches in the build tree.
+# tenon_register_test(NAME COMMAND...) runs a command as a test.
 function(tenon_register_test name)
   if(NOT TENON_TESTS)
     return()
   endif()
   add_test(NAME ${name} COMMAND ${ARGN})
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache
-    POCL_SIGFPE_HANDLER=0
+    TENON_BUILD=${PROJECT_BINARY_DIR}
     LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/cmake/leaks.supp:print_suppressions=0)
+endfunction()
+
+# tenon_add_script_test(NAME FILE) runs a pytest file.
+function(tenon_add_script_test name file)
+  tenon_register_test(${name} ${TENON_PYTHON} -B -m pytest -q -p no:cacheprovider
+                      ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endfunction()
+
+# tenon_add_test_module(NAME SOURCES...) builds a shared object for tests to load.
+function(tenon_add_test_module name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()

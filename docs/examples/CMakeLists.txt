@@ -1,0 +1,12 @@
+# The manual's examples are compiled and run with the tests.
+if(TENON_TESTS)
+  add_executable(example-layer layer.c)
+  set_target_properties(example-layer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(example-layer PRIVATE tenon)
+  tenon_register_test(example-layer example-layer)
+  set_property(TEST example-layer PROPERTY PASS_REGULAR_EXPRESSION "^y = 4.5 0\n$")
+
+  tenon_add_test_module(tenon-naive naive_backend.c)
+  target_link_libraries(tenon-naive PRIVATE tenon-headers)
+  tenon_register_test(example-backend sweep-runner --backend=$<TARGET_FILE:tenon-naive> grids/batch_matmul.json)
+endif()

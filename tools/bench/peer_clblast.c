@@ -143,7 +143,7 @@ double limit_gpu_bandwidth(int64_t bytes) {
       "kernel void scan(global float4 *data, uint quarter) {\n"
       "  global float4 *first = data + (uint)get_global_id(0) % quarter;\n"
       "  const float4 sum = first[0] + first[quarter] + first[2 * quarter] + first[3 * quarter];\n"
-      "  if (dot(sum, sum) == -1) *data = 0;\n"
+      "  if (dot(sum, (float4)1) == -1) *data = 0;\n"
       "}\n", "scan");
   const int64_t quarter = tenon_round_up(bytes / 64 + 1, 256);
   clSetKernelArg(kernel, 1, sizeof(cl_uint), &(cl_uint){(cl_uint)quarter});

@@ -1,0 +1,35 @@
+tenon_add_test_module(tenon-faulty faulty_backend.c)
+target_link_libraries(tenon-faulty PRIVATE tenon-headers m)
+foreach(name checking grids runner)
+  tenon_add_script_test(sweep-${name} test_${name}.py)
+endforeach()
+
+# add_sweep(NAME ARGUMENTS...) passes if nothing fails and nothing is unsupported or skipped.
+function(add_sweep name)
+  tenon_register_test(${name} sweep-runner ${ARGN})
+  set_property(TEST ${name} PROPERTY FAIL_REGULAR_EXPRESSION ", [1-9][0-9]* skipped")
+endfunction()
+
+# The large grids are sampled, and more thinly under sanitizers.
+set(sample 0.1)
+if(TENON_SANITIZE)
+  set(sample 0.03)
+endif()
+set(cpu --backend=cpu --option threads=3)
+foreach(grid batch_matmul conv convert edge elementwise gemm max_pool_grad)
+  add_sweep(cpu-${grid} ${cpu} grids/${grid}.json)
+endforeach()
+set(large grids/concat.json grids/fc.json grids/reduce.json grids/slws.json)
+add_sweep(cpu-large ${cpu} --suite=classic --suite=values-only --sample=${sample} ${large})
+add_sweep(cpu-rest ${cpu} --suite=[!cv]* ${large})
+add_sweep(interp-edge --backend=interp grids/edge.json)
+
+# On a CPU device, building programs takes most of the time, and each dtype and variant has its own.
+if(OpenCL_FOUND)
+  set(products grids/conv.json grids/fc.json grids/batch_matmul.json)
+  add_sweep(opencl-f32 --backend=opencl --filter=*dtype=f32* --sample=${sample} ${products})
+  add_sweep(opencl-narrow --backend=opencl --variant=best --sample=0.01 ${products} grids/gemm.json)
+  add_sweep(opencl-edge --backend=opencl --variant=best --sample=0.25 grids/edge.json)
+  add_sweep(opencl-rest --backend=opencl --sample=0.03 grids/concat.json grids/convert.json
+            grids/elementwise.json grids/max_pool_grad.json grids/reduce.json grids/slws.json)
+endif()
