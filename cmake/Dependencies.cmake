@@ -2,7 +2,6 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(xxHash REQUIRED IMPORTED_TARGET libxxhash)
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 find_path(FP16_INCLUDE_DIR fp16.h REQUIRED)
 
 find_package(OpenCL)

@@ -8,7 +8,7 @@ target_include_directories(tenon PRIVATE src)
 target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenon
   PUBLIC tenon-headers
-  PRIVATE PkgConfig::xxHash ${PTHREADPOOL_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+  PRIVATE PkgConfig::xxHash Threads::Threads ${CMAKE_DL_LIBS} m)
 
 install(TARGETS tenon LIBRARY DESTINATION lib)
 install(DIRECTORY include/tenon DESTINATION include)

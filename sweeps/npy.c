@@ -32,7 +32,8 @@ static tenon_status parse_header(const char *text, npy_header *header) {
   const char *code = value_of(text, "descr");
   int32_t row = 0;
   while (row < TENON_COUNT(codes) &&
-         !(strnlen(code, 4) == 4 && strncmp(code + 1, codes[row].code, 2) == 0 && strchr("'\"", code[3]))) {
+         !(strnlen(code, 4) == 4 && strncmp(code + 1, codes[row].code, 2) == 0 &&
+           strchr("'\"", code[3]))) {
     row++;
   }
   ENSURE(row < TENON_COUNT(codes),
@@ -46,7 +47,8 @@ static tenon_status parse_header(const char *text, npy_header *header) {
   for (at++; *at != ')'; at += strspn(at, "L, ")) {
     char *end = NULL;
     const int64_t size = strtoll(at, &end, 10);
-    ENSURE(end != at && header->type.rank < TENON_MAX_RANK, "its shape is malformed, or has over %d axes", TENON_MAX_RANK);
+    ENSURE(end != at && header->type.rank < TENON_MAX_RANK,
+           "its shape is malformed, or has over %d axes", TENON_MAX_RANK);
     header->type.shape[header->type.rank++] = size;
     at = end;
   }
@@ -56,12 +58,14 @@ static tenon_status parse_header(const char *text, npy_header *header) {
 static tenon_status read_header(FILE *file, npy_header *header) {
   enum { MOST = 4096 };
   uint8_t start[12] = {0};
-  ENSURE(fread(start, 10, 1, file) == 1 && memcmp(start, magic, sizeof magic) == 0, "it is not a .npy file");
+  ENSURE(fread(start, 10, 1, file) == 1 && memcmp(start, magic, sizeof magic) == 0,
+         "it is not a .npy file");
   ENSURE(start[6] == 1 || fread(start + 10, 2, 1, file) == 1, "it is cut off");
   uint32_t length = 0;
   memcpy(&length, start + 8, sizeof length);
   char text[MOST + 1] = "";
-  ENSURE(length <= MOST && fread(text, 1, length, file) == length, "its header is cut off, or too long");
+  ENSURE(length <= MOST && fread(text, 1, length, file) == length,
+         "its header is cut off, or too long");
   return parse_header(text, header);
 }
 
@@ -118,7 +122,8 @@ static void write_header(FILE *file, const char *code, const tenon_type *type) {
   }
   const int padded = (int)tenon_round_up(10 + length + 3, 64) - 10;
   (void)fwrite(magic, sizeof magic, 1, file);
-  (void)fprintf(file, "%c%c%c%c%s)}%*s\n", 1, 0, padded & 0xff, padded >> 8, text, padded - length - 3, "");
+  (void)fprintf(file, "%c%c%c%c%s)}%*s\n", 1, 0, padded & 0xff, padded >> 8, text,
+                padded - length - 3, "");
 }
 
 static void write_widened(FILE *file, const tenon_tensor *tensor) {

@@ -47,7 +47,8 @@ static int32_t edit_distance(const char *a, const char *b) {
   for (int32_t i = 0; i < MOST && a[i] != '\0'; i++) {
     int32_t diagonal = row[0]++;
     for (int32_t j = 0; j < width; j++) {
-      const int32_t changed = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
+      const int32_t changed =
+          diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
       diagonal = row[j + 1];
       row[j + 1] = (int32_t)tenon_min(changed, tenon_min(row[j], row[j + 1]) + 1);
     }
@@ -63,7 +64,8 @@ bool hint_offer(name_hint *hint, const char *valid) {
     hint->distance = distance;
   }
   const size_t length = strlen(hint->all);
-  (void)snprintf(hint->all + length, sizeof hint->all - length, "%s%s", length > 0 ? ", " : "", valid);
+  (void)snprintf(hint->all + length, sizeof hint->all - length, "%s%s", length > 0 ? ", " : "",
+                 valid);
   return false;
 }
 
@@ -91,7 +93,8 @@ number_text format_number(double value) {
 }
 
 void print_shell_word(FILE *to, const char *word) {
-  static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,.:/";
+  static const char plain[] =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,.:/";
   if (word[0] != '\0' && word[strspn(word, plain)] == '\0') {
     (void)fputs(word, to);
     return;

@@ -38,9 +38,12 @@ static bool matches_any(const char *const *patterns, const char *text) {
 
 static bool is_chosen(const sweep *all, const sweep_case *asked) {
   const sweep_options *options = all->options;
-  if (options->case_id != NULL && all->single.id == NULL && (all->chosen > 0 || strcmp(options->case_id, asked->id) != 0)) return false;
+  if (options->case_id != NULL && all->single.id == NULL &&
+      (all->chosen > 0 || strcmp(options->case_id, asked->id) != 0))
+    return false;
   const XXH128_hash_t hash = XXH3_128bits_withSeed(asked->id, strlen(asked->id), options->seed);
-  return matches_any(options->filters, asked->id) && (double)(hash.low64 >> 11) * 0x1p-53 < options->sample &&
+  return matches_any(options->filters, asked->id) &&
+         (double)(hash.low64 >> 11) * 0x1p-53 < options->sample &&
          (int64_t)(hash.high64 % options->shard_count) + 1 == options->shard;
 }
 
@@ -48,7 +51,8 @@ static bool is_chosen(const sweep *all, const sweep_case *asked) {
 static bool has_taker(const checker *how, const sweep_case *asked) {
   for (int32_t i = 0; i < how->target_count; i++) {
     const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0; (variant = tenon_backend_variant(how->targets[i].backend, row)) != NULL; row++) {
+    for (int32_t row = 0; (variant = tenon_backend_variant(how->targets[i].backend, row)) != NULL;
+         row++) {
       if (checker_offers(how, asked, variant)) return true;
     }
   }
@@ -57,7 +61,8 @@ static bool has_taker(const checker *how, const sweep_case *asked) {
 
 static tenon_status visit(void *user, const suite *from, const sweep_case *visited) {
   sweep *all = user;
-  if (!is_chosen(all, visited) || (all->checker.tile != NULL && !has_taker(&all->checker, visited))) return TENON_OK;
+  if (!is_chosen(all, visited) || (all->checker.tile != NULL && !has_taker(&all->checker, visited)))
+    return TENON_OK;
   all->chosen++;
   if (all->phase == PHASE_LIST) ENSURE(puts(visited->id) >= 0, "cannot write the list");
   if (all->phase != PHASE_RUN) return TENON_OK;
@@ -70,8 +75,8 @@ static tenon_status visit(void *user, const suite *from, const sweep_case *visit
 static tenon_status open_targets(sweep *all) {
   if (all->targets.interpreter != NULL) return TENON_OK;
   TENON_TRY(targets_open(all->options, &all->targets));
-  all->checker = (checker){all->options, all->targets.interpreter, all->targets.list, all->targets.count,
-                           .report = report_result, .user = &all->report};
+  all->checker = (checker){all->options,       all->targets.interpreter, all->targets.list,
+                           all->targets.count, .report = report_result,  .user = &all->report};
   return TENON_OK;
 }
 
@@ -83,7 +88,8 @@ static tenon_status visit_tiles(sweep *all, const suite *expanded) {
   TENON_TRY(open_targets(all));
   for (int32_t i = 0; i < all->targets.count; i++) {
     const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0; (variant = tenon_backend_variant(all->targets.list[i].backend, row)) != NULL; row++) {
+    for (int32_t row = 0;
+         (variant = tenon_backend_variant(all->targets.list[i].backend, row)) != NULL; row++) {
       int32_t at = 0;
       while (at < count && memcmp(&tiles[at], &variant->tile, sizeof(tenon_tile)) != 0) at++;
       if (at < count || strcmp(variant->op, expanded->source.builder->op) != 0) continue;
@@ -108,7 +114,8 @@ static tenon_status run_phase(sweep *all, phase current) {
   for (const grid *each = all->grids; each < all->grids + all->grid_count; each++) {
     for (const suite *part = each->suites; part < each->suites + each->suite_count; part++) {
       if (!matches_any(all->options->suites, part->name)) continue;
-      TENON_TRY(part->uses_tile ? visit_tiles(all, part) : suite_expand(part, (tenon_tile){0}, visit, all));
+      TENON_TRY(part->uses_tile ? visit_tiles(all, part)
+                                : suite_expand(part, (tenon_tile){0}, visit, all));
     }
   }
   return TENON_OK;
@@ -121,7 +128,8 @@ static tenon_status load_grid(const sweep_options *options, const char *path, gr
   char shipped[PATH_MAX];
   char resolved[PATH_MAX];
   if (strncmp(name, "grids/", 6) == 0 && slash != NULL && access(path, F_OK) != 0) {
-    (void)snprintf(shipped, sizeof shipped, "%.*s/../share/tenon/%s", (int)(slash - options->program), options->program, name);
+    (void)snprintf(shipped, sizeof shipped, "%.*s/../share/tenon/%s",
+                   (int)(slash - options->program), options->program, name);
     if (realpath(shipped, resolved) != NULL) path = resolved;
   }
   return grid_load(path, out);
@@ -133,10 +141,13 @@ static tenon_status load(sweep *all) {
   while (options->grids[count] != NULL) count++;
   all->grids = calloc(count + 1, sizeof(grid));
   if (all->grids == NULL) return out_of_memory();
-  for (size_t i = 0; i < count; i++) TENON_TRY(load_grid(options, options->grids[i], &all->grids[all->grid_count++]));
+  for (size_t i = 0; i < count; i++)
+    TENON_TRY(load_grid(options, options->grids[i], &all->grids[all->grid_count++]));
   if (options->case_id == NULL || id_needs_grid(options->case_id)) {
-    ENSURE(count > 0, options->case_id == NULL ? "name a grid, such as grids/conv.json, or a --case; --help says more"
-                                               : "this case has pinned inputs or expected results, so name its grid too");
+    ENSURE(count > 0,
+           options->case_id == NULL
+               ? "name a grid, such as grids/conv.json, or a --case; --help says more"
+               : "this case has pinned inputs or expected results, so name its grid too");
     return TENON_OK;
   }
   bool is_impossible = false;
@@ -146,16 +157,19 @@ static tenon_status load(sweep *all) {
 
 static tenon_status explain_no_cases(const sweep *all) {
   const sweep_options *options = all->options;
-  ENSURE(options->case_id == NULL || all->single.id != NULL, "no grid that was named has the case %s", options->case_id);
+  ENSURE(options->case_id == NULL || all->single.id != NULL,
+         "no grid that was named has the case %s", options->case_id);
   name_hint hint = {.wrong = options->suites[0]};
-  for (const grid *each = all->grids; hint.wrong != NULL && each < all->grids + all->grid_count; each++) {
+  for (const grid *each = all->grids; hint.wrong != NULL && each < all->grids + all->grid_count;
+       each++) {
     for (const suite *part = each->suites; part < each->suites + each->suite_count; part++) {
       if (matches_any(options->suites, part->name)) hint.wrong = NULL;
       if (hint.wrong != NULL) hint_offer(&hint, part->name);
     }
   }
   if (hint.wrong != NULL) (void)hint_fail(&hint, "suite");
-  (void)fprintf(stderr, "sweep-runner: no case was chosen%s%s\n", hint.wrong != NULL ? ": " : "", hint.wrong != NULL ? tenon_error_message() : "");
+  (void)fprintf(stderr, "sweep-runner: no case was chosen%s%s\n", hint.wrong != NULL ? ": " : "",
+                hint.wrong != NULL ? tenon_error_message() : "");
   return TENON_OK;
 }
 
@@ -182,7 +196,8 @@ static sweep_exit exit_status(const sweep *all, tenon_status status) {
     return status == TENON_INVALID ? SWEEP_BAD_USAGE : SWEEP_NOTHING_CHECKED;
   }
   if (all->report.failed > 0) return SWEEP_FAILED;
-  return (all->options->list ? all->chosen : all->report.passed) > 0 ? SWEEP_PASSED : SWEEP_NOTHING_CHECKED;
+  return (all->options->list ? all->chosen : all->report.passed) > 0 ? SWEEP_PASSED
+                                                                     : SWEEP_NOTHING_CHECKED;
 }
 
 sweep_exit sweep_run(const sweep_options *options) {

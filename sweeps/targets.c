@@ -11,12 +11,12 @@ static void print_everything(void *user, tenon_log_level level, const char *mess
   (void)fprintf(stderr, "%s: %s\n", level == TENON_LOG_WARNING ? "warning" : "note", message);
 }
 
-static tenon_status open_backend(const sweep_options *options, const char *name, tenon_backend **out_backend) {
-  const tenon_backend_options settings = {TENON_SIZED(tenon_backend_options),
-                                          .options = options->options,
-                                          .option_count = options->option_count,
-                                          .ignore_unknown_options = true,
-                                          .log = options->verbose ? print_everything : print_warning};
+static tenon_status open_backend(const sweep_options *options, const char *name,
+                                 tenon_backend **out_backend) {
+  const tenon_backend_options settings = {
+      TENON_SIZED(tenon_backend_options), .options = options->options,
+      .option_count = options->option_count, .ignore_unknown_options = true,
+      .log = options->verbose ? print_everything : print_warning};
   return tenon_backend_open(name, &settings, out_backend);
 }
 
@@ -40,18 +40,21 @@ static void note_name(void *user, const char *name) {
 
 static bool has_target_for(const targets *opened, name_hint *hint) {
   for (int32_t i = 0; i < opened->count; i++) {
-    if (hint_offer_all(hint, tenon_backend_describe(opened->list[i].backend)->options) >= 0) return true;
+    if (hint_offer_all(hint, tenon_backend_describe(opened->list[i].backend)->options) >= 0)
+      return true;
   }
   return false;
 }
 
 // An option that no opened backend takes is a slip, or else was meant for one that is missing.
-static tenon_status check_options(const sweep_options *options, const targets *opened, bool some_are_missing) {
+static tenon_status check_options(const sweep_options *options, const targets *opened,
+                                  bool some_are_missing) {
   for (int32_t i = 0; i < options->option_count; i++) {
     name_hint hint = {.wrong = options->options[i].key};
     if (has_target_for(opened, &hint)) continue;
     if (!some_are_missing) return hint_fail(&hint, "--option");
-    return tenon_fail(TENON_UNAVAILABLE, "no backend that is available takes the option '%s'", hint.wrong);
+    return tenon_fail(TENON_UNAVAILABLE, "no backend that is available takes the option '%s'",
+                      hint.wrong);
   }
   return TENON_OK;
 }
@@ -61,7 +64,8 @@ static tenon_status check_variant(const char *wanted, const targets *opened) {
   if (hint_offer(&hint, "all") || hint_offer(&hint, "best")) return TENON_OK;
   for (int32_t i = 0; i < opened->count; i++) {
     const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0; (variant = tenon_backend_variant(opened->list[i].backend, row)) != NULL; row++) {
+    for (int32_t row = 0; (variant = tenon_backend_variant(opened->list[i].backend, row)) != NULL;
+         row++) {
       if (strcasecmp(variant->name, wanted) == 0) return TENON_OK;
       if (strstr(hint.all, variant->name) == NULL) hint_offer(&hint, variant->name);
     }
@@ -71,12 +75,15 @@ static tenon_status check_variant(const char *wanted, const targets *opened) {
 
 tenon_status targets_open(const sweep_options *options, targets *opened) {
   TENON_TRY(open_backend(options, "interp", &opened->interpreter));
-  for (const char *const *name = options->backends; *name != NULL; name++) TENON_TRY(add_target(options, *name, opened));
+  for (const char *const *name = options->backends; *name != NULL; name++)
+    TENON_TRY(add_target(options, *name, opened));
   if (opened->count == 0) TENON_TRY(tenon_backend_scan(NULL, note_name, opened));
   for (int32_t i = 0; i < opened->found_count; i++) {
     const tenon_status status = add_target(options, opened->found[i], opened);
     if (status == TENON_INVALID) return status;
-    if (status != TENON_OK) (void)fprintf(stderr, "warning: leaving out backend %s: %s\n", opened->found[i], tenon_error_message());
+    if (status != TENON_OK)
+      (void)fprintf(stderr, "warning: leaving out backend %s: %s\n", opened->found[i],
+                    tenon_error_message());
   }
   if (opened->count == 0) return tenon_fail(TENON_UNAVAILABLE, "no backend is available");
   TENON_TRY(check_options(options, opened, opened->count < opened->found_count));

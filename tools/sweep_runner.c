@@ -96,15 +96,18 @@ static bool read_count(const char *text, char stop, int64_t *out) {
 static tenon_status read_number(sweep_options *sweep, int flag, const char *value) {
   if (flag == 'r') {
     int64_t seed = 0;
-    ENSURE(read_count(value, '\0', &seed), "--seed takes a whole number from 0 to below 2^53, not '%s'", value);
+    ENSURE(read_count(value, '\0', &seed),
+           "--seed takes a whole number from 0 to below 2^53, not '%s'", value);
     sweep->seed = seed;
   } else if (flag == 'p') {
     char *end = NULL;
     sweep->sample = strtod(value, &end);
-    ENSURE(*end == '\0' && sweep->sample > 0 && sweep->sample <= 1, "--sample takes a fraction above 0 and up to 1, not '%s'", value);
+    ENSURE(*end == '\0' && sweep->sample > 0 && sweep->sample <= 1,
+           "--sample takes a fraction above 0 and up to 1, not '%s'", value);
   } else {
-    ENSURE(read_count(value, '/', &sweep->shard) && read_count(strchr(value, '/') + 1, '\0', &sweep->shard_count) &&
-               sweep->shard >= 1 && sweep->shard <= sweep->shard_count,
+    ENSURE(read_count(value, '/', &sweep->shard) &&
+               read_count(strchr(value, '/') + 1, '\0', &sweep->shard_count) && sweep->shard >= 1 &&
+               sweep->shard <= sweep->shard_count,
            "--shard takes I/N, with I from 1 to N, not '%s'", value);
   }
   return TENON_OK;
@@ -119,10 +122,12 @@ static tenon_status read_flag(command_line *line, int flag, char *value) {
     case 'd':
       sweep->exact_data = strcasecmp(value, "both") == 0 || strcasecmp(value, "exact") == 0;
       sweep->real_data = strcasecmp(value, "both") == 0 || strcasecmp(value, "real") == 0;
-      ENSURE(sweep->exact_data || sweep->real_data, "--data takes both, real or exact, not '%s'", value);
+      ENSURE(sweep->exact_data || sweep->real_data, "--data takes both, real or exact, not '%s'",
+             value);
       break;
     case 'c':
-      ENSURE(sweep->case_id == NULL, "--case is given twice; a grid or --filter chooses several cases");
+      ENSURE(sweep->case_id == NULL,
+             "--case is given twice; a grid or --filter chooses several cases");
       sweep->case_id = value;
       break;
     case 'o': return add_option(line, value);
@@ -143,22 +148,24 @@ static tenon_status read_flag(command_line *line, int flag, char *value) {
 }
 
 int main(int argc, char **argv) {
-  // Each case frees what the next allocates again; returning it to the system would cost page faults.
+  // Each case frees what the next allocates again; returning it to the system would cost page
+  // faults.
   (void)mallopt(M_MMAP_MAX, 0);
   (void)mallopt(M_TRIM_THRESHOLD, INT_MAX);
 
   char program[PATH_MAX];
-  command_line line = {.sweep = {.program = realpath("/proc/self/exe", program) != NULL ? program : argv[0],
-                                 .backends = line.backends,
-                                 .options = line.options,
-                                 .suites = line.suites,
-                                 .filters = line.filters,
-                                 .sample = 1,
-                                 .shard = 1,
-                                 .shard_count = 1,
-                                 .variant = "all",
-                                 .exact_data = true,
-                                 .real_data = true}};
+  command_line line = {
+      .sweep = {.program = realpath("/proc/self/exe", program) != NULL ? program : argv[0],
+                .backends = line.backends,
+                .options = line.options,
+                .suites = line.suites,
+                .filters = line.filters,
+                .sample = 1,
+                .shard = 1,
+                .shard_count = 1,
+                .variant = "all",
+                .exact_data = true,
+                .real_data = true}};
   for (int flag = 0; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
     if (flag == 'h') print_help();
     if (flag == 'V') printf("sweep-runner %s\n", tenon_version());

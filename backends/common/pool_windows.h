@@ -3,6 +3,8 @@
 #ifndef TENON_COMMON_POOL_WINDOWS_H
 #define TENON_COMMON_POOL_WINDOWS_H
 
+#include <string.h>
+
 #include "tenon/backend.h"
 
 #define POOL_DTYPES ((TENON_DTYPES_FLOAT & ~TENON_DTYPE_BIT(TENON_F64)) | TENON_DTYPE_BIT(TENON_I8))
@@ -28,11 +30,12 @@ static inline void list_windows(const tenon_node *gradient, window_run *runs) {
   for (int32_t axis = 0; axis < 2; runs += attrs->input[++axis]) {
     const int64_t size = attrs->input[axis + 1];
     const int64_t dilation = attrs->dilation[axis];
-    for (int64_t i = 0; i < size; i++) runs[i] = (window_run){0, 0};
+    memset(runs, 0, size * sizeof *runs);
     for (int64_t window = gradient->inputs[0]->type.shape[axis + 1] - 1; window >= 0; window--) {
       const int64_t start = window * attrs->stride[axis] - attrs->pad[axis];
       const int64_t end = tenon_min(start + (attrs->kernel[axis] - 1) * dilation + 1, size);
-      for (int64_t at = start + tenon_round_up(tenon_max(-start, 0), dilation); at < end; at += dilation) {
+      for (int64_t at = start + tenon_round_up(tenon_max(-start, 0), dilation); at < end;
+           at += dilation) {
         runs[at] = (window_run){window, runs[at].count + 1};
       }
     }

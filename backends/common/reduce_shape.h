@@ -28,7 +28,8 @@ static inline reduce_shape simplify_reduction(const tenon_node *node) {
   for (int32_t axis = x->rank - 1; axis >= 0; stride *= x->shape[axis--]) {
     if (x->shape[axis] == 1) continue;
     reduce_axes *group = &shape.kept;
-    for (int32_t i = 0; i < over->count; i++) group = over->values[i] == axis ? &shape.reduced : group;
+    for (int32_t i = 0; i < over->count; i++)
+      group = over->values[i] == axis ? &shape.reduced : group;
     if (previous == NULL) shape.is_along_rows = group == &shape.reduced;
     if (group != previous) {
       group->sizes[group->count] = 1;

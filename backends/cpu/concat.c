@@ -21,10 +21,12 @@ static tenon_status prepare(tenon_step *step) {
     plan->rows *= node->outputs[0]->type.shape[axis];
   }
   plan->starts[0] = 0;
-  for (int32_t i = 0; i < node->input_count; i++) plan->starts[i + 1] = plan->starts[i] + node->inputs[i]->bytes / plan->rows;
+  for (int32_t i = 0; i < node->input_count; i++)
+    plan->starts[i + 1] = plan->starts[i] + node->inputs[i]->bytes / plan->rows;
   // A tile has enough rows for each input to be read in runs that the prefetchers can follow.
   const int64_t width = plan->starts[node->input_count];
-  plan->tile_rows = tenon_min(tenon_ceil_div((int64_t)RUN_BYTES * node->input_count, width), plan->rows);
+  plan->tile_rows =
+      tenon_min(tenon_ceil_div((int64_t)RUN_BYTES * node->input_count, width), plan->rows);
   plan->tile_width = tenon_round_up(TILE_BYTES / plan->tile_rows + 1, 64);
   plan->tiles_across = tenon_ceil_div(width, plan->tile_width);
   return TENON_OK;
@@ -50,13 +52,17 @@ static void copy_tile(const tenon_call *call, int64_t top, int64_t left) {
     copy.bytes = tenon_min(plan->starts[i + 1], right) - left;
     if (copy.bytes == 0) continue;
     copy.from_stride = plan->starts[i + 1] - plan->starts[i];
-    copy.from = (const char *)call->inputs[i].data + top * copy.from_stride + left - plan->starts[i];
+    copy.from =
+        (const char *)call->inputs[i].data + top * copy.from_stride + left - plan->starts[i];
     copy.to = (char *)call->outputs[0].data + top * width + left;
     const tenon_scaling *scaling = &node->scaling;
-    if (scaling->count == 0 || (scaling->multipliers[i] == 1 && node->inputs[i]->type.quantization.zero_point == scaling->zero_point)) {
+    if (scaling->count == 0 ||
+        (scaling->multipliers[i] == 1 &&
+         node->inputs[i]->type.quantization.zero_point == scaling->zero_point)) {
       kernels_of(call)->copy_rows(&copy);
     } else {
-      kernels_of(call)->rescale_rows(&copy, &node->inputs[i]->type, scaling->multipliers[i], scaling);
+      kernels_of(call)->rescale_rows(&copy, &node->inputs[i]->type, scaling->multipliers[i],
+                                     scaling);
     }
   }
 }
@@ -65,16 +71,23 @@ static void copy_tiles(const void *argument, int64_t begin, int64_t end, int32_t
   const tenon_call *call = argument;
   const concat_plan *plan = call->step->state;
   for (int64_t tile = begin; tile < end; tile++) {
-    copy_tile(call, tile / plan->tiles_across * plan->tile_rows, tile % plan->tiles_across * plan->tile_width);
+    copy_tile(call, tile / plan->tiles_across * plan->tile_rows,
+              tile % plan->tiles_across * plan->tile_width);
   }
 }
 
 static tenon_status run(const tenon_call *call) {
   const concat_plan *plan = call->step->state;
   const tenon_node *node = call->step->node;
-  const double cycles = cpu_memory_cycles(node->outputs[0]->bytes) * (node->scaling.count > 0 ? 6 : 1);
-  cpu_for_ranges(call->step->host, tenon_ceil_div(plan->rows, plan->tile_rows) * plan->tiles_across, 1, cycles, copy_tiles, call);
+  const double cycles =
+      cpu_memory_cycles(node->outputs[0]->bytes) * (node->scaling.count > 0 ? 6 : 1);
+  cpu_for_ranges(call->step->host, tenon_ceil_div(plan->rows, plan->tile_rows) * plan->tiles_across,
+                 1, cycles, copy_tiles, call);
   return TENON_OK;
 }
 
-const tenon_kernel cpu_concat = {.op = "concat", .dtypes = TENON_DTYPES_ALL, .prepare = prepare, .release = cpu_release, .run = run};
+const tenon_kernel cpu_concat = {.op = "concat",
+                                 .dtypes = TENON_DTYPES_ALL,
+                                 .prepare = prepare,
+                                 .release = cpu_release,
+                                 .run = run};

@@ -6,8 +6,12 @@ static void convert_range(const void *argument, int64_t begin, int64_t end, int3
   const tenon_type *x = &call->step->node->inputs[0]->type;
   const tenon_type *y = &call->step->node->outputs[0]->type;
   const int64_t stride = tenon_channel_stride(x->dtype == TENON_QC8 ? x : y);
-  conversion how = {x->dtype, y->dtype, x->quantization.zero_point, y->quantization.zero_point,
-                    scaling->multipliers, scaling->count > 1 && stride == 1};
+  conversion how = {x->dtype,
+                    y->dtype,
+                    x->quantization.zero_point,
+                    y->quantization.zero_point,
+                    scaling->multipliers,
+                    scaling->count > 1 && stride == 1};
   // With a scale for each channel, a piece is one channel's run, or one element of each channel.
   const int64_t piece = how.per_element ? scaling->count : stride;
   for (int64_t count = end - begin; begin < end; begin += count) {
@@ -15,8 +19,9 @@ static void convert_range(const void *argument, int64_t begin, int64_t end, int3
       how.multipliers = scaling->multipliers + begin / stride % scaling->count;
       count = tenon_min(piece - begin % piece, end - begin);
     }
-    kernels_of(call)->convert(&how, (const char *)call->inputs[0].data + begin * tenon_dtype_size(x->dtype),
-                              (char *)call->outputs[0].data + begin * tenon_dtype_size(y->dtype), count);
+    kernels_of(call)->convert(
+        &how, (const char *)call->inputs[0].data + begin * tenon_dtype_size(x->dtype),
+        (char *)call->outputs[0].data + begin * tenon_dtype_size(y->dtype), count);
   }
 }
 

@@ -35,7 +35,8 @@ static int32_t survey(instruction_set sets[MAX_SETS], char device[64]) {
 #ifdef __x86_64__
   uint32_t words[13] = {0};
   for (size_t i = 0; i < 3; i++) {
-    __get_cpuid(0x80000002 + (uint32_t)i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2], &words[4 * i + 3]);
+    __get_cpuid(0x80000002 + (uint32_t)i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2],
+                &words[4 * i + 3]);
   }
   const char *brand = (const char *)words;
   if (words[0] != 0) (void)snprintf(device, 64, "%.48s", brand + strspn(brand, " "));
@@ -52,12 +53,15 @@ static int32_t survey(instruction_set sets[MAX_SETS], char device[64]) {
                                     &vector_kernels_avx512, gemm_microkernels_avx512_vnni};
   sets[count++] = (instruction_set){"avx512", avx512 && __builtin_cpu_supports("avx512bf16"), true,
                                     &vector_kernels_avx512, gemm_microkernels_avx512_bf16};
-  sets[count++] = (instruction_set){"avx512", avx512, false, &vector_kernels_avx512, gemm_microkernels_avx512};
+  sets[count++] =
+      (instruction_set){"avx512", avx512, false, &vector_kernels_avx512, gemm_microkernels_avx512};
   sets[count++] = (instruction_set){"avx2", avx2 && (words[0] & bit_AVXVNNI) != 0, true,
                                     &vector_kernels_avx2, gemm_microkernels_avx2_vnni};
-  sets[count++] = (instruction_set){"avx2", avx2, false, &vector_kernels_avx2, gemm_microkernels_avx2};
+  sets[count++] =
+      (instruction_set){"avx2", avx2, false, &vector_kernels_avx2, gemm_microkernels_avx2};
 #endif
-  sets[count++] = (instruction_set){"generic", true, false, &vector_kernels_generic, gemm_microkernels_generic};
+  sets[count++] =
+      (instruction_set){"generic", true, false, &vector_kernels_generic, gemm_microkernels_generic};
   return count;
 }
 
@@ -79,12 +83,16 @@ static uint32_t dtypes_of(gemm_arithmetic arithmetic) {
 }
 
 static void add_rows(cpu_instance *cpu, const instruction_set *set) {
-  static const tenon_kernel *const products[] = {&cpu_conv2d, &cpu_fully_connected, &cpu_gemm, &cpu_igemm, &cpu_matmul};
-  static const tenon_kernel *const others[] = {&cpu_add, &cpu_clamp, &cpu_concat, &cpu_convert, &cpu_depthwise, &cpu_max_pool2d, &cpu_max_pool2d_grad, &cpu_reduce, &cpu_sparse_lengths_sum};
+  static const tenon_kernel *const products[] = {&cpu_conv2d, &cpu_fully_connected, &cpu_gemm,
+                                                 &cpu_igemm, &cpu_matmul};
+  static const tenon_kernel *const others[] = {
+      &cpu_add,        &cpu_clamp,           &cpu_concat, &cpu_convert,           &cpu_depthwise,
+      &cpu_max_pool2d, &cpu_max_pool2d_grad, &cpu_reduce, &cpu_sparse_lengths_sum};
   for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++) {
     const int32_t kr = gemm_kr(micro->arithmetic);
     for (int32_t i = 0; i < TENON_COUNT(products); i++) {
-      tenon_kernel *row = add_row(cpu, products[i], micro->name, (cpu_variant){set->kernels, micro});
+      tenon_kernel *row =
+          add_row(cpu, products[i], micro->name, (cpu_variant){set->kernels, micro});
       row->dtypes = dtypes_of(micro->arithmetic);
       row->tile = (tenon_tile){micro->mr, micro->nr, kr, 1, GEMM_UNROLL * kr};
     }

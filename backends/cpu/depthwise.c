@@ -25,17 +25,22 @@ static int64_t taps_of(const tenon_node *conv) {
 static const char *refuse(const tenon_step *step) {
   const int64_t *w = step->node->inputs[TENON_INPUT_W]->type.shape;
   const int64_t groups = ((const tenon_conv2d_attrs *)step->node->attrs)->groups;
-  if (groups == 1 || w[0] != groups || w[3] != 1) return "it takes only one filter for each of several channels";
+  if (groups == 1 || w[0] != groups || w[3] != 1)
+    return "it takes only one filter for each of several channels";
   return taps_of(step->node) > MAX_TAPS ? "it takes at most 256 taps" : NULL;
 }
 
 static double cost(const tenon_step *step) {
-  return (double)step->node->outputs[0]->elements * (double)(taps_of(step->node) + 4) / variant_of(step)->kernels->lanes;
+  return (double)step->node->outputs[0]->elements * (double)(taps_of(step->node) + 4) /
+         variant_of(step)->kernels->lanes;
 }
 
-static void widen(const tenon_step *step, const tenon_tensor *from, int64_t first, int64_t count, void *to) {
-  const conversion how = {from->type.dtype, from->type.dtype == TENON_I32 ? TENON_I32 : TENON_F32, from->type.quantization.zero_point};
-  variant_of(step)->kernels->convert(&how, (const char *)from->data + first * tenon_dtype_size(how.from), to, count);
+static void widen(const tenon_step *step, const tenon_tensor *from, int64_t first, int64_t count,
+                  void *to) {
+  const conversion how = {from->type.dtype, from->type.dtype == TENON_I32 ? TENON_I32 : TENON_F32,
+                          from->type.quantization.zero_point};
+  variant_of(step)->kernels->convert(
+      &how, (const char *)from->data + first * tenon_dtype_size(how.from), to, count);
 }
 
 // As f32 [tap][channel].
@@ -44,8 +49,10 @@ static void fill_weights(const void *argument, void *packed) {
   const depthwise_plan *plan = step->state;
   for (int64_t channel = 0; channel < plan->pitch; channel++) {
     float filter[MAX_TAPS] = {0};
-    if (channel < plan->channels) widen(step, step->node->inputs[TENON_INPUT_W], channel * plan->taps, plan->taps, filter);
-    for (int64_t tap = 0; tap < plan->taps; tap++) ((float *)packed)[tap * plan->pitch + channel] = filter[tap];
+    if (channel < plan->channels)
+      widen(step, step->node->inputs[TENON_INPUT_W], channel * plan->taps, plan->taps, filter);
+    for (int64_t tap = 0; tap < plan->taps; tap++)
+      ((float *)packed)[tap * plan->pitch + channel] = filter[tap];
   }
 }
 
@@ -56,16 +63,21 @@ static tenon_status prepare(tenon_step *step) {
   depthwise_plan *plan = calloc(1, sizeof *plan + 8 * pitch);
   if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
-  *plan = (depthwise_plan){w->shape[0], pitch, taps_of(node), tenon_min(BLOCK_BYTES / (4 * pitch) + 1, MAX_PIXELS),
-                           .cycles = cost(step), .zeros = plan->bias + 4 * pitch};
+  *plan =
+      (depthwise_plan){w->shape[0],          pitch,
+                       taps_of(node),        tenon_min(BLOCK_BYTES / (4 * pitch) + 1, MAX_PIXELS),
+                       .cycles = cost(step), .zeros = plan->bias + 4 * pitch};
   plan->table_bytes = tenon_round_up(plan->block_pixels * plan->taps * (int64_t)sizeof(char *), 64);
   plan->scratch_bytes = plan->table_bytes + 4 * plan->block_pixels * pitch;
   step->workspace_bytes = cpu_threads_for(step->host, plan->cycles) * plan->scratch_bytes;
   memset(plan->zeros, node->inputs[TENON_INPUT_X]->type.quantization.zero_point, 4 * pitch);
-  if ((node->features & TENON_FEATURE_BIAS) != 0) widen(step, node->inputs[TENON_INPUT_BIAS], 0, plan->channels, plan->bias);
+  if ((node->features & TENON_FEATURE_BIAS) != 0)
+    widen(step, node->inputs[TENON_INPUT_BIAS], 0, plan->channels, plan->bias);
   char layout[96];
-  (void)snprintf(layout, sizeof layout, "depthwise %d %d %jd", (int)w->dtype, w->quantization.zero_point, (intmax_t)plan->taps);
-  return step->host->pack(step, TENON_INPUT_W, &(tenon_packing){layout, 4 * plan->taps * pitch, fill_weights, step});
+  (void)snprintf(layout, sizeof layout, "depthwise %d %d %jd", (int)w->dtype,
+                 w->quantization.zero_point, (intmax_t)plan->taps);
+  return step->host->pack(step, TENON_INPUT_W,
+                          &(tenon_packing){layout, 4 * plan->taps * pitch, fill_weights, step});
 }
 
 static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t thread) {
@@ -78,10 +90,18 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
   const int64_t pixel_bytes = plan->channels * tenon_dtype_size(x->dtype);
   const int64_t addend_bytes = node->scaling.count > 0 ? 4 * plan->channels : pixel_bytes;
   char *scratch = (char *)call->workspace.data + thread * plan->scratch_bytes;
-  gemm_rows rows = {call, .a = call->inputs[TENON_INPUT_X].data, .row_bytes = pixel_bytes, .zeros = plan->zeros,
-                    .mr = 1, .taps = plan->taps, .table = (const char **)scratch};
-  depthwise_block block = {x->dtype, (float)x->quantization.zero_point, rows.table, call->inputs[TENON_INPUT_W].data, plan->bias,
-                           (float *)(scratch + plan->table_bytes), plan->channels, plan->pitch, plan->taps};
+  gemm_rows rows = {call,
+                    .a = call->inputs[TENON_INPUT_X].data,
+                    .row_bytes = pixel_bytes,
+                    .zeros = plan->zeros,
+                    .mr = 1,
+                    .taps = plan->taps,
+                    .table = (const char **)scratch};
+  depthwise_block block = {x->dtype,       (float)x->quantization.zero_point,
+                           rows.table,     call->inputs[TENON_INPUT_W].data,
+                           plan->bias,     (float *)(scratch + plan->table_bytes),
+                           plan->channels, plan->pitch,
+                           plan->taps};
   gemm_finish finish = {.dtype = x->dtype,
                         .columns = plan->channels,
                         .sums = (const char *)block.sums,
@@ -97,7 +117,8 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
     rows.count = block.pixels = finish.rows = tenon_min(plan->block_pixels, end - rows.first);
     finish.y = (char *)call->outputs[0].data + rows.first * pixel_bytes;
     if ((node->features & TENON_FEATURE_RESIDUAL) != 0) {
-      finish.addend = (const char *)call->inputs[TENON_INPUT_RESIDUAL].data + rows.first * addend_bytes;
+      finish.addend =
+          (const char *)call->inputs[TENON_INPUT_RESIDUAL].data + rows.first * addend_bytes;
     }
     find_pixels(&rows);
     kernels_of(call)->depthwise_block(&block);
@@ -107,11 +128,17 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
 
 static tenon_status run(const tenon_call *call) {
   const depthwise_plan *plan = call->step->state;
-  cpu_for_ranges(call->step->host, call->step->node->outputs[0]->elements / plan->channels, 1, plan->cycles, run_pixels, call);
+  cpu_for_ranges(call->step->host, call->step->node->outputs[0]->elements / plan->channels, 1,
+                 plan->cycles, run_pixels, call);
   return TENON_OK;
 }
 
-const tenon_kernel cpu_depthwise = {.op = "conv2d",
-                                    .dtypes = CPU_REAL_DTYPES | TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8),
-                                    .features = PRODUCT_FEATURES,
-                                    .refuse = refuse, .cost = cost, .prepare = prepare, .release = cpu_release, .run = run};
+const tenon_kernel cpu_depthwise = {
+    .op = "conv2d",
+    .dtypes = CPU_REAL_DTYPES | TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8),
+    .features = PRODUCT_FEATURES,
+    .refuse = refuse,
+    .cost = cost,
+    .prepare = prepare,
+    .release = cpu_release,
+    .run = run};

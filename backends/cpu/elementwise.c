@@ -28,7 +28,8 @@ static void clamp_range(const void *argument, int64_t begin, int64_t end, int32_
 
 static tenon_status run_ranges(const tenon_call *call, cpu_range_function *function) {
   const tenon_tensor *y = call->step->node->outputs[0];
-  cpu_for_ranges(call->step->host, y->elements, GRAIN, cpu_memory_cycles(2 * y->bytes), function, call);
+  cpu_for_ranges(call->step->host, y->elements, GRAIN, cpu_memory_cycles(2 * y->bytes), function,
+                 call);
   return TENON_OK;
 }
 

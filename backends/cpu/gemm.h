@@ -30,20 +30,21 @@ typedef struct gemm_strides {
 typedef struct gemm_problem {
   int64_t batch, m, n;
   int64_t taps, depth;
-  int64_t source_rows;  // of A; each has `depth` elements
-  gemm_strides a;       // [source row][depth]
-  int64_t a_panel;      // if not 0, A's rows come in dense blocks of this many
-  gemm_strides b;       // [tap * depth + k][n]
-  gemm_strides y;       // columns is 1 within a block; the addend lies as y does without blocks
-  int64_t y_block;      // if not 0, y's columns come in blocks this wide,
+  int64_t source_rows;     // of A; each has `depth` elements
+  gemm_strides a;          // [source row][depth]
+  int64_t a_panel;         // if not 0, A's rows come in dense blocks of this many
+  gemm_strides b;          // [tap * depth + k][n]
+  gemm_strides y;          // columns is 1 within a block; the addend lies as y does without blocks
+  int64_t y_block;         // if not 0, y's columns come in blocks this wide,
   int64_t y_block_stride;  // this far apart, and the addend is dense
   const double *clamp;     // NULL for none
   void (*find_rows)(const gemm_rows *rows);  // NULL: row i has one tap, source row i
 } gemm_problem;
 
-#define PRODUCT_FEATURES \
-  (TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL | TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION | \
-   TENON_FEATURE_TRANSPOSE | TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A)
+#define PRODUCT_FEATURES                                                                      \
+  (TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL | TENON_FEATURE_GROUPS | \
+   TENON_FEATURE_DILATION | TENON_FEATURE_TRANSPOSE | TENON_FEATURE_RNDNU |                   \
+   TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A)
 
 // The table of a convolution, whose source rows are pixels.
 void find_pixels(const gemm_rows *request);

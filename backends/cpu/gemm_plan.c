@@ -14,9 +14,11 @@ enum {
 // of a sum.
 static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t vectors) {
   if (rows == 0 || vectors == 0) return 0;
-  const bool two_steps = micro->arithmetic == GEMM_I16 || micro->arithmetic == GEMM_I16_WIDE || micro->lanes == 4;
+  const bool two_steps =
+      micro->arithmetic == GEMM_I16 || micro->arithmetic == GEMM_I16_WIDE || micro->lanes == 4;
   const int64_t widenings = gemm_lane_bytes(micro->arithmetic) < 4 ? vectors : 0;
-  const double multiplications = (double)(rows * vectors) * (two_steps ? 1.25 : 1) + (double)widenings / 2;
+  const double multiplications =
+      (double)(rows * vectors) * (two_steps ? 1.25 : 1) + (double)widenings / 2;
   return fmax(fmax(multiplications, (double)(rows + vectors)) / 2, 1) + 0.25;
 }
 
@@ -35,7 +37,8 @@ double gemm_cost(const tenon_step *step, const gemm_problem *problem) {
     const double each = word_cycles(micro, height[0], width[0]);
     if (each > 0) cycles += (double)height[1] * (double)width[1] * (each * (words + 4) + 30);
   }
-  const double fetch = words * (double)problem->n * cpu_memory_cycles(gemm_lane_bytes(micro->arithmetic));
+  const double fetch =
+      words * (double)problem->n * cpu_memory_cycles(gemm_lane_bytes(micro->arithmetic));
   return (cycles + fetch) * (double)problem->batch;
 }
 
@@ -65,8 +68,8 @@ static void pack_weight_range(const void *argument, int64_t begin, int64_t end, 
   while (begin < end) {
     const int64_t first = begin % plan->panel_count;
     const int64_t count = tenon_min(end - begin, plan->panel_count - first);
-    gemm_pack_panels(plan, job->step->node->inputs[1]->data, begin / plan->panel_count, first, count,
-                     job->packed + begin * plan->panel_bytes);
+    gemm_pack_panels(plan, job->step->node->inputs[1]->data, begin / plan->panel_count, first,
+                     count, job->packed + begin * plan->panel_bytes);
     begin += count;
   }
 }
@@ -97,10 +100,20 @@ static void describe_operands(gemm_plan *plan, const tenon_node *node) {
   const gemm_arithmetic arithmetic = plan->micro.arithmetic;
   const tenon_type *a = &node->inputs[0]->type;
   const tenon_type *b = &node->inputs[1]->type;
-  plan->a = (gemm_matrix){NULL, problem->source_rows, problem->depth, problem->a.rows,
-                          problem->a.columns, a->dtype == TENON_QU8, a->quantization.zero_point};
-  plan->b = (gemm_matrix){NULL, problem->depth, problem->n, problem->b.rows,
-                          problem->b.columns, b->dtype == TENON_QU8, b->quantization.zero_point};
+  plan->a = (gemm_matrix){NULL,
+                          problem->source_rows,
+                          problem->depth,
+                          problem->a.rows,
+                          problem->a.columns,
+                          a->dtype == TENON_QU8,
+                          a->quantization.zero_point};
+  plan->b = (gemm_matrix){NULL,
+                          problem->depth,
+                          problem->n,
+                          problem->b.rows,
+                          problem->b.columns,
+                          b->dtype == TENON_QU8,
+                          b->quantization.zero_point};
   if (arithmetic == GEMM_VNNI) plan->a_zero = plan->a.zero_point + (plan->a.is_unsigned ? 0 : 128);
   plan->b_zero = plan->b.zero_point - (plan->b.is_unsigned ? 128 : 0);
   plan->a.wants_sums = plan->b_zero != 0;
@@ -110,9 +123,13 @@ static void describe_operands(gemm_plan *plan, const tenon_node *node) {
   plan->vectors = plan->micro.nr / plan->micro.lanes;
   plan->edge_vectors = (int32_t)((problem->n - 1) % plan->micro.nr / plan->micro.lanes + 1);
   const int64_t width = tenon_min(plan->micro.nr, tenon_round_up(problem->n, plan->micro.lanes));
-  plan->panel_bytes = tenon_round_up(INT64_C(4) * plan->micro.nr + problem->taps * plan->words * width * gemm_lane_bytes(arithmetic), LINE);
+  plan->panel_bytes =
+      tenon_round_up(INT64_C(4) * plan->micro.nr +
+                         problem->taps * plan->words * width * gemm_lane_bytes(arithmetic),
+                     LINE);
   plan->packs_b = node->inputs[1]->data == NULL;
-  if (arithmetic != GEMM_F32 || problem->a.columns != 1 || problem->a_panel > 0) plan->staged_bytes = 4 * plan->words + 4;
+  if (arithmetic != GEMM_F32 || problem->a.columns != 1 || problem->a_panel > 0)
+    plan->staged_bytes = 4 * plan->words + 4;
   plan->clamp[0] = problem->clamp != NULL ? (float)problem->clamp[0] : -INFINITY;
   plan->clamp[1] = problem->clamp != NULL ? (float)problem->clamp[1] : INFINITY;
 }
@@ -145,13 +162,17 @@ static void cut_tasks(gemm_plan *plan, double cycles) {
   const double strip = cpu_memory_cycles(micro->mr * problem->taps * (4 * plan->words + 64));
   const int64_t spread = plan->threads > 1 ? 16 * plan->threads : 1;
   double best = INFINITY;
-  for (int64_t across = fewest; across < fewest + spread && across <= plan->panel_count; across += 1 + (across - fewest) / 32) {
+  plan->task_panels = plan->panel_count;
+  plan->task_rows = strips * micro->mr;
+  for (int64_t across = fewest; across < fewest + spread && across <= plan->panel_count;
+       across += 1 + (across - fewest) / 32) {
     for (int64_t down = 1; down <= tenon_min(spread, strips); down += 1 + down / 32) {
       const int64_t panels = tenon_ceil_div(plan->panel_count, across);
       const int64_t height = tenon_ceil_div(strips, down);
       const int64_t tasks = problem->batch * tenon_ceil_div(plan->panel_count, panels) *
                             tenon_ceil_div(strips, height);
-      const double each = (double)panels * ((double)height * tile + panel) + (double)height * strip + 200;
+      const double each =
+          (double)panels * ((double)height * tile + panel) + (double)height * strip + 200;
       const double time = each * ((double)tenon_ceil_div(tasks, plan->threads) + 0.25);
       if (time >= best) continue;
       best = time;
@@ -193,7 +214,9 @@ static void fill_zeros_and_bias(gemm_plan *plan, const tenon_node *node) {
   memcpy(plan->zeros + 4 * plan->words, &sum, sizeof sum);
   if ((node->features & TENON_FEATURE_BIAS) == 0) return;
   const tenon_tensor *bias = node->inputs[TENON_INPUT_BIAS];
-  const gemm_matrix rows = {bias->data, problem->batch, problem->n, problem->n, 1, .end = (const char *)bias->data + bias->bytes};
+  const gemm_matrix rows = {bias->data, problem->batch,
+                            problem->n, problem->n,
+                            1,          .end = (const char *)bias->data + bias->bytes};
   gemm_arithmetic widening = GEMM_F32;  // which also copies i32
   if (bias->type.dtype == TENON_F16) widening = GEMM_F16;
   if (bias->type.dtype == TENON_BF16) widening = GEMM_BF16;

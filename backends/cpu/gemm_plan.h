@@ -16,10 +16,10 @@ typedef struct gemm_plan {
   int64_t words;        // in one tap
   int64_t panel_count;  // in one product
   int64_t panel_bytes;
-  int64_t b_bytes;  // of the tensor
+  int64_t b_bytes;                // of the tensor
   int32_t vectors, edge_vectors;  // across a panel, and across a product's last one
-  bool packs_b;          // in each run, since it is no constant
-  int64_t staged_bytes;  // of one source row; 0 where A is read as it is
+  bool packs_b;                   // in each run, since it is no constant
+  int64_t staged_bytes;           // of one source row; 0 where A is read as it is
   float clamp[2];
   int32_t a_zero, b_zero;  // the zero points of the values that the microkernel multiplies
 

@@ -18,9 +18,10 @@ static const char *source_of(const tenon_call *call, int64_t product, int64_t ro
   const gemm_strides *a = &plan->problem.a;
   const int64_t panel = plan->problem.a_panel;
   if (plan->a.rows == 0 || plan->words == 0) return plan->zeros;
-  const int64_t start = panel > 0 ? row / panel * panel * plan->a.columns + row % panel : row * a->rows;
-  return (const char *)call->inputs[0].data + (a->offset + product * a->batch + start) *
-                                                  gemm_element_bytes(plan->micro.arithmetic);
+  const int64_t start =
+      panel > 0 ? row / panel * panel * plan->a.columns + row % panel : row * a->rows;
+  return (const char *)call->inputs[0].data +
+         (a->offset + product * a->batch + start) * gemm_element_bytes(plan->micro.arithmetic);
 }
 
 // Counts source rows through the whole batch.
@@ -28,11 +29,13 @@ static void stage_range(const void *argument, int64_t begin, int64_t end, int32_
   const tenon_call *call = argument;
   const gemm_plan *plan = call->step->state;
   gemm_matrix a = plan->a;
-  if (plan->words > 0) a.end = (const char *)call->inputs[0].data + call->step->node->inputs[0]->bytes;
+  if (plan->words > 0)
+    a.end = (const char *)call->inputs[0].data + call->step->node->inputs[0]->bytes;
   for (; begin < end; begin += a.rows) {
     const int64_t row = begin % plan->a.rows;
     a.rows = tenon_min(end - begin, plan->a.rows - row);
-    if (plan->problem.a_panel > 0) a.rows = tenon_min(a.rows, plan->problem.a_panel - row % plan->problem.a_panel);
+    if (plan->problem.a_panel > 0)
+      a.rows = tenon_min(a.rows, plan->problem.a_panel - row % plan->problem.a_panel);
     a.data = source_of(call, begin / plan->a.rows, row);
     plan->kernels->gemm_stage(plan->micro.arithmetic, &a,
                               (char *)call->workspace.data + begin * plan->staged_bytes,
@@ -53,13 +56,15 @@ static void fill_table(const block *work) {
                     .table = (const char **)(work->scratch + plan->table_at)};
   if (plan->staged_bytes > 0 && plan->words > 0) {
     rows.row_bytes = plan->staged_bytes;
-    rows.a = (const char *)work->call->workspace.data + work->product * plan->a.rows * rows.row_bytes;
+    rows.a =
+        (const char *)work->call->workspace.data + work->product * plan->a.rows * rows.row_bytes;
   }
   if (plan->problem.find_rows != NULL) {
     plan->problem.find_rows(&rows);
     return;
   }
-  for (int64_t i = 0; i < rows.count; i++) rows.table[i] = rows.a + (rows.first + i) * rows.row_bytes;
+  for (int64_t i = 0; i < rows.count; i++)
+    rows.table[i] = rows.a + (rows.first + i) * rows.row_bytes;
 }
 
 // Σ(a - za)(b - zb) = Σab - za·Σb + zb·(k·za - Σa). The last term is the same along a row.
@@ -101,16 +106,17 @@ static void finish_tile(const block *work, const gemm_tile *tile, int64_t top, i
   const int64_t row = work->first_row + top;
   const int64_t left = (work->first_panel + panel) * plan->micro.nr;
   const int64_t width = tenon_min(plan->micro.nr, problem->n - left);
-  gemm_finish finish = {.dtype = node->outputs[0]->type.dtype,
-                        .rows = tile->rows,
-                        .sums_stride = tile->out_stride,
-                        .y_stride = problem->y.rows * size,
-                        .addend_stride = (problem->y_block > 0 ? problem->n : problem->y.rows) * addend_size,
-                        .clamp = plan->clamp,
-                        .row_terms = (const int32_t *)(work->scratch + plan->row_terms_at) + top,
-                        .a_zero = plan->a_zero,
-                        .scaling = &node->scaling,
-                        .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
+  gemm_finish finish = {
+      .dtype = node->outputs[0]->type.dtype,
+      .rows = tile->rows,
+      .sums_stride = tile->out_stride,
+      .y_stride = problem->y.rows * size,
+      .addend_stride = (problem->y_block > 0 ? problem->n : problem->y.rows) * addend_size,
+      .clamp = plan->clamp,
+      .row_terms = (const int32_t *)(work->scratch + plan->row_terms_at) + top,
+      .a_zero = plan->a_zero,
+      .scaling = &node->scaling,
+      .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
   for (int64_t done = 0; done < width; done += finish.columns) {
     const int64_t column = work->product * problem->y.batch + left + done;
     finish.y = (char *)work->call->outputs[0].data +
@@ -123,7 +129,8 @@ static void finish_tile(const block *work, const gemm_tile *tile, int64_t top, i
     }
     if (is_integer) {
       finish.column_sums = (const int32_t *)(work->panels + panel * plan->panel_bytes) + done;
-      finish.multipliers = node->scaling.multipliers + (node->scaling.count > problem->n ? column : left + done);
+      finish.multipliers =
+          node->scaling.multipliers + (node->scaling.count > problem->n ? column : left + done);
     }
     plan->kernels->gemm_finish(&finish);
   }
@@ -136,7 +143,8 @@ static void run_last_tile(const block *work, gemm_tile *tile, int64_t top, int64
   int64_t run = 0;
   const int64_t at = locate_result(work, work->first_row + top,
                                    (work->first_panel + panel) * plan->micro.nr, &run);
-  const bool direct = plan->micro.arithmetic == GEMM_F32 && (features & TENON_FEATURE_RESIDUAL) == 0 &&
+  const bool direct = plan->micro.arithmetic == GEMM_F32 &&
+                      (features & TENON_FEATURE_RESIDUAL) == 0 &&
                       run >= (int64_t)tile->vectors * plan->micro.lanes;
   tile->clamp = direct && (features & TENON_FEATURE_CLAMP) != 0 ? plan->clamp : NULL;
   if (direct) {
@@ -158,9 +166,12 @@ static void run_slice(const block *work, int64_t tap, int64_t word) {
   const bool is_first = tap == 0 && word == 0;
   const bool is_last = tap + tile.taps == problem->taps && word + tile.words == plan->words;
   const int64_t row_bytes = INT64_C(4) * micro->nr;
-  const int64_t skipped = (tap * plan->words + word) * micro->lanes * gemm_lane_bytes(micro->arithmetic);
+  const int64_t skipped =
+      (tap * plan->words + word) * micro->lanes * gemm_lane_bytes(micro->arithmetic);
   const bool has_bias = (work->call->step->node->features & TENON_FEATURE_BIAS) != 0;
-  const char *bias = plan->bias + ((has_bias ? work->product : 0) * plan->panel_count + work->first_panel) * row_bytes;
+  const char *bias =
+      plan->bias +
+      ((has_bias ? work->product : 0) * plan->panel_count + work->first_panel) * row_bytes;
   char *sums = work->scratch + plan->sums_at;
   for (int64_t top = 0; top < work->rows; top += micro->mr, tile.a += problem->taps * micro->mr) {
     tile.rows = (int32_t)tenon_min(micro->mr, work->rows - top);
@@ -195,9 +206,10 @@ static void run_block(const block *work) {
 static void run_task(void *argument, int64_t task, int32_t thread) {
   const tenon_call *call = *(const tenon_call *const *)argument;
   const gemm_plan *plan = call->step->state;
-  block work = {.call = call,
-                .plan = plan,
-                .scratch = (char *)call->workspace.data + plan->scratch_start + thread * plan->scratch_bytes};
+  block work = {
+      .call = call,
+      .plan = plan,
+      .scratch = (char *)call->workspace.data + plan->scratch_start + thread * plan->scratch_bytes};
   if (task > 0) {
     work.first_row = task % plan->row_tasks * plan->task_rows;
     work.first_panel = task / plan->row_tasks % plan->panel_tasks * plan->task_panels;

@@ -37,15 +37,18 @@ static int64_t run_rows(const tenon_call *call, pool_row row, const tenon_tensor
   row.y_shape = index->type.shape;
   row.from = call->inputs[0].data;
   row.to = call->outputs[0].data;
-  const double taps = (double)index->elements * (double)row.attrs->kernel[0] * (double)row.attrs->kernel[1];
-  cpu_for_ranges(call->step->host, result->elements / result->type.shape[3], 1, taps / 4 + cpu_memory_cycles(result->bytes),
-                 run_pixels, &(pool_job){call, row, &used});
+  const double taps =
+      (double)index->elements * (double)row.attrs->kernel[0] * (double)row.attrs->kernel[1];
+  cpu_for_ranges(call->step->host, result->elements / result->type.shape[3], 1,
+                 taps / 4 + cpu_memory_cycles(result->bytes), run_pixels,
+                 &(pool_job){call, row, &used});
   return used;
 }
 
 static tenon_status run_pool(const tenon_call *call) {
   const tenon_node *node = call->step->node;
-  run_rows(call, (pool_row){.x_shape = node->inputs[0]->type.shape, .index = call->outputs[1].data}, node->outputs[1]);
+  run_rows(call, (pool_row){.x_shape = node->inputs[0]->type.shape, .index = call->outputs[1].data},
+           node->outputs[1]);
   return TENON_OK;
 }
 
@@ -65,8 +68,10 @@ static bool is_in_window(const tenon_node *node, int64_t output, int64_t index) 
   index /= x[3];
   output /= x[3];
   for (int32_t axis = 1; axis >= 0; index /= x[axis + 1], output /= y[axis + 1], axis--) {
-    const int64_t reach = index % x[axis + 1] - (output % y[axis + 1] * attrs->stride[axis] - attrs->pad[axis]);
-    inside &= reach >= 0 && reach % attrs->dilation[axis] == 0 && reach / attrs->dilation[axis] < attrs->kernel[axis];
+    const int64_t reach =
+        index % x[axis + 1] - (output % y[axis + 1] * attrs->stride[axis] - attrs->pad[axis]);
+    inside &= reach >= 0 && reach % attrs->dilation[axis] == 0 &&
+              reach / attrs->dilation[axis] < attrs->kernel[axis];
   }
   return inside && index == output;
 }
@@ -82,12 +87,17 @@ static tenon_status run_gradient(const tenon_call *call) {
                         .steps = {window_step(attrs, 0), window_step(attrs, 1)}};
   if (run_rows(call, row, index) == index->elements) return TENON_OK;
   for (int64_t i = 0; i < index->elements; i++) {
-    const int64_t value = index->type.dtype == TENON_I64 ? ((const int64_t *)row.index)[i] : ((const int32_t *)row.index)[i];
-    if (!is_in_window(node, i, value)) return call->step->host->reject(node, TENON_FAULT_WINDOW, i, value);
+    const int64_t value = index->type.dtype == TENON_I64 ? ((const int64_t *)row.index)[i]
+                                                         : ((const int32_t *)row.index)[i];
+    if (!is_in_window(node, i, value))
+      return call->step->host->reject(node, TENON_FAULT_WINDOW, i, value);
   }
   return TENON_OK;
 }
 
 const tenon_kernel cpu_max_pool2d = {.op = "max_pool2d", .dtypes = POOL_DTYPES, .run = run_pool};
-const tenon_kernel cpu_max_pool2d_grad = {.op = "max_pool2d_grad", .dtypes = POOL_DTYPES, .prepare = prepare_gradient,
-                                          .release = cpu_release, .run = run_gradient};
+const tenon_kernel cpu_max_pool2d_grad = {.op = "max_pool2d_grad",
+                                          .dtypes = POOL_DTYPES,
+                                          .prepare = prepare_gradient,
+                                          .release = cpu_release,
+                                          .run = run_gradient};

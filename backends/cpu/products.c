@@ -27,7 +27,8 @@ void find_pixels(const gemm_rows *request) {
         const int64_t row = out_row * attrs.stride[0] - attrs.pad[0] + i * attrs.dilation[0];
         int64_t column = out_column * attrs.stride[1] - attrs.pad[1];
         for (int64_t j = 0; j < across; j++, column += attrs.dilation[1], entry += rows.mr) {
-          const bool inside = (uint64_t)row < (uint64_t)height && (uint64_t)column < (uint64_t)width;
+          const bool inside =
+              (uint64_t)row < (uint64_t)height && (uint64_t)column < (uint64_t)width;
           *entry = inside ? rows.a + ((image * height + row) * width + column) * rows.row_bytes
                           : rows.zeros;
         }
@@ -65,8 +66,15 @@ static gemm_problem describe_conv2d(const tenon_node *conv) {
 }
 
 static gemm_problem describe_dense(int64_t batch, int64_t m, int64_t k, int64_t n) {
-  return (gemm_problem){.batch = batch, .m = m, .n = n, .taps = 1, .depth = k, .source_rows = m,
-                        .a = {m * k, k, 1}, .b = {k * n, n, 1}, .y = {m * n, n, 1}};
+  return (gemm_problem){.batch = batch,
+                        .m = m,
+                        .n = n,
+                        .taps = 1,
+                        .depth = k,
+                        .source_rows = m,
+                        .a = {m * k, k, 1},
+                        .b = {k * n, n, 1},
+                        .y = {m * n, n, 1}};
 }
 
 static gemm_problem describe_fully_connected(const tenon_node *layer) {
@@ -87,7 +95,8 @@ static gemm_problem describe_matmul(const tenon_node *product) {
 }
 
 static void find_table_rows(const gemm_rows *rows) {
-  const int64_t *table = (const int64_t *)rows->call->inputs[TENON_INPUT_TABLE].data + rows->first * rows->taps;
+  const int64_t *table =
+      (const int64_t *)rows->call->inputs[TENON_INPUT_TABLE].data + rows->first * rows->taps;
   for (int64_t row = 0; row < rows->count; row++) {
     const char **entry = rows->table + row / rows->mr * rows->mr * rows->taps + row % rows->mr;
     for (int64_t tap = 0; tap < rows->taps; tap++, table++) {
@@ -135,11 +144,10 @@ static tenon_status prepare(tenon_step *step) {
   return gemm_prepare(step, &problem);
 }
 
-#define PRODUCT(operator_name)                                                                  \
-  {                                                                                             \
-    .op = (operator_name),                                                                      \
-    .features = PRODUCT_FEATURES,                                                            \
-    .cost = cost, .prepare = prepare, .release = cpu_release, .run = gemm_run                   \
+#define PRODUCT(operator_name)                                                             \
+  {                                                                                        \
+    .op = (operator_name), .features = PRODUCT_FEATURES, .cost = cost, .prepare = prepare, \
+    .release = cpu_release, .run = gemm_run                                                \
   }
 
 const tenon_kernel cpu_conv2d = PRODUCT("conv2d");

@@ -24,7 +24,9 @@ static double cycles_of(const tenon_node *node) {
 }
 
 static tenon_status prepare(tenon_step *step) {
-  step->workspace_bytes = starts_bytes(step->node) + cpu_threads_for(step->host, cycles_of(step->node)) * sums_length(step->node) * (int64_t)sizeof(float);
+  step->workspace_bytes =
+      starts_bytes(step->node) + cpu_threads_for(step->host, cycles_of(step->node)) *
+                                     sums_length(step->node) * (int64_t)sizeof(float);
   return TENON_OK;
 }
 
@@ -36,11 +38,14 @@ static void sum_bags(const void *argument, int64_t begin, int64_t end, int32_t t
   sparse_bag bag = job->bag;
   bag.sums += thread * sums_length(node);
   const int64_t first = job->starts[begin];
-  const int64_t bad = kernels_of(call)->first_bad_index(bag.indices + first, job->starts[end] - first,
-                                                       node->inputs[TENON_SPARSE_TABLE]->type.shape[0]);
+  const int64_t bad =
+      kernels_of(call)->first_bad_index(bag.indices + first, job->starts[end] - first,
+                                        node->inputs[TENON_SPARSE_TABLE]->type.shape[0]);
   if (bad >= 0) {
     int64_t known = *job->first_bad;
-    while (first + bad < known && !atomic_compare_exchange_weak(job->first_bad, &known, first + bad)) {}
+    while (first + bad < known &&
+           !atomic_compare_exchange_weak(job->first_bad, &known, first + bad)) {
+    }
     return;
   }
   for (int64_t i = begin; i < end; i++) {
@@ -97,7 +102,10 @@ static tenon_status run(const tenon_call *call) {
   _Atomic int64_t first_bad = count;
   const sparse_job job = {call, describe_table(call), starts, &first_bad};
   cpu_for_ranges(host, bags, 1, cycles_of(node), sum_bags, &job);
-  return first_bad < count ? host->reject(node, TENON_FAULT_ROW, first_bad, job.bag.indices[first_bad]) : TENON_OK;
+  return first_bad < count
+             ? host->reject(node, TENON_FAULT_ROW, first_bad, job.bag.indices[first_bad])
+             : TENON_OK;
 }
 
-const tenon_kernel cpu_sparse_lengths_sum = {.op = "sparse_lengths_sum", .dtypes = TENON_DTYPES_ALL, .prepare = prepare, .run = run};
+const tenon_kernel cpu_sparse_lengths_sum = {
+    .op = "sparse_lengths_sum", .dtypes = TENON_DTYPES_ALL, .prepare = prepare, .run = run};

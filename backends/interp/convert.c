@@ -30,8 +30,9 @@ tenon_status interp_convert(const operands *values) {
     }
     if (scaling->count > 0) {
       const float multiplier = scaling->multipliers[i / stride % scaling->count];
-      value = tenon_dtype_in(to->dtype, TENON_DTYPES_QUANTIZED) ? rescale(scaling, (float)value, multiplier)
-                                                                : (float)value * multiplier;
+      value = tenon_dtype_in(to->dtype, TENON_DTYPES_QUANTIZED)
+                  ? rescale(scaling, (float)value, multiplier)
+                  : (float)value * multiplier;
     }
     values->outputs[0][i] = value;
   }

@@ -9,8 +9,10 @@ static bool beats(double value, double best, tenon_reduction fn, tenon_nan_rule 
 }
 
 // Below f64, each product and the sum are rounded to f32.
-static double blend(const tenon_reduce_attrs *attrs, tenon_dtype dtype, double value, const double *old) {
-  if (dtype == TENON_F64) return attrs->beta != 0 ? attrs->alpha * value + attrs->beta * *old : attrs->alpha * value;
+static double blend(const tenon_reduce_attrs *attrs, tenon_dtype dtype, double value,
+                    const double *old) {
+  if (dtype == TENON_F64)
+    return attrs->beta != 0 ? attrs->alpha * value + attrs->beta * *old : attrs->alpha * value;
   const float scaled = (float)attrs->alpha * (float)value;
   return attrs->beta != 0 ? scaled + (float)attrs->beta * (float)*old : scaled;
 }
@@ -46,18 +48,21 @@ static void reduce_one(const operands *values, int64_t output) {
     best = values->inputs[0][at];
     best_position = position;
   }
-  if (attrs->fn == TENON_REDUCE_AMAX) best = x->dtype == TENON_I8 ? fmin(fabs(best), INT8_MAX) : fabs(best);
+  if (attrs->fn == TENON_REDUCE_AMAX)
+    best = x->dtype == TENON_I8 ? fmin(fabs(best), INT8_MAX) : fabs(best);
   values->outputs[0][output] = blend(attrs, x->dtype, best, &values->outputs[0][output]);
   if (attrs->index) values->outputs[1][output] = (double)best_position;
 }
 
 tenon_status interp_reduce(const operands *values) {
-  for_each_row(values, values->node->outputs[0]->elements, (double)values->node->inputs[0]->elements, reduce_one);
+  for_each_row(values, values->node->outputs[0]->elements,
+               (double)values->node->inputs[0]->elements, reduce_one);
   return TENON_OK;
 }
 
 // The offset in x of tap (i, j) of an output element's window, or -1 in the padding.
-static int64_t tap_offset(const tenon_pool_attrs *attrs, const int64_t *x, const int64_t place[4], int64_t i, int64_t j) {
+static int64_t tap_offset(const tenon_pool_attrs *attrs, const int64_t *x, const int64_t place[4],
+                          int64_t i, int64_t j) {
   const int64_t row = place[1] * attrs->stride[0] - attrs->pad[0] + i * attrs->dilation[0];
   const int64_t column = place[2] * attrs->stride[1] - attrs->pad[1] + j * attrs->dilation[1];
   if (row < 0 || row >= x[1] || column < 0 || column >= x[2]) return -1;
@@ -77,7 +82,8 @@ static void pool_one(const operands *values, int64_t output) {
   for (int64_t i = 0; i < attrs->kernel[0]; i++) {
     for (int64_t j = 0; j < attrs->kernel[1]; j++) {
       const int64_t at = tap_offset(attrs, values->node->inputs[0]->type.shape, place, i, j);
-      if (at >= 0 && (best < 0 || beats(x[at], x[best], TENON_REDUCE_MAX, TENON_NAN_PROPAGATE))) best = at;
+      if (at >= 0 && (best < 0 || beats(x[at], x[best], TENON_REDUCE_MAX, TENON_NAN_PROPAGATE)))
+        best = at;
     }
   }
   values->outputs[0][output] = x[best];
@@ -85,7 +91,8 @@ static void pool_one(const operands *values, int64_t output) {
 }
 
 tenon_status interp_max_pool2d(const operands *values) {
-  for_each_row(values, values->node->outputs[0]->elements, (double)values->node->inputs[0]->elements, pool_one);
+  for_each_row(values, values->node->outputs[0]->elements,
+               (double)values->node->inputs[0]->elements, pool_one);
   return TENON_OK;
 }
 
@@ -95,12 +102,15 @@ tenon_status interp_max_pool2d_grad(const operands *values) {
   const void *indices = values->call->inputs[1].data;
   for (int64_t i = 0; i < node->outputs[0]->elements; i++) values->outputs[0][i] = 0;
   for (int64_t output = 0; output < node->inputs[0]->elements; output++) {
-    const int64_t index = node->inputs[1]->type.dtype == TENON_I64 ? ((const int64_t *)indices)[output] : ((const int32_t *)indices)[output];
+    const int64_t index = node->inputs[1]->type.dtype == TENON_I64
+                              ? ((const int64_t *)indices)[output]
+                              : ((const int32_t *)indices)[output];
     int64_t place[4];
     locate(node->inputs[0]->type.shape, output, place);
     bool is_inside = false;
     for (int64_t i = 0; i < attrs->kernel[0] && !is_inside && index >= 0; i++) {
-      for (int64_t j = 0; j < attrs->kernel[1]; j++) is_inside |= tap_offset(attrs, attrs->input, place, i, j) == index;
+      for (int64_t j = 0; j < attrs->kernel[1]; j++)
+        is_inside |= tap_offset(attrs, attrs->input, place, i, j) == index;
     }
     if (!is_inside) return values->host->reject(node, TENON_FAULT_WINDOW, output, index);
     values->outputs[0][index] += values->inputs[0][output];

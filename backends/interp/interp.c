@@ -88,9 +88,12 @@ static bool indices_are_raw(const tenon_node *node, int32_t operand) {
   return operand == 1;
 }
 
-#define ROW(operator_name, ...) \
-  { sizeof(tenon_kernel), .name = "reference", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, .features = UINT64_MAX, \
-    .data = &(const reference_kernel){__VA_ARGS__}, .prepare = prepare, .run = run }
+#define ROW(operator_name, ...)                                                                   \
+  {                                                                                               \
+    sizeof(tenon_kernel), .name = "reference", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, \
+                          .features = UINT64_MAX, .data = &(const reference_kernel){__VA_ARGS__}, \
+                          .prepare = prepare, .run = run                                          \
+  }
 
 static const tenon_kernel kernels[] = {
     ROW("add", interp_add),

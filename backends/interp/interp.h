@@ -37,7 +37,8 @@ tenon_status interp_max_pool2d_grad(const operands *values);
 tenon_status interp_reduce(const operands *values);
 tenon_status interp_sparse_lengths_sum(const operands *values);
 
-// Calls `row` for each index below `count`, on several threads if `work` multiplications pay for it.
+// Calls `row` for each index below `count`, on several threads if `work` multiplications pay for
+// it.
 void for_each_row(const operands *values, int64_t count, double work,
                   void (*row)(const operands *values, int64_t index));
 

@@ -40,7 +40,8 @@ static const double *optional_input(const operands *values, int32_t index) {
 }
 
 // Turns the sum at a row and a column of n into a result: bias, residual, then clamp or requantize.
-static double finish(const operands *values, double sum, int64_t row, int64_t column, int64_t n, const double clamp[2]) {
+static double finish(const operands *values, double sum, int64_t row, int64_t column, int64_t n,
+                     const double clamp[2]) {
   const double *bias = optional_input(values, TENON_INPUT_BIAS);
   const double *residual = optional_input(values, TENON_INPUT_RESIDUAL);
   if (bias != NULL) sum += bias[column];
@@ -125,9 +126,11 @@ static void gemm_row(const operands *values, int64_t row) {
     for (int64_t tap = 0; tap < taps && k > 0; tap++) {
       const double *weights = values->inputs[1] + (j * taps + tap) * k;
       const int64_t source = table != NULL ? (int64_t)table[row * taps + tap] : row;
-      const int64_t start = panel > 0 ? source / panel * k * panel + source % panel : source * attrs->a_stride;
+      const int64_t start =
+          panel > 0 ? source / panel * k * panel + source % panel : source * attrs->a_stride;
       sum += source < 0 ? dot(&zero, 0, weights, k)
-                        : dot(values->inputs[0] + attrs->a_offset + start, tenon_max(panel, 1), weights, k);
+                        : dot(values->inputs[0] + attrs->a_offset + start, tenon_max(panel, 1),
+                              weights, k);
     }
     values->outputs[0][row * attrs->cm_stride + j / attrs->nr * attrs->cn_stride + j % attrs->nr] =
         finish(values, sum, row, j, n, attrs->clamp);

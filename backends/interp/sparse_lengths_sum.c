@@ -25,7 +25,8 @@ static void add_row(const operands *values, int64_t row, double weight, double *
   const tenon_type *result = &values->node->outputs[0]->type;
   const int64_t dim = result->shape[1];
   const int64_t size = tenon_dtype_size(table->dtype);
-  const char *stored = (const char *)values->call->inputs[TENON_SPARSE_TABLE].data + row * table->shape[1] * size;
+  const char *stored =
+      (const char *)values->call->inputs[TENON_SPARSE_TABLE].data + row * table->shape[1] * size;
   double scale = 1;
   double offset = 0;
   if (attrs->format == TENON_TABLE_ROWWISE) {
@@ -37,7 +38,8 @@ static void add_row(const operands *values, int64_t row, double weight, double *
   }
   double chunk[CHUNK];
   for (int64_t j = 0; j < dim; j++) {
-    if (j % CHUNK == 0) values->host->widen(table->dtype, stored + j * size, tenon_min(dim - j, CHUNK), chunk);
+    if (j % CHUNK == 0)
+      values->host->widen(table->dtype, stored + j * size, tenon_min(dim - j, CHUNK), chunk);
     const double value = chunk[j % CHUNK] * scale + offset;
     if (attrs->accumulate == TENON_ACCUMULATE_F16) {
       y[j] = round_to_f16(values, y[j] + round_to_f16(values, (float)weight * (float)value));
@@ -55,10 +57,12 @@ tenon_status interp_sparse_lengths_sum(const operands *values) {
   const int64_t dim = node->outputs[0]->type.shape[1];
   int64_t total = 0;
   for (int64_t bag = 0; bag < bags; bag++) {
-    if (lengths[bag] < 0) return values->host->reject(node, TENON_FAULT_LENGTH, bag, (int64_t)lengths[bag]);
+    if (lengths[bag] < 0)
+      return values->host->reject(node, TENON_FAULT_LENGTH, bag, (int64_t)lengths[bag]);
     total += (int64_t)lengths[bag];
   }
-  if (total != node->inputs[TENON_SPARSE_INDICES]->elements) return values->host->reject(node, TENON_FAULT_TOTAL, bags - 1, total);
+  if (total != node->inputs[TENON_SPARSE_INDICES]->elements)
+    return values->host->reject(node, TENON_FAULT_TOTAL, bags - 1, total);
 
   int64_t at = 0;
   for (int64_t bag = 0; bag < bags; bag++) {

@@ -3,7 +3,8 @@
 extern const char source_convert_cl[];
 
 static const char *refuse(const tenon_step *step) {
-  const bool has_f64 = step->node->inputs[0]->type.dtype == TENON_F64 || step->node->outputs[0]->type.dtype == TENON_F64;
+  const bool has_f64 = step->node->inputs[0]->type.dtype == TENON_F64 ||
+                       step->node->outputs[0]->type.dtype == TENON_F64;
   return has_f64 && !((const device *)step->instance)->has_f64 ? "the device has no f64" : NULL;
 }
 
@@ -12,16 +13,17 @@ static tenon_status prepare(tenon_step *step) {
   const tenon_scaling *scaling = &node->scaling;
   const tenon_type *x = &node->inputs[0]->type;
   const tenon_type *y = &node->outputs[0]->type;
-  const convert_params params = {.count = node->inputs[0]->elements,
-                                 .channels = scaling->count,
-                                 .channel_stride = tenon_channel_stride(x->dtype == TENON_QC8 ? x : y),
-                                 .multiplier = scaling->count > 0 ? scaling->multipliers[0] : 1,
-                                 .low = (float)scaling->low,
-                                 .high = (float)scaling->high,
-                                 .from = x->dtype,
-                                 .to = y->dtype,
-                                 .from_zero = x->quantization.zero_point,
-                                 .to_zero = scaling->zero_point};
+  const convert_params params = {
+      .count = node->inputs[0]->elements,
+      .channels = scaling->count,
+      .channel_stride = tenon_channel_stride(x->dtype == TENON_QC8 ? x : y),
+      .multiplier = scaling->count > 0 ? scaling->multipliers[0] : 1,
+      .low = (float)scaling->low,
+      .high = (float)scaling->high,
+      .from = x->dtype,
+      .to = y->dtype,
+      .from_zero = x->quantization.zero_point,
+      .to_zero = scaling->zero_point};
   if (x->dtype == TENON_QC8 || y->dtype == TENON_QC8) TENON_TRY(plan_multipliers(step));
   launch pass = {.program.sources = {source_convert_cl},
                  .kernel = "convert",
@@ -37,4 +39,8 @@ static tenon_status prepare(tenon_step *step) {
   return plan_launch(step, &pass, &params, sizeof params);
 }
 
-const tenon_kernel opencl_convert = {.name = "standard", .op = "convert", .dtypes = TENON_DTYPES_ALL, .refuse = refuse, .prepare = prepare};
+const tenon_kernel opencl_convert = {.name = "standard",
+                                     .op = "convert",
+                                     .dtypes = TENON_DTYPES_ALL,
+                                     .refuse = refuse,
+                                     .prepare = prepare};

@@ -28,7 +28,8 @@ typedef struct survey {
 
 tenon_status device_check(const device *on, cl_int result, const char *action) {
   if (result == CL_SUCCESS) return TENON_OK;
-  const bool no_memory = result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY;
+  const bool no_memory =
+      result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_HOST_MEMORY;
   return on->host->fail(no_memory ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR,
                         "%s on %s: %sOpenCL error %d", action, on->name,
                         no_memory ? "out of memory, " : "", result);
@@ -52,7 +53,8 @@ static void list_devices(survey *found) {
   for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS; i++) {
     cl_device_id ids[MAX_DEVICES];
     cl_uint count = 0;
-    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count) != CL_SUCCESS) continue;
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count) != CL_SUCCESS)
+      continue;
     for (cl_uint j = 0; j < count && found->count < MAX_DEVICES; j++) {
       candidate *added = &found->devices[found->count++];
       added->id = ids[j];
@@ -68,7 +70,8 @@ static void list_devices(survey *found) {
 
 // Returns the advice for a machine whose NVIDIA driver the ICD loader does not know, or "".
 static const char *missing_icd_advice(const survey *found) {
-  void *driver = found->has_nvidia ? NULL : dlopen("libnvidia-opencl.so.1", RTLD_LAZY | RTLD_NODELETE);
+  void *driver =
+      found->has_nvidia ? NULL : dlopen("libnvidia-opencl.so.1", RTLD_LAZY | RTLD_NODELETE);
   if (driver == NULL) return "";
   dlclose(driver);
   return "NVIDIA's OpenCL driver is installed, but OpenCL lists none of its GPUs. Most likely its "
@@ -130,7 +133,8 @@ static tenon_status start_device(device *opened, const char *wanted) {
   opened->compute_units = tenon_max(device_number(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1);
   size_t item_sizes[16] = {0};
   (void)clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, NULL);
-  opened->max_group_size = tenon_min(device_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
+  opened->max_group_size =
+      tenon_min(device_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
   opened->local_bytes = device_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
   opened->max_buffer_bytes = device_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   opened->has_f64 = device_number(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
@@ -140,7 +144,8 @@ static tenon_status start_device(device *opened, const char *wanted) {
   cl_int result = CL_SUCCESS;
   opened->context = clCreateContext(NULL, 1, &id, NULL, NULL, &result);
   if (result == CL_SUCCESS) opened->queue = clCreateCommandQueue(opened->context, id, 0, &result);
-  return device_check(opened, result, "creating a context") == TENON_OK ? TENON_OK : TENON_UNAVAILABLE;
+  return device_check(opened, result, "creating a context") == TENON_OK ? TENON_OK
+                                                                        : TENON_UNAVAILABLE;
 }
 
 tenon_status device_open(const tenon_host *host, const char *wanted, device *opened) {

@@ -15,12 +15,15 @@ static tenon_status plan_add_clamp(tenon_step *step, int64_t period, const doubl
 }
 
 static tenon_status prepare_add(tenon_step *step) {
-  return plan_add_clamp(step, step->node->inputs[1]->elements, (const double[]){-INFINITY, INFINITY});
+  return plan_add_clamp(step, step->node->inputs[1]->elements,
+                        (const double[]){-INFINITY, INFINITY});
 }
 
 static tenon_status prepare_clamp(tenon_step *step) {
   return plan_add_clamp(step, 0, ((const tenon_clamp_attrs *)step->node->attrs)->clamp);
 }
 
-const tenon_kernel opencl_add = {.name = "standard", .op = "add", .dtypes = OPENCL_REAL_DTYPES, .prepare = prepare_add};
-const tenon_kernel opencl_clamp = {.name = "standard", .op = "clamp", .dtypes = OPENCL_REAL_DTYPES, .prepare = prepare_clamp};
+const tenon_kernel opencl_add = {
+    .name = "standard", .op = "add", .dtypes = OPENCL_REAL_DTYPES, .prepare = prepare_add};
+const tenon_kernel opencl_clamp = {
+    .name = "standard", .op = "clamp", .dtypes = OPENCL_REAL_DTYPES, .prepare = prepare_clamp};

@@ -5,7 +5,8 @@
 #include "operators.h"
 #include "products.h"
 
-extern const char source_depthwise_cl[], source_gemm_common_cl[], source_gemm_cl[], source_gemm_mma_cl[], source_gemm_skinny_cl[];
+extern const char source_depthwise_cl[], source_gemm_common_cl[], source_gemm_cl[],
+    source_gemm_mma_cl[], source_gemm_skinny_cl[];
 
 typedef struct tiling {
   const char *name;
@@ -49,7 +50,8 @@ static double estimate(const tenon_step *step, const gemm_params *p, int64_t sli
   if (p->splits == 1) return time;
   // The second launch is enqueued while the first runs.
   const double partial_bytes = 8 * (double)(p->splits * p->batch * p->m * p->n);
-  time += launch_time / 2 + 0.03 * (double)p->splits + partial_bytes / bytes_per_microsecond / units;
+  time +=
+      launch_time / 2 + 0.03 * (double)p->splits + partial_bytes / bytes_per_microsecond / units;
   return fmax(time, 1.7 * launch_time + time / 100);
 }
 
@@ -61,7 +63,8 @@ static double cut(const tenon_step *step, gemm_params *p) {
   p->tiles_m = tenon_ceil_div(p->m, tile->bm);
   p->tiles_n = tenon_ceil_div(p->n, tile->bn);
   const int64_t slices = tenon_max(tenon_ceil_div(p->k, depth), 1);
-  const int64_t most = tenon_min(8 * on->compute_units / (p->batch * p->tiles_m * p->tiles_n), slices);
+  const int64_t most =
+      tenon_min(8 * on->compute_units / (p->batch * p->tiles_m * p->tiles_n), slices);
   gemm_params tried = *p;
   double best = INFINITY;
   for (int64_t splits = 1; splits <= tenon_max(most, 1); splits += 1 + splits / 8) {
@@ -87,17 +90,27 @@ static tenon_status start_launch(tenon_step *step, const gemm_problem *made, lau
   *pass = (launch){.program.sources = {source_gemm_common_cl, tile->source},
                    .kernel = "gemm",
                    .group_size = tile->group_size,
-                   .operands = {{OPERAND_INPUT, 0}, {OPERAND_INPUT, 1}, {OPERAND_INPUT, TENON_INPUT_BIAS},
-                                {OPERAND_INPUT, TENON_INPUT_RESIDUAL}, {OPERAND_INPUT, TENON_INPUT_TABLE}, {OPERAND_TABLE},
-                                {OPERAND_OUTPUT, 0}, {OPERAND_WORKSPACE, 0}}};
+                   .operands = {{OPERAND_INPUT, 0},
+                                {OPERAND_INPUT, 1},
+                                {OPERAND_INPUT, TENON_INPUT_BIAS},
+                                {OPERAND_INPUT, TENON_INPUT_RESIDUAL},
+                                {OPERAND_INPUT, TENON_INPUT_TABLE},
+                                {OPERAND_TABLE},
+                                {OPERAND_OUTPUT, 0},
+                                {OPERAND_WORKSPACE, 0}}};
   const tenon_dtype dtype = step->node->inputs[0]->type.dtype;
   add_common_options(pass, step->node, dtype, tenon_max(made->largest, step->workspace_bytes));
-  add_options(pass, " -DBM=%d -DBN=%d -DBK=%d -DTM=%d -DTN=%d -DA_FORM=%d -DB_ALONG_K=%d -DY_IN_BLOCKS=%d", tile->bm,
-              tile->bn, slice_depth(tile, dtype), tile->tm, tile->tn, made->a_form, made->b_along_k, made->params.y_block > 0);
+  add_options(
+      pass, " -DBM=%d -DBN=%d -DBK=%d -DTM=%d -DTN=%d -DA_FORM=%d -DB_ALONG_K=%d -DY_IN_BLOCKS=%d",
+      tile->bm, tile->bn, slice_depth(tile, dtype), tile->tm, tile->tn, made->a_form,
+      made->b_along_k, made->params.y_block > 0);
   add_options(pass, " -DITEMS=%d", tile->group_size);
-  if (tile->stages > 0) add_options(pass, " -DSTAGES=%d -DB_HAS_ZERO=%d", tile->stages, made->params.b_zero != 0);
+  if (tile->stages > 0)
+    add_options(pass, " -DSTAGES=%d -DB_HAS_ZERO=%d", tile->stages, made->params.b_zero != 0);
   // Two work-groups of 256 then fit a compute unit.
-  if (((const device *)step->instance)->nvidia_generation > 0 && tile->group_size == 256 && tile->stages == 0) add_options(pass, " -cl-nv-maxrregcount=128");
+  if (((const device *)step->instance)->nvidia_generation > 0 && tile->group_size == 256 &&
+      tile->stages == 0)
+    add_options(pass, " -cl-nv-maxrregcount=128");
   return step->node->scaling.count > 0 ? plan_multipliers(step) : TENON_OK;
 }
 
@@ -120,7 +133,9 @@ static tenon_status prepare(tenon_step *step) {
 
 static const char *refuse_depthwise(const tenon_step *step) {
   const gemm_params p = describe_product(step->node).params;
-  return p.batch > 1 && p.n == 1 && p.a_batch == 1 ? NULL : "it takes only one filter for each of several channels";
+  return p.batch > 1 && p.n == 1 && p.a_batch == 1
+             ? NULL
+             : "it takes only one filter for each of several channels";
 }
 
 static void transpose_filters(const void *argument, void *packed) {
@@ -129,7 +144,8 @@ static void transpose_filters(const void *argument, void *packed) {
   const int64_t taps = w->elements / channels;
   const int64_t size = tenon_dtype_size(w->type.dtype);
   for (int64_t i = 0; i < w->elements; i++) {
-    memcpy((char *)packed + (i % taps * channels + i / taps) * size, (const char *)w->data + i * size, size);
+    memcpy((char *)packed + (i % taps * channels + i / taps) * size,
+           (const char *)w->data + i * size, size);
   }
 }
 
@@ -142,7 +158,8 @@ static tenon_status prepare_depthwise(tenon_step *step) {
   p->quads = make_divisor(tenon_ceil_div(p->n, 4));
   char layout[64];
   (void)snprintf(layout, sizeof layout, "depthwise %jd %jd", (intmax_t)p->n, (intmax_t)p->k);
-  TENON_TRY(step->host->pack(step, TENON_INPUT_W, &(tenon_packing){layout, w->bytes, transpose_filters, w}));
+  TENON_TRY(step->host->pack(step, TENON_INPUT_W,
+                             &(tenon_packing){layout, w->bytes, transpose_filters, w}));
   launch pass;
   TENON_TRY(start_launch(step, &made, &pass));
   pass.groups = tenon_ceil_div(p->m * p->quads.value, pass.group_size);
@@ -160,9 +177,11 @@ static tenon_kernel make_row(const tiling *tile, const char *op) {
   return (tenon_kernel){
       .name = tile->name,
       .op = op,
-      .dtypes = (tile->stages > 0 ? TENON_DTYPES_HALF : OPENCL_REAL_DTYPES) | TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8),
-      .features = TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL | TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION |
-                  TENON_FEATURE_TRANSPOSE | TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A,
+      .dtypes = (tile->stages > 0 ? TENON_DTYPES_HALF : OPENCL_REAL_DTYPES) |
+                TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8),
+      .features = TENON_FEATURE_BIAS | TENON_FEATURE_CLAMP | TENON_FEATURE_RESIDUAL |
+                  TENON_FEATURE_GROUPS | TENON_FEATURE_DILATION | TENON_FEATURE_TRANSPOSE |
+                  TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A,
       .tile = {tile->tm, tile->tn, 1, 1, tile->bk},
       .data = tile,
       .cost = cost,
@@ -179,7 +198,8 @@ int32_t product_rows(const device *on, tenon_kernel *rows) {
     rows[count++].prepare = prepare_depthwise;
   }
   for (const tiling *tile = tilings; tile < tilings + TENON_COUNT(tilings); tile++) {
-    for (int32_t i = 0; fits(on, tile) && product_name(i) != NULL; i++) rows[count++] = make_row(tile, product_name(i));
+    for (int32_t i = 0; fits(on, tile) && product_name(i) != NULL; i++)
+      rows[count++] = make_row(tile, product_name(i));
   }
   return count;
 }

@@ -21,7 +21,8 @@ tenon_status plan_launch(tenon_step *step, const launch *added, const void *para
   *copy = *added;
   memcpy(copy->params, params, size);
   copy->params_size = size;
-  for (int32_t i = 0; i < MAX_OPERANDS; i++) plan->has_faults |= copy->operands[i].kind == OPERAND_FAULT;
+  for (int32_t i = 0; i < MAX_OPERANDS; i++)
+    plan->has_faults |= copy->operands[i].kind == OPERAND_FAULT;
   *(plan->last != NULL ? &plan->last->next : &plan->first) = copy;
   plan->last = copy;
   return TENON_OK;
@@ -62,7 +63,8 @@ void add_options(launch *changed, const char *format, ...) {
   va_end(arguments);
 }
 
-void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype, int64_t largest) {
+void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype,
+                        int64_t largest) {
   for (int32_t i = 0; i < node->input_count; i++) {
     if (node->inputs[i] != NULL) largest = tenon_max(largest, node->inputs[i]->elements);
   }

@@ -12,14 +12,14 @@
 enum { MAX_OPERANDS = 34, MAX_PARAMS_SIZE = 512 };
 
 typedef enum operand_kind {
-  OPERAND_END,        // ends a list
-  OPERAND_INPUT,      // `index` is the input's; an absent one is a NULL buffer
-  OPERAND_BUFFER,     // the same, but only the buffer, with no offset after it
-  OPERAND_OUTPUT,     // `index` is the output's
-  OPERAND_WORKSPACE,  // `index` is a byte offset
-  OPERAND_TABLE,      // the step's table, from plan_table
+  OPERAND_END,          // ends a list
+  OPERAND_INPUT,        // `index` is the input's; an absent one is a NULL buffer
+  OPERAND_BUFFER,       // the same, but only the buffer, with no offset after it
+  OPERAND_OUTPUT,       // `index` is the output's
+  OPERAND_WORKSPACE,    // `index` is a byte offset
+  OPERAND_TABLE,        // the step's table, from plan_table
   OPERAND_BOUND_TABLE,  // the runner's table for the step, from `arrange`
-  OPERAND_FAULT,      // the runner's fault_record
+  OPERAND_FAULT,        // the runner's fault_record
 } operand_kind;
 
 typedef struct operand {
@@ -44,8 +44,8 @@ typedef struct launch_plan {
   bool has_faults;
 
   // For a step whose launches depend on where its operands lie. Whenever that changes, `arrange`
-  // gets a copy of each launch in turn to adjust, and fills in a table of `bound_bytes`. `*progress`
-  // starts at 0. A launch with no work-groups is passed over.
+  // gets a copy of each launch in turn to adjust, and fills in a table of `bound_bytes`.
+  // `*progress` starts at 0. A launch with no work-groups is passed over.
   void (*arrange)(const tenon_call *call, launch *adjusted, void *table, int64_t *progress);
   int64_t bound_bytes;
 } launch_plan;
@@ -62,7 +62,8 @@ void plan_release(tenon_step *step);
 void add_options(launch *changed, const char *format, ...) TENON_PRINTF(2);
 // Sets the options that common.cl needs: the main dtype, and an index type that holds the node's
 // element counts and `largest`.
-void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype, int64_t largest);
+void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype,
+                        int64_t largest);
 
 // A value of 0 counts as 1.
 divisor make_divisor(int64_t value);

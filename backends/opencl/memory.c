@@ -20,19 +20,23 @@ static void release(void *instance, void *handle) {
 
 static tenon_status upload(void *instance, tenon_ref to, const void *from, int64_t bytes) {
   const device *on = instance;
-  return device_check(on, clEnqueueWriteBuffer(on->queue, to.data, CL_TRUE, to.offset, bytes, from, 0, NULL, NULL),
-                      "writing a buffer");
+  return device_check(
+      on, clEnqueueWriteBuffer(on->queue, to.data, CL_TRUE, to.offset, bytes, from, 0, NULL, NULL),
+      "writing a buffer");
 }
 
 static tenon_status download(void *instance, void *to, tenon_ref from, int64_t bytes) {
   const device *on = instance;
-  return device_check(on, clEnqueueReadBuffer(on->queue, from.data, CL_TRUE, from.offset, bytes, to, 0, NULL, NULL),
-                      "reading a buffer");
+  return device_check(
+      on, clEnqueueReadBuffer(on->queue, from.data, CL_TRUE, from.offset, bytes, to, 0, NULL, NULL),
+      "reading a buffer");
 }
 
 static tenon_status copy(void *instance, tenon_ref to, tenon_ref from, int64_t bytes) {
   const device *on = instance;
-  return device_check(on, clEnqueueCopyBuffer(on->queue, from.data, to.data, from.offset, to.offset, bytes, 0, NULL, NULL),
+  return device_check(on,
+                      clEnqueueCopyBuffer(on->queue, from.data, to.data, from.offset, to.offset,
+                                          bytes, 0, NULL, NULL),
                       "copying a buffer");
 }
 
@@ -41,4 +45,5 @@ static tenon_status finish(void *instance) {
   return device_check(on, clFinish(on->queue), "running kernels");
 }
 
-const tenon_memory device_memory = {sizeof(tenon_memory), allocate, release, upload, download, copy, finish};
+const tenon_memory device_memory = {
+    sizeof(tenon_memory), allocate, release, upload, download, copy, finish};

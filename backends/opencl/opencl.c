@@ -13,7 +13,9 @@ typedef struct instance_state {
 
 static tenon_status open_opencl(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
-  static const tenon_kernel *const others[] = {&opencl_add, &opencl_clamp, &opencl_concat, &opencl_convert, &opencl_max_pool2d, &opencl_max_pool2d_grad, &opencl_reduce, &opencl_sparse_lengths_sum};
+  static const tenon_kernel *const others[] = {
+      &opencl_add,        &opencl_clamp,           &opencl_concat, &opencl_convert,
+      &opencl_max_pool2d, &opencl_max_pool2d_grad, &opencl_reduce, &opencl_sparse_lengths_sum};
   instance_state *state = calloc(1, sizeof *state);
   if (state == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   const tenon_status status = device_open(host, values[0], &state->on);

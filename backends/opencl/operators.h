@@ -6,7 +6,8 @@
 
 #define OPENCL_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)
 
-extern const tenon_kernel opencl_add, opencl_clamp, opencl_concat, opencl_convert, opencl_max_pool2d, opencl_max_pool2d_grad, opencl_reduce, opencl_sparse_lengths_sum;
+extern const tenon_kernel opencl_add, opencl_clamp, opencl_concat, opencl_convert,
+    opencl_max_pool2d, opencl_max_pool2d_grad, opencl_reduce, opencl_sparse_lengths_sum;
 
 // Writes the rows of the operators that multiply matrices, and returns how many.
 int32_t product_rows(const device *on, tenon_kernel *rows);

@@ -7,10 +7,14 @@
 extern const char source_pool_cl[];
 
 // `pass` has its kernel and operands.
-static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x, const tenon_type *index, bool is_gradient) {
+static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
+                              const tenon_type *index, bool is_gradient) {
   const tenon_pool_attrs *attrs = step->node->attrs;
   const int64_t quads = x[0] * tenon_ceil_div(x[3], 4);
-  pool_params params = {.images = x[0], .channels = make_divisor(x[3]), .quads = make_divisor(tenon_ceil_div(x[3], 4)), .out_quads = quads * index->shape[1] * index->shape[2]};
+  pool_params params = {.images = x[0],
+                        .channels = make_divisor(x[3]),
+                        .quads = make_divisor(tenon_ceil_div(x[3], 4)),
+                        .out_quads = quads * index->shape[1] * index->shape[2]};
   int64_t largest = 0;
   for (int32_t axis = 0; axis < 2; axis++) {
     params.size[axis] = make_divisor(x[axis + 1]);
@@ -24,15 +28,18 @@ static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x, 
   }
   pass->program.sources[0] = source_pool_cl;
   pass->group_size = usual_group_size(step->instance);
-  pass->groups = tenon_ceil_div(tenon_max(params.out_quads, is_gradient ? quads * x[1] * x[2] : 0), pass->group_size);
+  pass->groups = tenon_ceil_div(tenon_max(params.out_quads, is_gradient ? quads * x[1] * x[2] : 0),
+                                pass->group_size);
   add_common_options(pass, step->node, step->node->inputs[0]->type.dtype, largest);
   add_options(pass, " -DSTORED=%s", index->dtype == TENON_I64 ? "long" : "int");
   return plan_launch(step, pass, &params, sizeof params);
 }
 
 static tenon_status prepare_pool(tenon_step *step) {
-  launch pass = {.kernel = "max_pool", .operands = {{OPERAND_INPUT, 0}, {OPERAND_OUTPUT, 0}, {OPERAND_OUTPUT, 1}}};
-  return plan_pool(step, &pass, step->node->inputs[0]->type.shape, &step->node->outputs[1]->type, false);
+  launch pass = {.kernel = "max_pool",
+                 .operands = {{OPERAND_INPUT, 0}, {OPERAND_OUTPUT, 0}, {OPERAND_OUTPUT, 1}}};
+  return plan_pool(step, &pass, step->node->inputs[0]->type.shape, &step->node->outputs[1]->type,
+                   false);
 }
 
 static tenon_status prepare_gradient(tenon_step *step) {
@@ -45,9 +52,17 @@ static tenon_status prepare_gradient(tenon_step *step) {
   free(runs);
   TENON_TRY(status);
   launch pass = {.kernel = "max_pool_grad",
-                 .operands = {{OPERAND_INPUT, 0}, {OPERAND_INPUT, 1}, {OPERAND_TABLE}, {OPERAND_OUTPUT, 0}, {OPERAND_FAULT}}};
+                 .operands = {{OPERAND_INPUT, 0},
+                              {OPERAND_INPUT, 1},
+                              {OPERAND_TABLE},
+                              {OPERAND_OUTPUT, 0},
+                              {OPERAND_FAULT}}};
   return plan_pool(step, &pass, x, &step->node->inputs[1]->type, true);
 }
 
-const tenon_kernel opencl_max_pool2d = {.name = "standard", .op = "max_pool2d", .dtypes = POOL_DTYPES, .prepare = prepare_pool};
-const tenon_kernel opencl_max_pool2d_grad = {.name = "standard", .op = "max_pool2d_grad", .dtypes = POOL_DTYPES, .prepare = prepare_gradient};
+const tenon_kernel opencl_max_pool2d = {
+    .name = "standard", .op = "max_pool2d", .dtypes = POOL_DTYPES, .prepare = prepare_pool};
+const tenon_kernel opencl_max_pool2d_grad = {.name = "standard",
+                                             .op = "max_pool2d_grad",
+                                             .dtypes = POOL_DTYPES,
+                                             .prepare = prepare_gradient};

@@ -4,10 +4,20 @@
 #include <string.h>
 
 static gemm_problem describe_dense(int64_t batch, int64_t m, int64_t k, int64_t n) {
-  return (gemm_problem){.params = {.batch = batch, .m = m, .n = n, .k = k,
-                              .a_batch = m * k, .a_stride = k, .b_batch = k * n, .b_stride = n,
-                              .y_batch = m * n, .y_stride = n, .residual_stride = n, .low = -INFINITY, .high = INFINITY},
-                   .a_form = A_ROWS};
+  return (gemm_problem){.params = {.batch = batch,
+                                   .m = m,
+                                   .n = n,
+                                   .k = k,
+                                   .a_batch = m * k,
+                                   .a_stride = k,
+                                   .b_batch = k * n,
+                                   .b_stride = n,
+                                   .y_batch = m * n,
+                                   .y_stride = n,
+                                   .residual_stride = n,
+                                   .low = -INFINITY,
+                                   .high = INFINITY},
+                        .a_form = A_ROWS};
 }
 
 static void set_clamp(gemm_params *params, const double clamp[2]) {
@@ -20,7 +30,8 @@ static gemm_problem describe_conv2d(const tenon_node *conv) {
   const int64_t *x = conv->inputs[TENON_INPUT_X]->type.shape;
   const int64_t *w = conv->inputs[TENON_INPUT_W]->type.shape;
   const int64_t *y = conv->outputs[0]->type.shape;
-  gemm_problem made = describe_dense(attrs->groups, y[0] * y[1] * y[2], w[1] * w[2] * w[3], w[0] / attrs->groups);
+  gemm_problem made =
+      describe_dense(attrs->groups, y[0] * y[1] * y[2], w[1] * w[2] * w[3], w[0] / attrs->groups);
   gemm_params *p = &made.params;
   p->a_batch = w[3];
   p->depth = make_divisor(w[3]);
@@ -40,7 +51,8 @@ static gemm_problem describe_conv2d(const tenon_node *conv) {
     p->pad[axis] = attrs->pad[axis];
     p->dilation[axis] = attrs->dilation[axis];
     pointwise &= attrs->stride[axis] == 1 && x[axis + 1] == y[axis + 1];
-    padded *= (double)(x[axis + 1] + attrs->pad[axis] + attrs->pad[axis + 2] + attrs->dilation[axis]);
+    padded *=
+        (double)(x[axis + 1] + attrs->pad[axis] + attrs->pad[axis + 2] + attrs->dilation[axis]);
   }
   made.largest = (int64_t)fmin(padded, TENON_MAX_BYTES);
   set_clamp(p, attrs->clamp);
@@ -59,7 +71,8 @@ static gemm_problem describe_fully_connected(const tenon_node *layer) {
 static gemm_problem describe_matmul(const tenon_node *product) {
   const tenon_matmul_attrs *attrs = product->attrs;
   const int64_t *y = product->outputs[0]->type.shape;
-  gemm_problem made = describe_dense(y[0], y[1], product->inputs[0]->type.shape[attrs->transpose_a ? 1 : 2], y[2]);
+  gemm_problem made =
+      describe_dense(y[0], y[1], product->inputs[0]->type.shape[attrs->transpose_a ? 1 : 2], y[2]);
   if (attrs->transpose_a) {
     made.a_form = A_TRANSPOSED;
     made.params.a_stride = y[1];
@@ -74,7 +87,8 @@ static gemm_problem describe_gemm(const tenon_node *product) {
   const tenon_gemm_attrs *attrs = product->attrs;
   const tenon_type *b = &product->inputs[1]->type;
   const bool has_table = b->rank == 3;
-  gemm_problem made = describe_dense(1, attrs->m, product->inputs[1]->elements / b->shape[0], b->shape[0]);
+  gemm_problem made =
+      describe_dense(1, attrs->m, product->inputs[1]->elements / b->shape[0], b->shape[0]);
   gemm_params *p = &made.params;
   p->a_offset = attrs->a_offset;
   p->a_stride = attrs->a_stride;
@@ -94,10 +108,8 @@ static const struct {
   const char *op;
   gemm_problem (*describe)(const tenon_node *node);
 } operators[] = {
-    {"conv2d", describe_conv2d},
-    {"fully_connected", describe_fully_connected},
-    {"gemm", describe_gemm},
-    {"igemm", describe_gemm},
+    {"conv2d", describe_conv2d}, {"fully_connected", describe_fully_connected},
+    {"gemm", describe_gemm},     {"igemm", describe_gemm},
     {"matmul", describe_matmul},
 };
 
@@ -117,6 +129,7 @@ gemm_problem describe_product(const tenon_node *node) {
   p->a_zero = node->inputs[0]->type.quantization.zero_point;
   p->b_zero = node->inputs[1]->type.quantization.zero_point;
   p->y_zero = node->scaling.zero_point;
-  if (node->scaling.count > 0) set_clamp(p, (const double[]){node->scaling.low, node->scaling.high});
+  if (node->scaling.count > 0)
+    set_clamp(p, (const double[]){node->scaling.low, node->scaling.high});
   return made;
 }

@@ -41,7 +41,8 @@ static bool load_cached(const device *on, const char *text, program_request *req
   unsigned char *binary = on->host->cache_load(on->host, text, &size);
   if (binary == NULL) return false;
   const unsigned char *binaries[] = {binary};
-  cl_program program = clCreateProgramWithBinary(on->context, 1, &on->id, &size, binaries, NULL, NULL);
+  cl_program program =
+      clCreateProgramWithBinary(on->context, 1, &on->id, &size, binaries, NULL, NULL);
   free(binary);
   if (program == NULL) return false;
   if (clBuildProgram(program, 1, &on->id, request->options, NULL, NULL) != CL_SUCCESS) {
@@ -54,7 +55,9 @@ static bool load_cached(const device *on, const char *text, program_request *req
 
 static void store_binary(const device *on, const char *text, cl_program program) {
   size_t size = 0;
-  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) != CL_SUCCESS || size == 0) return;
+  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) != CL_SUCCESS ||
+      size == 0)
+    return;
   unsigned char *binary = malloc(size);
   if (binary != NULL &&
       clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS) {
@@ -92,14 +95,16 @@ static void build_one(void *argument, int64_t index, int32_t thread) {
   built_program *entry = job->programs[index];
   char *text = program_text(job->on, &entry->request);
   entry->result = text != NULL ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;
-  if (text != NULL && !load_cached(job->on, text, &entry->request)) compile_text(job->on, text, entry);
+  if (text != NULL && !load_cached(job->on, text, &entry->request))
+    compile_text(job->on, text, entry);
   free(text);
 }
 
 static built_program *find_or_add(device *on, const program_request *request) {
   built_program *entry = on->programs;
-  while (entry != NULL && (memcmp(entry->request.sources, request->sources, sizeof request->sources) != 0 ||
-                           strcmp(entry->request.options, request->options) != 0)) {
+  while (entry != NULL &&
+         (memcmp(entry->request.sources, request->sources, sizeof request->sources) != 0 ||
+          strcmp(entry->request.options, request->options) != 0)) {
     entry = entry->next;
   }
   if (entry != NULL) return entry;
@@ -123,7 +128,8 @@ static tenon_status build_missing(device *on, program_request *const *requests, 
   if (missing_count > 0) {
     signal_handlers handlers;
     save_signal_handlers(&handlers);
-    on->host->parallel_for(on->host, missing_count, on->host->thread_count, build_one, &(build_job){on, missing});
+    on->host->parallel_for(on->host, missing_count, on->host->thread_count, build_one,
+                           &(build_job){on, missing});
     restore_signal_handlers(&handlers);
   }
   for (int64_t i = 0; i < count; i++) {

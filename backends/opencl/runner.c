@@ -81,7 +81,9 @@ static void *create_mirrored(const device *on, int64_t bytes, cl_mem *out_buffer
   if (bytes == 0 || *result != CL_SUCCESS) return NULL;
   void *copy = calloc(bytes, 1);
   *result = CL_OUT_OF_HOST_MEMORY;
-  if (copy != NULL) *out_buffer = clCreateBuffer(on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, copy, result);
+  if (copy != NULL)
+    *out_buffer =
+        clCreateBuffer(on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, copy, result);
   return copy;
 }
 
@@ -90,11 +92,13 @@ static cl_int create_kernels(runner *self) {
   cl_int result = CL_SUCCESS;
   int64_t index = 0;
   for (int64_t i = 0; i < source->step_count; i++) {
-    for (const launch *each = plan_at(source, i)->first; each != NULL && result == CL_SUCCESS; each = each->next) {
+    for (const launch *each = plan_at(source, i)->first; each != NULL && result == CL_SUCCESS;
+         each = each->next) {
       self->launches[index++].kernel = clCreateKernel(each->program.built, each->kernel, &result);
     }
   }
-  const int64_t fault_bytes = source->has_faults ? source->step_count * (int64_t)sizeof(fault_record) : 0;
+  const int64_t fault_bytes =
+      source->has_faults ? source->step_count * (int64_t)sizeof(fault_record) : 0;
   self->seen = create_mirrored(source->on, fault_bytes, &self->faults, &result);
   self->bound_copy = create_mirrored(source->on, source->bound_bytes, &self->bound_tables, &result);
   return result;
@@ -123,10 +127,14 @@ static tenon_ref locate(const runner *self, position at, const tenon_call *call,
   const tenon_ref none = {NULL, 0};
   switch (wanted.kind) {
     case OPERAND_INPUT:
-    case OPERAND_BUFFER: return wanted.index < call->step->node->input_count ? call->inputs[wanted.index] : none;
-    case OPERAND_OUTPUT: return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : none;
+    case OPERAND_BUFFER:
+      return wanted.index < call->step->node->input_count ? call->inputs[wanted.index] : none;
+    case OPERAND_OUTPUT:
+      return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : none;
     case OPERAND_WORKSPACE:
-      return call->step->workspace_bytes > 0 ? (tenon_ref){call->workspace.data, call->workspace.offset + wanted.index} : none;
+      return call->step->workspace_bytes > 0
+                 ? (tenon_ref){call->workspace.data, call->workspace.offset + wanted.index}
+                 : none;
     case OPERAND_TABLE: return (tenon_ref){plan_at(self->source, at.step)->table, 0};
     case OPERAND_BOUND_TABLE: return (tenon_ref){self->bound_tables, at.bound_offset};
     default: return (tenon_ref){self->faults, at.step * (int64_t)sizeof(fault_record)};
@@ -139,10 +147,12 @@ static cl_int set_arguments(runner *self, position at, const tenon_call *call, c
   self->launches[at.launch].group_size = each->group_size;
   cl_uint argument = 0;
   cl_int result = clSetKernelArg(kernel, argument++, each->params_size, each->params);
-  for (int32_t i = 0; i < MAX_OPERANDS && each->operands[i].kind != OPERAND_END && result == CL_SUCCESS; i++) {
+  for (int32_t i = 0;
+       i < MAX_OPERANDS && each->operands[i].kind != OPERAND_END && result == CL_SUCCESS; i++) {
     const tenon_ref ref = locate(self, at, call, each->operands[i]);
     result = clSetKernelArg(kernel, argument++, sizeof(cl_mem), &ref.data);
-    if (result == CL_SUCCESS && each->operands[i].kind != OPERAND_BUFFER) result = clSetKernelArg(kernel, argument++, sizeof(cl_long), &ref.offset);
+    if (result == CL_SUCCESS && each->operands[i].kind != OPERAND_BUFFER)
+      result = clSetKernelArg(kernel, argument++, sizeof(cl_long), &ref.offset);
   }
   return result;
 }
@@ -155,13 +165,16 @@ static tenon_status bind(void *handle, const tenon_call *const *calls) {
     int64_t progress = 0;
     for (const launch *each = plan->first; each != NULL; each = each->next, at.launch++) {
       launch adjusted = *each;
-      if (plan->arrange != NULL) plan->arrange(calls[at.step], &adjusted, self->bound_copy + at.bound_offset, &progress);
-      TENON_TRY(device_check(source->on, set_arguments(self, at, calls[at.step], &adjusted), "setting a kernel's arguments"));
+      if (plan->arrange != NULL)
+        plan->arrange(calls[at.step], &adjusted, self->bound_copy + at.bound_offset, &progress);
+      TENON_TRY(device_check(source->on, set_arguments(self, at, calls[at.step], &adjusted),
+                             "setting a kernel's arguments"));
     }
     at.bound_offset += plan->bound_bytes;
   }
   if (source->bound_bytes == 0) return TENON_OK;
-  return device_memory.write(source->on, (tenon_ref){self->bound_tables, 0}, self->bound_copy, source->bound_bytes);
+  return device_memory.write(source->on, (tenon_ref){self->bound_tables, 0}, self->bound_copy,
+                             source->bound_bytes);
 }
 
 static tenon_status run(void *handle) {
@@ -169,9 +182,9 @@ static tenon_status run(void *handle) {
   const device *on = self->source->on;
   for (int64_t i = 0; i < self->source->launch_count; i++) {
     if (self->launches[i].items == 0) continue;
-    const cl_int result =
-        clEnqueueNDRangeKernel(on->queue, self->launches[i].kernel, 1, NULL, &self->launches[i].items,
-                               &self->launches[i].group_size, 0, NULL, NULL);
+    const cl_int result = clEnqueueNDRangeKernel(on->queue, self->launches[i].kernel, 1, NULL,
+                                                 &self->launches[i].items,
+                                                 &self->launches[i].group_size, 0, NULL, NULL);
     TENON_TRY(device_check(on, result, "launching a kernel"));
   }
   return TENON_OK;
@@ -189,7 +202,8 @@ static tenon_status check(void *handle) {
     if (fault.kind == 0) continue;
     for (int64_t later = i; later < source->step_count; later++) self->seen[later].kind = 0;
     TENON_TRY(device_memory.write(source->on, faults, self->seen, bytes));
-    return source->on->host->reject(source->steps[i]->node, (tenon_fault)fault.kind, fault.position, fault.value);
+    return source->on->host->reject(source->steps[i]->node, (tenon_fault)fault.kind, fault.position,
+                                    fault.value);
   }
   return TENON_OK;
 }

@@ -79,7 +79,9 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   const op_descriptor *op = source->op;
   if ((abi->features & TENON_FEATURE_OLD_OUTPUT) != 0) {
     placement *result = placement_of(executable, abi->outputs[0]);
-    REQUIRE(result->port != NULL, "it reads or keeps what its result held before, so that must be an output of the function");
+    REQUIRE(
+        result->port != NULL,
+        "it reads or keeps what its result held before, so that must be an output of the function");
     result->keeps_contents = true;
   }
   int32_t row = 0;
@@ -88,15 +90,15 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
       region_allocate(region_of(executable), abi->input_count, sizeof(packed_constant *));
   if (packed == NULL) return fail_no_memory();
   step *added = &executable->steps[executable->step_count++];
-  *added = (step){
-      .abi = backend_step(backend, abi, row),
-      .executable = executable,
-      .node = source,
-      .packed = packed,
-      .info = {.name = abi->name,
-               .variant = &backend->variants[row],
-               .operations = op->operations ? op->operations(abi) : (double)abi->outputs[0]->elements,
-               .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi)}};
+  *added = (step){.abi = backend_step(backend, abi, row),
+                  .executable = executable,
+                  .node = source,
+                  .packed = packed,
+                  .info = {.name = abi->name,
+                           .variant = &backend->variants[row],
+                           .operations = op->operations ? op->operations(abi)
+                                                        : (double)abi->outputs[0]->elements,
+                           .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi)}};
   if (added->abi.kernel->prepare != NULL) TENON_TRY(added->abi.kernel->prepare(&added->abi));
   for (int32_t i = 0; i < abi->input_count; i++) {
     if (abi->inputs[i] == NULL || packed[i] != NULL) continue;
@@ -136,7 +138,8 @@ static tenon_status settle_constants(tenon_executable *executable) {
     if (each->kind != VALUE_CONSTANT) continue;
     placement *place = placement_of(executable, &each->tensor);
     if (place->is_read && !on_device) continue;
-    if (place->is_read) TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
+    if (place->is_read)
+      TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
     blob_release(each->blob);
     each->blob = NULL;
     each->tensor.data = NULL;

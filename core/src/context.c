@@ -101,12 +101,14 @@ static tenon_status look_up(const tenon_context *context, const char *name, cons
 static tenon_status bind(tenon_context *context, const port *target, tenon_ref ref, void *host) {
   const tenon_type *type = &target->info.tensor->type;
   const bool on_device = context->executable->backend->info.has_device_memory;
-  REQUIRE((on_device ? (uintptr_t)ref.offset : (uintptr_t)ref.data) % tenon_dtype_size(type->dtype) == 0,
-          "the memory for '%s' is not aligned to an element of %s", target->info.name,
-          print_type(type).text);
+  REQUIRE(
+      (on_device ? (uintptr_t)ref.offset : (uintptr_t)ref.data) % tenon_dtype_size(type->dtype) ==
+          0,
+      "the memory for '%s' is not aligned to an element of %s", target->info.name,
+      print_type(type).text);
   binding *bound = binding_of(context, target);
-  context->is_resolved &= bound->ref.data == ref.data && bound->ref.offset == ref.offset &&
-                          bound->host == host;
+  context->is_resolved &=
+      bound->ref.data == ref.data && bound->ref.offset == ref.offset && bound->host == host;
   bound->is_bound = true;
   bound->ref = ref;
   bound->host = host;
@@ -173,7 +175,8 @@ static extent extent_of(const tenon_context *context, int64_t index) {
   if (bound->host == NULL && context->executable->backend->info.has_device_memory) {
     given = (extent){.space = bound->ref.data, .start = bound->ref.offset};
   }
-  given.end = given.start + (bound->is_bound ? context->executable->ports[index].info.tensor->bytes : 0);
+  given.end =
+      given.start + (bound->is_bound ? context->executable->ports[index].info.tensor->bytes : 0);
   return given;
 }
 
@@ -208,10 +211,12 @@ static tenon_status resolve(tenon_context *context) {
         context->bindings[i].host != NULL || is_copied(executable, &executable->ports[i]);
   }
   tenon_ref *ref = context->refs;
-  for (const step *each = executable->steps; each < executable->steps + executable->step_count; each++) {
+  for (const step *each = executable->steps; each < executable->steps + executable->step_count;
+       each++) {
     const tenon_node *abi = each->abi.node;
     for (int32_t i = 0; i < abi->input_count; i++) {
-      *ref++ = each->packed[i] != NULL ? packed_ref(each->packed[i]) : locate(context, abi->inputs[i]);
+      *ref++ =
+          each->packed[i] != NULL ? packed_ref(each->packed[i]) : locate(context, abi->inputs[i]);
     }
     for (int32_t i = 0; i < abi->output_count; i++) *ref++ = locate(context, abi->outputs[i]);
   }
@@ -228,7 +233,8 @@ static tenon_status transfer(tenon_context *context, bool outputs) {
     binding *bound = &context->bindings[i];
     tenon_buffer *staging = &bound->staging;
     const tenon_port_info *info = &context->executable->ports[i].info;
-    const bool goes_in = !info->is_output || placement_of(context->executable, info->tensor)->keeps_contents;
+    const bool goes_in =
+        !info->is_output || placement_of(context->executable, info->tensor)->keeps_contents;
     if (bound->host == NULL || !(outputs ? info->is_output : goes_in)) continue;
     TENON_TRY(outputs ? tenon_buffer_read(staging, 0, bound->host, staging->bytes)
                       : tenon_buffer_write(staging, 0, bound->host, staging->bytes));

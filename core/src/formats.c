@@ -51,7 +51,8 @@ static inline uint32_t encode(const minifloat *format, double value) {
   const int32_t binade = (int32_t)tenon_max((int64_t)(bits >> 52 & 0x7ff) - 1023 + format->bias, 1);
   int64_t code = (int64_t)(binade - 1) << format->fraction_bits;
   if (code <= format->largest) {
-    code += round_to_even(fabs(value) * power_of_two(format->bias + format->fraction_bits - binade));
+    code +=
+        round_to_even(fabs(value) * power_of_two(format->bias + format->fraction_bits - binade));
   }
   if (code > format->largest) code = format->overflow;
   if (code == 0 && format->nan == format->sign_bit) return 0;
@@ -104,8 +105,7 @@ void tenon_widen(tenon_dtype dtype, const void *from, int64_t count, double *to)
     case TENON_I64:
       for (int64_t i = 0; i < count; i++) to[i] = (double)((const int64_t *)from)[i];
       break;
-    case TENON_DTYPE_COUNT:
-      break;
+    case TENON_DTYPE_COUNT: break;
   }
 }
 
@@ -155,7 +155,6 @@ void tenon_narrow(tenon_dtype dtype, const double *from, int64_t count, void *to
         ((int64_t *)to)[i] = saturate(from[i], INT64_MIN, INT64_MAX);
       }
       break;
-    case TENON_DTYPE_COUNT:
-      break;
+    case TENON_DTYPE_COUNT: break;
   }
 }

@@ -90,7 +90,7 @@ static tenon_status set_outputs(tenon_function *function, const tenon_node_optio
                                 node *added) {
   inference result = {.count = count_names(added->op->info.outputs),
                       .quantization = options->quantization,
- .attrs = added->attrs};
+                      .attrs = added->attrs};
   TENON_TRY(added->op->infer(&added->abi, &result));
   for (int32_t i = 0; i < result.count; i++) {
     tenon_value *value = NULL;

@@ -62,7 +62,8 @@ tenon_status module_add_value(tenon_module *module, value_kind kind, const tenon
 // Works out a node's features and scaling, which follow from its inputs and attributes.
 tenon_status node_derive(region *owner, node *changed);
 
-// Puts "node 'NAME' (OP): " before the error message, unless that names a node already, and returns `status`.
+// Puts "node 'NAME' (OP): " before the error message, unless that names a node already, and returns
+// `status`.
 tenon_status fail_in_node(tenon_status status, const tenon_node *failed);
 
 void function_remove_node(tenon_function *function, node *removed);

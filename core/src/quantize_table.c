@@ -13,7 +13,8 @@ static double store_rounded(tenon_dtype dtype, double value, void *to) {
   return value;
 }
 
-static bool quantize_row(const float *values, int64_t dim, tenon_dtype dtype, uint8_t *codes, void *out_scale, void *out_offset) {
+static bool quantize_row(const float *values, int64_t dim, tenon_dtype dtype, uint8_t *codes,
+                         void *out_scale, void *out_offset) {
   float low = dim > 0 ? values[0] : 0;
   float high = low;
   bool is_finite = true;
@@ -24,7 +25,8 @@ static bool quantize_row(const float *values, int64_t dim, tenon_dtype dtype, ui
   }
   // The codes are chosen for the scale and the offset as they are stored.
   const double least = dtype == TENON_F16 ? 0x1p-24 : 0x1p-149;
-  const double scale = store_rounded(dtype, high > low ? fmax(((double)high - low) / UINT8_MAX, least) : 1, out_scale);
+  const double scale = store_rounded(
+      dtype, high > low ? fmax(((double)high - low) / UINT8_MAX, least) : 1, out_scale);
   const double offset = store_rounded(dtype, low, out_offset);
   if (!is_finite || !isfinite(scale) || !isfinite(offset)) return false;
   enum { CHUNK = 256 };
@@ -37,14 +39,16 @@ static bool quantize_row(const float *values, int64_t dim, tenon_dtype dtype, ui
   return true;
 }
 
-tenon_status tenon_quantize_table(const float *values, const tenon_table_options *options, uint8_t *out_table,
-                                  void *out_scales, void *out_offsets) {
+tenon_status tenon_quantize_table(const float *values, const tenon_table_options *options,
+                                  uint8_t *out_table, void *out_scales, void *out_offsets) {
   tenon_table_options given;
   TENON_TRY(read_sized_struct(options, &given, sizeof given));
   const bool fused = given.format == TENON_TABLE_FUSED;
-  REQUIRE(fused || given.format == TENON_TABLE_ROWWISE, "a table is quantized to the rowwise or the fused format");
+  REQUIRE(fused || given.format == TENON_TABLE_ROWWISE,
+          "a table is quantized to the rowwise or the fused format");
   REQUIRE(given.dtype == TENON_F32 || given.dtype == TENON_F16, "a table's scales are f32 or f16");
-  REQUIRE_ARGUMENTS(values != NULL && out_table != NULL && (fused || (out_scales != NULL && out_offsets != NULL)));
+  REQUIRE_ARGUMENTS(values != NULL && out_table != NULL &&
+                    (fused || (out_scales != NULL && out_offsets != NULL)));
   tenon_tensor table;
   TENON_TRY(tenon_tensor_describe(&(tenon_type){TENON_F32, 2, {given.rows, given.dim}}, &table));
   const int64_t size = tenon_dtype_size(given.dtype);
@@ -53,7 +57,8 @@ tenon_status tenon_quantize_table(const float *values, const tenon_table_options
     uint8_t *scale = fused ? codes + given.dim : (uint8_t *)out_scales + row * size;
     uint8_t *offset = fused ? scale + size : (uint8_t *)out_offsets + row * size;
     REQUIRE(quantize_row(values + row * given.dim, given.dim, given.dtype, codes, scale, offset),
-            "row %" PRId64 " has a value that is not finite, or is too large for %s", row, tenon_dtype_names[given.dtype]);
+            "row %" PRId64 " has a value that is not finite, or is too large for %s", row,
+            tenon_dtype_names[given.dtype]);
   }
   return TENON_OK;
 }

@@ -8,8 +8,8 @@
 #include "status.h"
 
 const char *const tenon_dtype_names[TENON_DTYPE_COUNT + 1] = {
-    "f32", "f64", "f16", "bf16", "f8e4m3", "f8e4m3fnuz", "i8", "u8",
-    "i32", "i64", "bool", "qs8", "qu8",    "qc8",        NULL};
+    "f32", "f64", "f16",  "bf16", "f8e4m3", "f8e4m3fnuz", "i8", "u8",
+    "i32", "i64", "bool", "qs8",  "qu8",    "qc8",        NULL};
 
 type_text print_type(const tenon_type *type) {
   type_text out;
@@ -72,9 +72,9 @@ tenon_status tenon_tensor_describe(const tenon_type *type, tenon_tensor *out_ten
   for (int32_t axis = 0; axis < type->rank; axis++) {
     const int64_t size = type->shape[axis];
     REQUIRE(size >= 0, "%s has a negative size", print_type(type).text);
-    REQUIRE(!__builtin_mul_overflow(extent, tenon_max(size, 1), &extent) &&
-                extent <= TENON_MAX_BYTES,
-            "the size of %s overflows the limit of 2^48 bytes", print_type(type).text);
+    REQUIRE(
+        !__builtin_mul_overflow(extent, tenon_max(size, 1), &extent) && extent <= TENON_MAX_BYTES,
+        "the size of %s overflows the limit of 2^48 bytes", print_type(type).text);
     tensor.type.shape[axis] = size;
     tensor.elements *= size;
   }
@@ -99,6 +99,7 @@ tenon_quantization tenon_choose_quantization(tenon_dtype dtype, double low, doub
   high = fmin(fmax(high, 0), FLT_MAX);
   const double step = dtype == TENON_QC8 ? fmax(-low, high) / INT8_MAX : (high - low) / UINT8_MAX;
   tenon_quantization chosen = {.scale = step > 0 ? (float)fmax(step, FLT_MIN) : 1};
-  if (dtype != TENON_QC8) chosen.zero_point = least_code(dtype) + (int32_t)round(-low / chosen.scale);
+  if (dtype != TENON_QC8)
+    chosen.zero_point = least_code(dtype) + (int32_t)round(-low / chosen.scale);
   return chosen;
 }

@@ -4,11 +4,13 @@
 static void types_are_checked(void **state) {
   tenon_tensor tensor;
   FAILS(tenon_tensor_describe(F32(2, -1), &tensor), TENON_INVALID, "f32[2,-1] has a negative size");
-  FAILS(tenon_tensor_describe(F32(INT64_C(1) << 32, INT64_C(1) << 32), &tensor), TENON_INVALID, "overflows");
+  FAILS(tenon_tensor_describe(F32(INT64_C(1) << 32, INT64_C(1) << 32), &tensor), TENON_INVALID,
+        "overflows");
   FAILS(tenon_tensor_describe(F32(0, INT64_MAX, INT64_MAX), &tensor), TENON_INVALID, "overflows");
   FAILS(tenon_tensor_describe(&(tenon_type){TENON_F32, 9}, &tensor), TENON_INVALID, "rank 9");
   FAILS(tenon_tensor_describe(TYPE(TENON_QS8, 4), &tensor), TENON_INVALID, "scale");
-  FAILS(tenon_tensor_describe(&(tenon_type){TENON_QS8, .quantization = {1, 128}}, &tensor), TENON_INVALID, "zero point 128");
+  FAILS(tenon_tensor_describe(&(tenon_type){TENON_QS8, .quantization = {1, 128}}, &tensor),
+        TENON_INVALID, "zero point 128");
   FAILS(tenon_tensor_describe(NULL, &tensor), TENON_INVALID, "NULL");
 }
 
@@ -24,22 +26,27 @@ static void nodes_are_checked_when_they_are_added(void **state) {
   attrs[2].groups = 3;
   attrs[3].clamp[0] = NAN;
   attrs[4].pad[0] = attrs[4].pad[1] = INT64_C(1) << 40;
-  static const char *const causes[] = {"node '0' (conv2d): stride is 0", "does not fit the padded input's height of 4",
-                                       "3 groups", "clamp is [nan", "overflows"};
-  for (int32_t i = 0; i < 5; i++) FAILS(try_node(&s, "conv2d", &attrs[i], VALUES(x, w)), TENON_INVALID, causes[i]);
+  static const char *const causes[] = {"node '0' (conv2d): stride is 0",
+                                       "does not fit the padded input's height of 4", "3 groups",
+                                       "clamp is [nan", "overflows"};
+  for (int32_t i = 0; i < 5; i++)
+    FAILS(try_node(&s, "conv2d", &attrs[i], VALUES(x, w)), TENON_INVALID, causes[i]);
   FAILS(try_node(&s, "conv3d", NULL, VALUES(x, w)), TENON_INVALID, "no operator 'conv3d'");
   FAILS(try_node(&s, "conv2d", NULL, VALUES(x)), TENON_INVALID, "needs 2");
   FAILS(try_node(&s, "conv2d", NULL, VALUES(x, NULL)), TENON_INVALID, "input 1 is NULL");
-  FAILS(try_node(&s, "conv2d", NULL, VALUES(x, w, x)), TENON_INVALID, "bias is f32[1,4,4,6], but must be f32[4]");
+  FAILS(try_node(&s, "conv2d", NULL, VALUES(x, w, x)), TENON_INVALID,
+        "bias is f32[1,4,4,6], but must be f32[4]");
   FAILS(try_node(&s, "matmul", NULL, VALUES(x, w)), TENON_INVALID, "rank 3");
   FAILS(try_node(&s, "concat", NULL, VALUES(x, w)), TENON_INVALID, "x1 is f32[4,3,3,6]");
-  FAILS(try_node(&s, "reduce", &(tenon_reduce_attrs){{2, {3, -1}}}, VALUES(x)), TENON_INVALID, "axis 3 twice");
+  FAILS(try_node(&s, "reduce", &(tenon_reduce_attrs){{2, {3, -1}}}, VALUES(x)), TENON_INVALID,
+        "axis 3 twice");
   FAILS(try_node(&other, "clamp", NULL, VALUES(x)), TENON_INVALID, "another module");
 
   tenon_executable *executable = NULL;
   FAILS(tenon_compile(s.function, backends[1], NULL, &executable), TENON_INVALID, "no output");
   output(&s, "y", node(&s, "conv2d", NULL, VALUES(x, w)));
-  FAILS(tenon_compile(s.function, backends[1], NULL, &executable), TENON_INVALID, "w must be a constant");
+  FAILS(tenon_compile(s.function, backends[1], NULL, &executable), TENON_INVALID,
+        "w must be a constant");
   output(&other, "x", placeholder(&other, "x", F32(1)));
   FAILS(tenon_compile(other.function, backends[1], NULL, &executable), TENON_INVALID, "named 'x'");
   tenon_module_destroy(s.module);
@@ -90,14 +97,16 @@ static void a_bad_index_or_length_is_named_and_the_context_goes_on(void **state)
     int64_t indices[4];
     int32_t lengths[2];
     const char *message;
-  } inputs[] = {{{0, 1, 7, 2}, {1, 3}, "(sparse_lengths_sum): indices[2] is 7, but the table has 3 rows"},
-                {{0, 1, 1, INT64_MIN}, {1, 3}, "indices[3] is -9223372036854775808"},
-                {{0, 1, 1, 2}, {5, -1}, "lengths[1] is -1"},
-                {{0, 1, 1, 2}, {2, 3}, "add up to 5, but there are 4 indices"},
-                {{0, 1, 1, 2}, {1, 3}, NULL}};
+  } inputs[] = {
+      {{0, 1, 7, 2}, {1, 3}, "(sparse_lengths_sum): indices[2] is 7, but the table has 3 rows"},
+      {{0, 1, 1, INT64_MIN}, {1, 3}, "indices[3] is -9223372036854775808"},
+      {{0, 1, 1, 2}, {5, -1}, "lengths[1] is -1"},
+      {{0, 1, 1, 2}, {2, 3}, "add up to 5, but there are 4 indices"},
+      {{0, 1, 1, 2}, {1, 3}, NULL}};
   sketch s = start_sketch();
-  const tenon_value *operands[] = {constant(&s, F32(3, 1), FLOATS(1, 10, 100)), placeholder(&s, "indices", TYPE(TENON_I64, 4)),
-                                   placeholder(&s, "lengths", TYPE(TENON_I32, 2)), constant(&s, F32(4), FLOATS(1, 1, 2, 1))};
+  const tenon_value *operands[] = {
+      constant(&s, F32(3, 1), FLOATS(1, 10, 100)), placeholder(&s, "indices", TYPE(TENON_I64, 4)),
+      placeholder(&s, "lengths", TYPE(TENON_I32, 2)), constant(&s, F32(4), FLOATS(1, 1, 2, 1))};
   output(&s, "y", node(&s, "sparse_lengths_sum", NULL, operands, 4));
   for (tenon_backend **backend = backends; *backend != NULL; backend++) {
     tenon_executable *executable = compile(&s, *backend, NULL);
@@ -105,8 +114,10 @@ static void a_bad_index_or_length_is_named_and_the_context_goes_on(void **state)
     OK(tenon_context_create(executable, &context));
     float y[2];
     for (int32_t i = 0; i < TENON_COUNT(inputs); i++) {
-      bind_ports(executable, context, PORTS({"indices", inputs[i].indices}, {"lengths", inputs[i].lengths}, {"y", y}));
-      FAILS(tenon_run(context), inputs[i].message != NULL ? TENON_INVALID : TENON_OK, inputs[i].message != NULL ? inputs[i].message : "");
+      bind_ports(executable, context,
+                 PORTS({"indices", inputs[i].indices}, {"lengths", inputs[i].lengths}, {"y", y}));
+      FAILS(tenon_run(context), inputs[i].message != NULL ? TENON_INVALID : TENON_OK,
+            inputs[i].message != NULL ? inputs[i].message : "");
     }
     assert_floats(y, FLOATS(1, 130), 2, 0);
     tenon_context_destroy(context);
@@ -118,13 +129,15 @@ static void a_bad_index_or_length_is_named_and_the_context_goes_on(void **state)
 static void an_index_outside_its_window_is_named(void **state) {
   const tenon_pool_attrs attrs = {{1, 2}, {1, 2}, {0}, {1, 1}, {1, 1, 4, 1}};
   sketch s = start_sketch();
-  const tenon_value *operands[] = {placeholder(&s, "dy", F32(1, 1, 2, 1)), placeholder(&s, "index", TYPE(TENON_I32, 1, 1, 2, 1))};
+  const tenon_value *operands[] = {placeholder(&s, "dy", F32(1, 1, 2, 1)),
+                                   placeholder(&s, "index", TYPE(TENON_I32, 1, 1, 2, 1))};
   output(&s, "dx", node(&s, "max_pool2d_grad", &attrs, operands, 2));
   for (tenon_backend **backend = backends; *backend != NULL; backend++) {
     tenon_executable *executable = compile(&s, *backend, NULL);
     float dx[4];
-    FAILS(try_run(executable, PORTS({"dy", FLOATS(1, 2)}, {"index", (const int32_t[]){1, 1}}, {"dx", dx})), TENON_INVALID,
-          "index[1] is 1, which is outside its window");
+    FAILS(try_run(executable,
+                  PORTS({"dy", FLOATS(1, 2)}, {"index", (const int32_t[]){1, 1}}, {"dx", dx})),
+          TENON_INVALID, "index[1] is 1, which is outside its window");
     tenon_executable_destroy(executable);
   }
   tenon_module_destroy(s.module);
@@ -132,7 +145,9 @@ static void an_index_outside_its_window_is_named(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(types_are_checked), cmocka_unit_test(nodes_are_checked_when_they_are_added), cmocka_unit_test(bindings_are_checked),
-      cmocka_unit_test(a_bad_index_or_length_is_named_and_the_context_goes_on), cmocka_unit_test(an_index_outside_its_window_is_named)};
+      cmocka_unit_test(types_are_checked), cmocka_unit_test(nodes_are_checked_when_they_are_added),
+      cmocka_unit_test(bindings_are_checked),
+      cmocka_unit_test(a_bad_index_or_length_is_named_and_the_context_goes_on),
+      cmocka_unit_test(an_index_outside_its_window_is_named)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

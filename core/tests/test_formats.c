@@ -9,8 +9,10 @@ typedef struct format {
   int32_t largest;  // code
 } format;
 
-static const format formats[] = {{TENON_F16, 16, 10, 15, 0x7bff}, {TENON_BF16, 16, 7, 127, 0x7f7f},
-                                 {TENON_F8E4M3, 8, 3, 7, 0x7e}, {TENON_F8E4M3FNUZ, 8, 3, 8, 0x7f}};
+static const format formats[] = {{TENON_F16, 16, 10, 15, 0x7bff},
+                                 {TENON_BF16, 16, 7, 127, 0x7f7f},
+                                 {TENON_F8E4M3, 8, 3, 7, 0x7e},
+                                 {TENON_F8E4M3FNUZ, 8, 3, 8, 0x7f}};
 
 // As though the format had no infinities or NaNs.
 static double magnitude_of(const format *f, int32_t code) {
@@ -43,7 +45,8 @@ static void check_result(const conversion *tried, const void *result, const char
   for (int64_t i = 0; i < tried->count; i++) {
     double input = 0;
     double got = 0;
-    tenon_widen(tried->from, (const char *)tried->input + i * tenon_dtype_size(tried->from), 1, &input);
+    tenon_widen(tried->from, (const char *)tried->input + i * tenon_dtype_size(tried->from), 1,
+                &input);
     tenon_widen(tried->to, (const char *)result + i * tenon_dtype_size(tried->to), 1, &got);
     assert_same(got, tried->wanted[i], input, who);
   }
@@ -76,7 +79,8 @@ static void every_pattern_widens(void **state) {
   for (const format *f = formats; f < formats + TENON_COUNT(formats); f++) {
     for (int32_t i = 0; i < 1 << f->bits; i++) wanted[i] = value_of(f, i);
     const void *patterns = f->bits == 16 ? (const void *)halves : bytes;
-    check_result(&(conversion){f->dtype, f->dtype, 1 << f->bits, patterns, wanted}, patterns, "tenon_widen");
+    check_result(&(conversion){f->dtype, f->dtype, 1 << f->bits, patterns, wanted}, patterns,
+                 "tenon_widen");
     check_everywhere(&(conversion){f->dtype, TENON_F32, 1 << f->bits, patterns, wanted});
     check_everywhere(&(conversion){f->dtype, TENON_F64, 1 << f->bits, patterns, wanted});
   }
@@ -96,7 +100,9 @@ static void add_probe(probes *list, const format *f, double input, int32_t code)
   list->inputs[list->count] = input;
   list->wanted[list->count++] = isnan(input) ? NAN : wanted;
   list->inputs[list->count] = -input;
-  list->wanted[list->count] = code == 0 && f->dtype == TENON_F8E4M3FNUZ ? list->wanted[list->count - 1] : -list->wanted[list->count - 1];
+  list->wanted[list->count] = code == 0 && f->dtype == TENON_F8E4M3FNUZ
+                                  ? list->wanted[list->count - 1]
+                                  : -list->wanted[list->count - 1];
   list->count++;
 }
 
@@ -109,7 +115,9 @@ static void check_boundaries(const format *f, tenon_dtype from) {
     add_probe(&list, f, magnitude_of(f, code), code);
     add_probe(&list, f, from == TENON_F32 ? nextafterf((float)tie, 0) : nextafter(tie, 0), code);
     add_probe(&list, f, tie, code + code % 2);
-    add_probe(&list, f, from == TENON_F32 ? nextafterf((float)tie, INFINITY) : nextafter(tie, INFINITY), code + 1);
+    add_probe(&list, f,
+              from == TENON_F32 ? nextafterf((float)tie, INFINITY) : nextafter(tie, INFINITY),
+              code + 1);
   }
   add_probe(&list, f, from == TENON_F32 ? 0x1p-149 : 0x1p-1074, 0);
   add_probe(&list, f, from == TENON_F32 ? 0x1.fffffep127 : 1e308, f->largest + 1);
@@ -128,13 +136,20 @@ static void every_boundary_rounds_to_nearest_even(void **state) {
 
 static void large_integers_round_once(void **state) {
   const int64_t big = INT64_C(1) << 60;
-  const int64_t inputs[] = {big + (big >> 24), big + (big >> 24) + 1, -big - (big >> 8) - 1, big + (big >> 8), INT64_MAX, INT64_MIN};
-  check_everywhere(&(conversion){TENON_I64, TENON_F32, 6, inputs, (const double[]){0x1p60, 0x1.000002p60, -0x1.01p60, 0x1.01p60, 0x1p63, -0x1p63}});
-  check_everywhere(&(conversion){TENON_I64, TENON_BF16, 6, inputs, (const double[]){0x1p60, 0x1p60, -0x1.02p60, 0x1p60, 0x1p63, -0x1p63}});
+  const int64_t inputs[] = {
+      big + (big >> 24), big + (big >> 24) + 1, -big - (big >> 8) - 1, big + (big >> 8), INT64_MAX,
+      INT64_MIN};
+  check_everywhere(&(conversion){
+      TENON_I64, TENON_F32, 6, inputs,
+      (const double[]){0x1p60, 0x1.000002p60, -0x1.01p60, 0x1.01p60, 0x1p63, -0x1p63}});
+  check_everywhere(
+      &(conversion){TENON_I64, TENON_BF16, 6, inputs,
+                    (const double[]){0x1p60, 0x1p60, -0x1.02p60, 0x1p60, 0x1p63, -0x1p63}});
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(every_pattern_widens), cmocka_unit_test(every_boundary_rounds_to_nearest_even),
+  const struct CMUnitTest tests[] = {cmocka_unit_test(every_pattern_widens),
+                                     cmocka_unit_test(every_boundary_rounds_to_nearest_even),
                                      cmocka_unit_test(large_integers_round_once)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

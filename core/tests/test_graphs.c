@@ -60,7 +60,8 @@ static void an_output_may_be_an_input_a_constant_or_named_twice(void **state) {
   output(&s, "d", sum);
   for (tenon_backend **backend = backends; *backend != NULL; backend++) {
     float y[8] = {0};
-    evaluate(&s, *backend, PORTS({"x", FLOATS(1, 2)}, {"a", y}, {"b", y + 2}, {"c", y + 4}, {"d", y + 6}));
+    evaluate(&s, *backend,
+             PORTS({"x", FLOATS(1, 2)}, {"a", y}, {"b", y + 2}, {"c", y + 4}, {"d", y + 6}));
     assert_floats(y, FLOATS(1, 2, 7, 8, 2, 4, 2, 4), 8, 0);
   }
   tenon_module_destroy(s.module);
@@ -110,7 +111,8 @@ static const tenon_value *random_constant(const sketch *s, const tenon_type *typ
 }
 
 // Whole numbers stay small enough to be exact, since a value is clamped once it could grow large.
-static const tenon_value *add_random_node(sketch *s, const tenon_value *a, const tenon_value *b, double *reach) {
+static const tenon_value *add_random_node(sketch *s, const tenon_value *a, const tenon_value *b,
+                                          double *reach) {
   const int64_t width = width_of(a);
   const int64_t choice = *reach > 1e5 ? 0 : random_below(6);
   if (choice == 0) {
@@ -118,7 +120,8 @@ static const tenon_value *add_random_node(sketch *s, const tenon_value *a, const
     return node(s, "clamp", &(tenon_clamp_attrs){{(double)-random_below(9), 9}}, VALUES(a));
   }
   *reach *= choice > 3 ? (double)width + 1 : 2;
-  if (choice == 1 && width + width_of(b) <= MAX_WIDTH) return node(s, "concat", &(tenon_concat_attrs){1}, VALUES(a, b));
+  if (choice == 1 && width + width_of(b) <= MAX_WIDTH)
+    return node(s, "concat", &(tenon_concat_attrs){1}, VALUES(a, b));
   if (choice <= 3) {
     const tenon_value *addend = width_of(b) == width ? b : random_constant(s, F32(width));
     return node(s, "add", NULL, VALUES(a, addend));
@@ -131,7 +134,8 @@ static const tenon_value *add_random_node(sketch *s, const tenon_value *a, const
 
 static sketch random_function(void) {
   sketch s = start_sketch();
-  const tenon_value *values[NODES] = {placeholder(&s, "x", F32(ROWS, 12)), random_constant(&s, F32(ROWS, 12))};
+  const tenon_value *values[NODES] = {placeholder(&s, "x", F32(ROWS, 12)),
+                                      random_constant(&s, F32(ROWS, 12))};
   double reaches[NODES] = {3, 1};
   for (int32_t i = 2; i < NODES; i++) {
     const int64_t a = random_below(3) > 0 ? i - 1 : random_below(i);
@@ -150,7 +154,8 @@ typedef struct results {
 } results;
 
 static tenon_status run_random(const tenon_executable *executable, const float *x, results *out) {
-  return try_run(executable, PORTS({"x", x}, {"0", out->values[0]}, {"1", out->values[1]}, {"2", out->values[2]}));
+  return try_run(executable, PORTS({"x", x}, {"0", out->values[0]}, {"1", out->values[1]},
+                                   {"2", out->values[2]}));
 }
 
 static void random_functions_match_their_unoptimised_form(void **state) {
@@ -160,13 +165,16 @@ static void random_functions_match_their_unoptimised_form(void **state) {
     float *x = random_floats(INT64_C(12) * ROWS, 3);
     results wanted = {{{0}}};
     tenon_executable *plain = NULL;
-    OK(tenon_compile(s.function, backends[0], &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .unoptimized = true}, &plain));
+    OK(tenon_compile(
+        s.function, backends[0],
+        &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .unoptimized = true}, &plain));
     OK(run_random(plain, x, &wanted));
     for (tenon_backend **backend = backends; *backend != NULL; backend++) {
       results got = {{{0}}};
       tenon_executable *executable = compile(&s, *backend, NULL);
       OK(run_random(executable, x, &got));
-      for (int32_t i = 0; i < OUTPUTS; i++) assert_floats(got.values[i], wanted.values[i], (int64_t)ROWS * MAX_WIDTH, 0);
+      for (int32_t i = 0; i < OUTPUTS; i++)
+        assert_floats(got.values[i], wanted.values[i], (int64_t)ROWS * MAX_WIDTH, 0);
       steps_saved += step_count(plain) - step_count(executable);
       tenon_executable_destroy(executable);
     }
@@ -207,12 +215,14 @@ static void threads_share_an_executable(void **state) {
     tenon_executable *executable = compile(&s, *backend, NULL);
     pthread_t threads[THREADS];
     for (caller *each = callers; each < callers + THREADS; each++) {
-      *each = (caller){.x = random_floats((int64_t)SIDE * SIDE, 2), .wanted = random_floats((int64_t)SIDE * SIDE, 1)};
+      *each = (caller){.x = random_floats((int64_t)SIDE * SIDE, 2),
+                       .wanted = random_floats((int64_t)SIDE * SIDE, 1)};
       evaluate(&s, backends[0], PORTS({"x", each->x}, {"y", each->wanted}));
       OK(tenon_context_create(executable, &each->context));
       bind_ports(executable, each->context, PORTS({"x", each->x}, {"y", each->y}));
     }
-    for (int32_t i = 0; i < THREADS; i++) assert_int_equal(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]), 0);
+    for (int32_t i = 0; i < THREADS; i++)
+      assert_int_equal(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]), 0);
     for (int32_t i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     for (caller *each = callers; each < callers + THREADS; each++) {
       assert_int_equal(each->wrong, 0);
@@ -227,9 +237,12 @@ static void threads_share_an_executable(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(constants_fold_and_dead_nodes_go), cmocka_unit_test(bias_residual_and_clamp_fuse_unless_a_value_is_shared),
-      cmocka_unit_test(an_output_may_be_an_input_a_constant_or_named_twice), cmocka_unit_test(an_old_result_in_host_memory_is_read),
-      cmocka_unit_test(a_long_chain_needs_two_buffers), cmocka_unit_test(random_functions_match_their_unoptimised_form),
+      cmocka_unit_test(constants_fold_and_dead_nodes_go),
+      cmocka_unit_test(bias_residual_and_clamp_fuse_unless_a_value_is_shared),
+      cmocka_unit_test(an_output_may_be_an_input_a_constant_or_named_twice),
+      cmocka_unit_test(an_old_result_in_host_memory_is_read),
+      cmocka_unit_test(a_long_chain_needs_two_buffers),
+      cmocka_unit_test(random_functions_match_their_unoptimised_form),
       cmocka_unit_test(threads_share_an_executable)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

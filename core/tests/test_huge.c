@@ -16,7 +16,8 @@ static void concat_gives_the_last_element(void **state) {
   int8_t *y = zeros(LONG_SIDE + 3);
   x[LONG_SIDE - 1] = 42;
   sketch s = start_sketch();
-  const tenon_value *parts[] = {constant(&s, TYPE(TENON_I8, 2), (const int8_t[]){1, 2}), placeholder(&s, "x", TYPE(TENON_I8, LONG_SIDE)),
+  const tenon_value *parts[] = {constant(&s, TYPE(TENON_I8, 2), (const int8_t[]){1, 2}),
+                                placeholder(&s, "x", TYPE(TENON_I8, LONG_SIDE)),
                                 constant(&s, TYPE(TENON_I8, 1), (const int8_t[]){7})};
   output(&s, "y", node(&s, "concat", NULL, parts, 3));
   evaluate(&s, backend, PORTS({"x", x}, {"y", y}));
@@ -34,7 +35,8 @@ static void reduce_finds_the_last_element(void **state) {
   x[rows * 64 - 1] = 9;
   sketch s = start_sketch();
   const tenon_reduce_attrs attrs = {{1, {0}}, .index = true, .alpha = 1};
-  const tenon_value *inputs[] = {placeholder(&s, "line", TYPE(TENON_I8, LONG_SIDE)), placeholder(&s, "matrix", TYPE(TENON_I8, rows, 64))};
+  const tenon_value *inputs[] = {placeholder(&s, "line", TYPE(TENON_I8, LONG_SIDE)),
+                                 placeholder(&s, "matrix", TYPE(TENON_I8, rows, 64))};
   output(&s, "y", node(&s, "reduce", &attrs, VALUES(inputs[0])));
   output(&s, "index", s.results[1]);
   output(&s, "column_y", node(&s, "reduce", &attrs, VALUES(inputs[1])));
@@ -42,7 +44,9 @@ static void reduce_finds_the_last_element(void **state) {
   int8_t y[65] = {0};
   int64_t index = 0;
   int32_t column_index[64] = {0};
-  evaluate(&s, backend, PORTS({"line", x}, {"matrix", x}, {"y", y}, {"index", &index}, {"column_y", y + 1}, {"column_index", column_index}));
+  evaluate(&s, backend,
+           PORTS({"line", x}, {"matrix", x}, {"y", y}, {"index", &index}, {"column_y", y + 1},
+                 {"column_index", column_index}));
   assert_true(y[0] == 42 && index == LONG_SIDE - 1);
   assert_true(y[64] == 9 && column_index[63] == rows - 1 && column_index[62] == 0);
   tenon_module_destroy(s.module);
@@ -56,10 +60,14 @@ static void sparse_lengths_sum_reads_the_last_row(void **state) {
   table[rows * WIDTH - 9] = 21;
   memcpy(table + rows * WIDTH - 8, FLOATS(2, 0.5F), 8);
   sketch s = start_sketch();
-  const tenon_value *inputs[] = {NULL, placeholder(&s, "indices", TYPE(TENON_I64, 2)), constant(&s, TYPE(TENON_I32, 1), &(int32_t){2}),
+  const tenon_value *inputs[] = {NULL, placeholder(&s, "indices", TYPE(TENON_I64, 2)),
+                                 constant(&s, TYPE(TENON_I32, 1), &(int32_t){2}),
                                  constant(&s, F32(2), FLOATS(1, 10))};
-  OK(tenon_module_borrow_constant(s.module, TYPE(TENON_U8, rows, WIDTH), table, rows * WIDTH, &inputs[0]));
-  output(&s, "y", node(&s, "sparse_lengths_sum", &(tenon_sparse_lengths_sum_attrs){TENON_TABLE_FUSED}, inputs, 4));
+  OK(tenon_module_borrow_constant(s.module, TYPE(TENON_U8, rows, WIDTH), table, rows * WIDTH,
+                                  &inputs[0]));
+  output(&s, "y",
+         node(&s, "sparse_lengths_sum", &(tenon_sparse_lengths_sum_attrs){TENON_TABLE_FUSED},
+              inputs, 4));
   float y[DIM];
   evaluate(&s, backend, PORTS({"indices", (const int64_t[]){0, rows - 1}}, {"y", y}));
   assert_floats(y + DIM - 2, FLOATS(5, 425), 2, 0);
@@ -70,7 +78,8 @@ static void sparse_lengths_sum_reads_the_last_row(void **state) {
 static void pooling_has_64_bit_indices(void **state) {
   enum { CHANNELS = 19, SIDE = 10640, OUTPUTS = 4 * CHANNELS };
   const int64_t size = (int64_t)SIDE * SIDE * CHANNELS;
-  const tenon_pool_attrs attrs = {{2, 2}, {SIDE - 2, SIDE - 2}, {0}, {1, 1}, {1, SIDE, SIDE, CHANNELS}};
+  const tenon_pool_attrs attrs = {
+      {2, 2}, {SIDE - 2, SIDE - 2}, {0}, {1, 1}, {1, SIDE, SIDE, CHANNELS}};
   int8_t *x = zeros(size);
   int8_t *dx = zeros(size);
   x[size - 1] = 42;
@@ -82,7 +91,8 @@ static void pooling_has_64_bit_indices(void **state) {
   output(&s, "dx", node(&s, "max_pool2d_grad", &attrs, pooled, 2));
   int64_t index[OUTPUTS] = {0};
   evaluate(&s, backend, PORTS({"x", x}, {"index", index}, {"dx", dx}));
-  assert_true(index[OUTPUTS - 1] == size - 1 && index[OUTPUTS - 2] == size - 2 - (int64_t)(SIDE + 1) * CHANNELS);
+  assert_true(index[OUTPUTS - 1] == size - 1 &&
+              index[OUTPUTS - 2] == size - 2 - (int64_t)(SIDE + 1) * CHANNELS);
   assert_true(memcmp(dx, x, size) == 0);
   tenon_module_destroy(s.module);
   free(x);
@@ -90,8 +100,10 @@ static void pooling_has_64_bit_indices(void **state) {
 }
 
 int main(int argc, char **argv) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(concat_gives_the_last_element), cmocka_unit_test(reduce_finds_the_last_element),
-                                     cmocka_unit_test(sparse_lengths_sum_reads_the_last_row), cmocka_unit_test(pooling_has_64_bit_indices)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(concat_gives_the_last_element),
+                                     cmocka_unit_test(reduce_finds_the_last_element),
+                                     cmocka_unit_test(sparse_lengths_sum_reads_the_last_row),
+                                     cmocka_unit_test(pooling_has_64_bit_indices)};
   OK(tenon_backend_open(argc > 1 ? argv[1] : "cpu", NULL, &backend));
   const int failures = cmocka_run_group_tests(tests, NULL, NULL);
   tenon_backend_close(backend);

@@ -7,8 +7,9 @@ static void count_message(void *user, tenon_log_level level, const char *message
   ++*(int32_t *)user;
 }
 
-static tenon_backend *open_frozen(int32_t *packings) {
-  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options), .directories = TENON_NAMES(TEST_MODULES),
+static tenon_backend *open_frozen(void *packings) {
+  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options),
+                                         .directories = TENON_NAMES(TEST_MODULES),
                                          .log = count_message, .log_user = packings};
   tenon_backend *backend = NULL;
   OK(tenon_backend_open("frozen", &options, &backend));
@@ -16,12 +17,15 @@ static tenon_backend *open_frozen(int32_t *packings) {
 }
 
 static void a_failure_lists_each_path(void **state) {
-  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options), .directories = TENON_NAMES("/first")};
+  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options),
+                                         .directories = TENON_NAMES("/first")};
   tenon_backend *backend = NULL;
   setenv("TENON_BACKEND_PATH", "/second:/third", 1);
   FAILS(tenon_backend_open("absent", &options, &backend), TENON_UNAVAILABLE, "No such file");
   const char *message = tenon_error_message();
-  for (const char *const *path = TENON_NAMES("/first/libtenon-absent.so", "/second/", "/third/", "/lib/libtenon-absent.so"); *path != NULL; path++) {
+  for (const char *const *path = TENON_NAMES("/first/libtenon-absent.so", "/second/", "/third/",
+                                             "/lib/libtenon-absent.so");
+       *path != NULL; path++) {
     message = strstr(message, *path);
     assert_non_null(message);
     if (message == NULL) return;
@@ -33,7 +37,8 @@ static void the_working_directory_is_never_searched(void **state) {
   tenon_backend *backend = NULL;
   assert_int_equal(chdir(TEST_MODULES), 0);
   setenv("TENON_BACKEND_PATH", "::", 1);
-  FAILS(tenon_backend_open("frozen", NULL, &backend), TENON_UNAVAILABLE, "cannot load backend 'frozen'");
+  FAILS(tenon_backend_open("frozen", NULL, &backend), TENON_UNAVAILABLE,
+        "cannot load backend 'frozen'");
   OK(tenon_backend_open("./libtenon-frozen.so", NULL, &backend));
   tenon_backend_close(backend);
   setenv("TENON_BACKEND_PATH", TEST_MODULES, 1);
@@ -43,15 +48,19 @@ static void the_working_directory_is_never_searched(void **state) {
 
 static void another_abi_is_refused(void **state) {
   tenon_backend *backend = NULL;
-  FAILS(tenon_backend_open(TEST_MODULES "/libtenon-other_version.so", NULL, &backend), TENON_UNAVAILABLE, "ABI version 2");
-  FAILS(tenon_backend_open(TEST_MODULES "/libtenon-other_symbol.so", NULL, &backend), TENON_UNAVAILABLE, "another ABI");
+  FAILS(tenon_backend_open(TEST_MODULES "/libtenon-other_version.so", NULL, &backend),
+        TENON_UNAVAILABLE, "ABI version 2");
+  FAILS(tenon_backend_open(TEST_MODULES "/libtenon-other_symbol.so", NULL, &backend),
+        TENON_UNAVAILABLE, "another ABI");
 }
 
 static void options_are_checked(void **state) {
-  static const tenon_option wrong[] = {{"colour", "red"}, {"threads", "0"}, {"threads", "2x"}, {"isa", "sse"}};
+  static const tenon_option wrong[] = {
+      {"colour", "red"}, {"threads", "0"}, {"threads", "2x"}, {"isa", "sse"}};
   for (int32_t i = 0; i < TENON_COUNT(wrong); i++) {
     tenon_backend *backend = NULL;
-    const tenon_backend_options options = {TENON_SIZED(tenon_backend_options), .options = &wrong[i], .option_count = 1};
+    const tenon_backend_options options = {TENON_SIZED(tenon_backend_options), .options = &wrong[i],
+                                           .option_count = 1};
     FAILS(tenon_backend_open("cpu", &options, &backend), TENON_INVALID, wrong[i].key);
   }
 }
@@ -72,7 +81,8 @@ static void a_kernel_never_gets_a_feature_that_it_lacks(void **state) {
   assert_floats(y, FLOATS(7, 8), 2, 0);
   tenon_executable_destroy(executable);
 
-  output(&s, "z", node(&s, "fully_connected", NULL, VALUES(x, w, constant(&s, F32(2), FLOATS(1, 1)))));
+  output(&s, "z",
+         node(&s, "fully_connected", NULL, VALUES(x, w, constant(&s, F32(2), FLOATS(1, 1)))));
   FAILS(tenon_compile(s.function, backend, NULL, &executable), TENON_UNSUPPORTED, "takes no bias");
   tenon_module_destroy(s.module);
   tenon_backend_close(backend);
@@ -88,13 +98,17 @@ static void functions_of_a_module_share_packed_weights(void **state) {
   for (int32_t i = 0; i < 3; i++) {
     OK(tenon_module_add_function(s.module, &s.function));
     const tenon_value *weights = i < 2 ? w : constant(&s, F32(9, 5), values + 45);
-    output(&s, "y", node(&s, "fully_connected", NULL, VALUES(placeholder(&s, "x", F32(i + 1, 9)), weights)));
+    output(&s, "y",
+           node(&s, "fully_connected", NULL, VALUES(placeholder(&s, "x", F32(i + 1, 9)), weights)));
     executables[i] = compile(&s, backend, NULL);
     assert_int_equal(packings, i < 2 ? 1 : 2);
   }
   assert_string_equal(tenon_executable_step(executables[0], 0)->variant->name, "any");
   tenon_executable *refused = NULL;
-  FAILS(tenon_compile(s.function, backend, &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .variant = "short"}, &refused),
+  FAILS(tenon_compile(
+            s.function, backend,
+            &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .variant = "short"},
+            &refused),
         TENON_UNSUPPORTED, "k is over 8");
   tenon_module_destroy(s.module);
   tenon_executable_destroy(executables[0]);
@@ -109,9 +123,11 @@ static void functions_of_a_module_share_packed_weights(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test(a_failure_lists_each_path), cmocka_unit_test(the_working_directory_is_never_searched),
-      cmocka_unit_test(another_abi_is_refused), cmocka_unit_test(options_are_checked),
-      cmocka_unit_test(a_kernel_never_gets_a_feature_that_it_lacks), cmocka_unit_test(functions_of_a_module_share_packed_weights)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(a_failure_lists_each_path),
+                                     cmocka_unit_test(the_working_directory_is_never_searched),
+                                     cmocka_unit_test(another_abi_is_refused),
+                                     cmocka_unit_test(options_are_checked),
+                                     cmocka_unit_test(a_kernel_never_gets_a_feature_that_it_lacks),
+                                     cmocka_unit_test(functions_of_a_module_share_packed_weights)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,7 +9,8 @@ static sketch small_network(void) {
   float *values = random_floats((int64_t)K * K, 0);
   for (int32_t i = 0; i < K * K; i++) values[i] /= 8;
   const tenon_value *x = placeholder(&s, "x", F32(M, K));
-  const tenon_value *weights[] = {constant(&s, F32(K, K), values), constant(&s, F32(K), values + 7), constant(&s, F32(K, N), values + 99)};
+  const tenon_value *weights[] = {constant(&s, F32(K, K), values), constant(&s, F32(K), values + 7),
+                                  constant(&s, F32(K, N), values + 99)};
   const tenon_value *h = node(&s, "fully_connected", NULL, VALUES(x, weights[0]));
   h = node(&s, "add", NULL, VALUES(h, weights[1]));
   h = node(&s, "clamp", &(tenon_clamp_attrs){{0, INFINITY}}, VALUES(h));
@@ -34,7 +35,11 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
   static const struct {
     tenon_dtype dtype;
     double least, most;
-  } formats[] = {{TENON_F16, 5e-5, 1e-3}, {TENON_BF16, 5e-4, 8e-3}, {TENON_QS8, 2e-3, 3e-2}, {TENON_QU8, 2e-3, 3e-2}, {TENON_QC8, 2e-3, 3e-2}};
+  } formats[] = {{TENON_F16, 5e-5, 1e-3},
+                 {TENON_BF16, 5e-4, 8e-3},
+                 {TENON_QS8, 2e-3, 3e-2},
+                 {TENON_QU8, 2e-3, 3e-2},
+                 {TENON_QC8, 2e-3, 3e-2}};
   const sketch s = small_network();
   float *samples = random_floats(INT64_C(2) * M * K, 0);
   // The first sample alone would give ranges that are far too narrow for the second.
@@ -45,17 +50,22 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
   tenon_profile *profile = NULL;
   OK(tenon_profile_create(s.function, backends[1], &profile));
   for (int32_t i = 0; i < 3; i++) {
-    OK(tenon_bind_input(tenon_profile_context(profile), "x", i == 1 ? x : samples, sizeof(float) * M * K));
+    OK(tenon_bind_input(tenon_profile_context(profile), "x", i == 1 ? x : samples,
+                        sizeof(float) * M * K));
     OK(tenon_profile_run(profile));
   }
   for (int32_t i = 0; i < TENON_COUNT(formats); i++) {
     sketch narrow = s;
-    OK(tenon_function_convert(s.function, &(tenon_convert_options){TENON_SIZED(tenon_convert_options), formats[i].dtype, profile}, &narrow.function));
+    OK(tenon_function_convert(
+        s.function,
+        &(tenon_convert_options){TENON_SIZED(tenon_convert_options), formats[i].dtype, profile},
+        &narrow.function));
     for (tenon_backend **backend = backends; *backend != NULL; backend++) {
       float got[RESULTS];
       evaluate(&narrow, *backend, PORTS({"x", x}, {"y", got}));
       const double error = relative_error(got, wanted);
-      if (!(error > formats[i].least && error < formats[i].most)) fail_msg("%s loses %g", tenon_dtype_names[formats[i].dtype], error);
+      if (!(error > formats[i].least && error < formats[i].most))
+        fail_msg("%s loses %g", tenon_dtype_names[formats[i].dtype], error);
     }
   }
   tenon_profile_destroy(profile);
@@ -65,8 +75,10 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
 
 static void ports_can_be_narrow_and_quantizing_needs_a_profile(void **state) {
   sketch s = small_network();
-  tenon_convert_options options = {TENON_SIZED(tenon_convert_options), TENON_QS8, .narrow_ports = true};
-  FAILS(tenon_function_convert(s.function, &options, &s.function), TENON_INVALID, "needs a profile");
+  tenon_convert_options options = {TENON_SIZED(tenon_convert_options), TENON_QS8,
+                                   .narrow_ports = true};
+  FAILS(tenon_function_convert(s.function, &options, &s.function), TENON_INVALID,
+        "needs a profile");
   options.dtype = TENON_BF16;
   OK(tenon_function_convert(s.function, &options, &s.function));
   tenon_executable *executable = compile(&s, backends[1], NULL);
@@ -78,8 +90,10 @@ static void ports_can_be_narrow_and_quantizing_needs_a_profile(void **state) {
 }
 
 static void a_range_holds_zero_and_has_255_steps(void **state) {
-  const tenon_quantization got[] = {tenon_choose_quantization(TENON_QU8, 3, 510), tenon_choose_quantization(TENON_QS8, -100, 410),
-                                    tenon_choose_quantization(TENON_QS8, -510, -7), tenon_choose_quantization(TENON_QC8, -254, 9)};
+  const tenon_quantization got[] = {tenon_choose_quantization(TENON_QU8, 3, 510),
+                                    tenon_choose_quantization(TENON_QS8, -100, 410),
+                                    tenon_choose_quantization(TENON_QS8, -510, -7),
+                                    tenon_choose_quantization(TENON_QC8, -254, 9)};
   const int32_t zero_points[] = {0, -78, 127, 0};
   for (int32_t i = 0; i < 4; i++) {
     assert_true(got[i].scale == 2);
@@ -89,7 +103,8 @@ static void a_range_holds_zero_and_has_255_steps(void **state) {
 
 static void a_table_has_its_scale_and_offset_after_each_row(void **state) {
   const float values[] = {-10, 500, 91.1F, 3, 3, 3};
-  tenon_table_options options = {TENON_SIZED(tenon_table_options), 2, 3, TENON_TABLE_FUSED, TENON_F32};
+  tenon_table_options options = {TENON_SIZED(tenon_table_options), 2, 3, TENON_TABLE_FUSED,
+                                 TENON_F32};
   uint8_t table[22];
   OK(tenon_quantize_table(values, &options, table, NULL, NULL));
   assert_memory_equal(table, ((const uint8_t[]){0, 255, 51}), 3);
@@ -103,12 +118,15 @@ static void a_table_has_its_scale_and_offset_after_each_row(void **state) {
   OK(tenon_quantize_table(values, &options, table, halves, halves + 2));
   assert_memory_equal(table, ((const uint8_t[]){0, 255, 51, 0, 0, 0}), 6);
   assert_memory_equal(halves, ((const uint16_t[]){0x4000, 0x3c00, 0xc900, 0x4200}), 8);
-  FAILS(tenon_quantize_table(FLOATS(0, 0, 0, 1, NAN, 2), &options, table, halves, halves + 2), TENON_INVALID, "row 1");
+  FAILS(tenon_quantize_table(FLOATS(0, 0, 0, 1, NAN, 2), &options, table, halves, halves + 2),
+        TENON_INVALID, "row 1");
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(a_converted_network_loses_what_its_format_does), cmocka_unit_test(ports_can_be_narrow_and_quantizing_needs_a_profile),
-      cmocka_unit_test(a_range_holds_zero_and_has_255_steps), cmocka_unit_test(a_table_has_its_scale_and_offset_after_each_row)};
+      cmocka_unit_test(a_converted_network_loses_what_its_format_does),
+      cmocka_unit_test(ports_can_be_narrow_and_quantizing_needs_a_profile),
+      cmocka_unit_test(a_range_holds_zero_and_has_255_steps),
+      cmocka_unit_test(a_table_has_its_scale_and_offset_after_each_row)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

@@ -65,7 +65,9 @@ static double cpu_seconds_while_asleep(void) {
 
 static void idle_threads_sleep(void **state) {
   enum { SIDE = 256 };
-  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options), .options = &(tenon_option){"threads", "3"}, .option_count = 1};
+  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options),
+                                         .options = &(tenon_option){"threads", "3"},
+                                         .option_count = 1};
   tenon_backend *backend = NULL;
   OK(tenon_backend_open("cpu", &options, &backend));
   sketch s = start_sketch();
@@ -84,6 +86,7 @@ static void idle_threads_sleep(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_quota_anywhere_above_limits_the_count),
-                                     cmocka_unit_test(the_affinity_mask_limits_the_count), cmocka_unit_test(idle_threads_sleep)};
+                                     cmocka_unit_test(the_affinity_mask_limits_the_count),
+                                     cmocka_unit_test(idle_threads_sleep)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,8 +20,9 @@ static tenon_status matmul(const tenon_call *call) {
 }
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const tenon_kernel kernels[] = {
-      {sizeof(tenon_kernel), .name = "loops", .op = "matmul", .dtypes = TENON_DTYPE_BIT(TENON_F32), .run = matmul}};
-  static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION, "naive", kernels, TENON_COUNT(kernels)};
+  static const tenon_kernel kernels[] = {{sizeof(tenon_kernel), .name = "loops", .op = "matmul",
+                                          .dtypes = TENON_DTYPE_BIT(TENON_F32), .run = matmul}};
+  static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION, "naive", kernels,
+                                      TENON_COUNT(kernels)};
   return &plugin;
 }

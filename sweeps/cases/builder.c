@@ -3,7 +3,19 @@
 #include <string.h>
 
 static const case_builder *const builders[] = {
-    &add_cases, &clamp_cases, &concat_cases, &conv2d_cases, &convert_cases, &fully_connected_cases, &gemm_cases, &igemm_cases, &matmul_cases, &max_pool2d_cases, &max_pool2d_grad_cases, &reduce_cases, &sparse_lengths_sum_cases,
+    &add_cases,
+    &clamp_cases,
+    &concat_cases,
+    &conv2d_cases,
+    &convert_cases,
+    &fully_connected_cases,
+    &gemm_cases,
+    &igemm_cases,
+    &matmul_cases,
+    &max_pool2d_cases,
+    &max_pool2d_grad_cases,
+    &reduce_cases,
+    &sparse_lengths_sum_cases,
 };
 
 const case_builder *builder_at(int32_t index) {

@@ -30,10 +30,13 @@ typedef struct case_builder {
   .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
   .params_size = sizeof(default_values)
 
-extern const case_builder add_cases, clamp_cases, concat_cases, conv2d_cases, convert_cases, fully_connected_cases, gemm_cases, igemm_cases, matmul_cases, max_pool2d_cases, max_pool2d_grad_cases, reduce_cases, sparse_lengths_sum_cases;
+extern const case_builder add_cases, clamp_cases, concat_cases, conv2d_cases, convert_cases,
+    fully_connected_cases, gemm_cases, igemm_cases, matmul_cases, max_pool2d_cases,
+    max_pool2d_grad_cases, reduce_cases, sparse_lengths_sum_cases;
 
 // For the operators that multiply matrices: adds the first two inputs, with the case's dtypes.
-tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w, int32_t column_axis, bool constant_w);
+tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,
+                         int32_t column_axis, bool constant_w);
 tenon_dtype addend_dtype(const sweep_case *described);
 
 tenon_status find_builder(const char *op, const case_builder **out_builder);

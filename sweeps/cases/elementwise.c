@@ -10,7 +10,8 @@ static const elementwise_params defaults = {.broadcast = 0};
 
 static tenon_status describe_add(const sweep_case *described, problem *out) {
   const elementwise_params *p = (const elementwise_params *)&described->params;
-  ENSURE(p->broadcast >= 0 && p->broadcast <= p->shape.count, "broadcast is not from 0 to the rank");
+  ENSURE(p->broadcast >= 0 && p->broadcast <= p->shape.count,
+         "broadcast is not from 0 to the rank");
   const tenon_type a = list_type(described->dtype, &p->shape);
   tenon_type b = {.dtype = a.dtype};
   for (int64_t axis = p->broadcast; axis < a.rank; axis++) b.shape[b.rank++] = a.shape[axis];
@@ -22,7 +23,8 @@ static tenon_status describe_add(const sweep_case *described, problem *out) {
 }
 
 static tenon_status describe_clamp(const sweep_case *described, problem *out) {
-  const tenon_type x = list_type(described->dtype, &((const elementwise_params *)&described->params)->shape);
+  const tenon_type x =
+      list_type(described->dtype, &((const elementwise_params *)&described->params)->shape);
   out->has_f32_form = out->takes_pass = true;
   return problem_add(out, "x", &x, ROLE_VALUE, false);
 }
@@ -31,7 +33,7 @@ static const tenon_field add_fields[] = {TENON_LIST_FIELD(elementwise_params, sh
                                          TENON_INT_FIELD(elementwise_params, broadcast, 1, 0)};
 static const tenon_field shape_fields[] = {TENON_LIST_FIELD(elementwise_params, shape)};
 
-const case_builder add_cases = {"add", PARAMS(add_fields, defaults), .required = TENON_NAMES("shape"),
-                                .describe = describe_add};
-const case_builder clamp_cases = {"clamp", PARAMS(shape_fields, defaults), .required = TENON_NAMES("shape"),
-                                  .describe = describe_clamp};
+const case_builder add_cases = {"add", PARAMS(add_fields, defaults),
+                                .required = TENON_NAMES("shape"), .describe = describe_add};
+const case_builder clamp_cases = {"clamp", PARAMS(shape_fields, defaults),
+                                  .required = TENON_NAMES("shape"), .describe = describe_clamp};

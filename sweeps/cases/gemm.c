@@ -20,7 +20,8 @@ static tenon_status add_inputs(const sweep_case *described, problem *out) {
   const double k = (double)p->k;
   double length = rows > 0 && k > 0 ? (rows - 1) * fmax((double)attrs->a_stride, k) + k : 0;
   if (attrs->a_panel > 0) length = (double)tenon_round_up(attrs->m, attrs->a_panel) * k;
-  const tenon_type a = {.rank = 1, .shape = {(int64_t)fmin(fmax(length + (double)attrs->a_offset, 0), 0x1p60)}};
+  const tenon_type a = {
+      .rank = 1, .shape = {(int64_t)fmin(fmax(length + (double)attrs->a_offset, 0), 0x1p60)}};
   const tenon_type b = has_table(described) ? (tenon_type){.rank = 3, .shape = {p->n, p->ks, p->k}}
                                             : (tenon_type){.rank = 2, .shape = {p->n, p->k}};
   TENON_TRY(add_factors(described, out, a, b, 0, true));
@@ -28,7 +29,8 @@ static tenon_status add_inputs(const sweep_case *described, problem *out) {
   const tenon_type bias = {addend_dtype(described), 1, {p->n}};
   const tenon_type accumulator = {bias.dtype, 2, {attrs->m, p->n}};
   TENON_TRY(problem_add(out, "bias", p->bias && !p->accumulator ? &bias : NULL, ROLE_ADDEND, true));
-  TENON_TRY(problem_add(out, "accumulator", p->accumulator ? &accumulator : NULL, ROLE_ADDEND, false));
+  TENON_TRY(
+      problem_add(out, "accumulator", p->accumulator ? &accumulator : NULL, ROLE_ADDEND, false));
   if (!has_table(described)) return TENON_OK;
   return problem_add(out, "table", &(tenon_type){TENON_I64, 2, {attrs->m, p->ks}}, ROLE_MADE, true);
 }
@@ -36,7 +38,8 @@ static tenon_status add_inputs(const sweep_case *described, problem *out) {
 static tenon_status describe(const sweep_case *described, problem *out) {
   TENON_TRY(add_inputs(described, out));
   TENON_TRY(problem_infer(out));
-  const int64_t results = ((const tenon_gemm_attrs *)&described->attrs)->m * ((const gemm_params *)&described->params)->n;
+  const int64_t results = ((const tenon_gemm_attrs *)&described->attrs)->m *
+                          ((const gemm_params *)&described->params)->n;
   if (out->outputs[0].elements == results) return TENON_OK;
   return problem_add(out, "y", &out->outputs[0].type, ROLE_OLD_OUTPUT, false);
 }
@@ -64,5 +67,13 @@ static const tenon_field fields[] = {
     TENON_INT_FIELD(gemm_params, ks, 1, 0), TENON_INT_FIELD(gemm_params, zero_row, 1, 0),
 };
 
-const case_builder gemm_cases = {"gemm", fields, 4, &defaults, sizeof defaults, .required = TENON_NAMES("m", "n", "k"), .describe = describe};
-const case_builder igemm_cases = {"igemm", PARAMS(fields, defaults), .required = TENON_NAMES("m", "n", "k"), .describe = describe, .fill = fill_table};
+const case_builder gemm_cases = {"gemm",
+                                 fields,
+                                 4,
+                                 &defaults,
+                                 sizeof defaults,
+                                 .required = TENON_NAMES("m", "n", "k"),
+                                 .describe = describe};
+const case_builder igemm_cases = {"igemm", PARAMS(fields, defaults),
+                                  .required = TENON_NAMES("m", "n", "k"), .describe = describe,
+                                  .fill = fill_table};

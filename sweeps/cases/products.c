@@ -19,7 +19,7 @@ tenon_dtype addend_dtype(const sweep_case *described) {
 }
 
 tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,
-                                int32_t column_axis, bool constant_w) {
+                         int32_t column_axis, bool constant_w) {
   x.dtype = activation_dtype(described);
   w.dtype = described->dtype;
   w.quantization.channel_axis = column_axis;
@@ -49,7 +49,8 @@ static tenon_status describe_conv2d(const sweep_case *described, problem *out) {
   const product_params *p = (const product_params *)&described->params;
   const int64_t groups = tenon_max(((const tenon_conv2d_attrs *)&described->attrs)->groups, 1);
   const tenon_type x = {.rank = 4, .shape = {p->input[0], p->input[1], p->input[2], p->input[3]}};
-  const tenon_type w = {.rank = 4, .shape = {p->filters, p->kernel[0], p->kernel[1], p->input[3] / groups}};
+  const tenon_type w = {.rank = 4,
+                        .shape = {p->filters, p->kernel[0], p->kernel[1], p->input[3] / groups}};
   TENON_TRY(add_factors(described, out, x, w, 0, true));
   return add_addends(described, out, p->filters);
 }
@@ -62,14 +63,16 @@ static tenon_status describe_fully_connected(const sweep_case *described, proble
 }
 
 static tenon_type batch_of(int64_t batch, int64_t rows, int64_t columns, bool transposed) {
-  return (tenon_type){.rank = 3, .shape = {batch, transposed ? columns : rows, transposed ? rows : columns}};
+  return (tenon_type){.rank = 3,
+                      .shape = {batch, transposed ? columns : rows, transposed ? rows : columns}};
 }
 
 static tenon_status describe_matmul(const sweep_case *described, problem *out) {
   const product_params *p = (const product_params *)&described->params;
   const tenon_matmul_attrs *attrs = (const tenon_matmul_attrs *)&described->attrs;
   TENON_TRY(add_factors(described, out, batch_of(p->batch, p->m, p->k, attrs->transpose_a),
-                        batch_of(p->batch, p->k, p->n, attrs->transpose_b), attrs->transpose_b ? 1 : 2, false));
+                        batch_of(p->batch, p->k, p->n, attrs->transpose_b),
+                        attrs->transpose_b ? 1 : 2, false));
   out->terms = p->k;
   return TENON_OK;
 }
@@ -81,23 +84,26 @@ static const tenon_field conv2d_fields[] = {
 };
 
 static const tenon_field fully_connected_fields[] = {
-    TENON_INT_FIELD(product_params, m, 1, 0), TENON_INT_FIELD(product_params, k, 1, 0),
-    TENON_INT_FIELD(product_params, n, 1, 0), TENON_BOOL_FIELD(product_params, bias),
+    TENON_INT_FIELD(product_params, m, 1, 0),   TENON_INT_FIELD(product_params, k, 1, 0),
+    TENON_INT_FIELD(product_params, n, 1, 0),   TENON_BOOL_FIELD(product_params, bias),
     TENON_BOOL_FIELD(product_params, residual),
 };
 
 static const tenon_field matmul_fields[] = {
-    TENON_INT_FIELD(product_params, batch, 1, 0), TENON_INT_FIELD(product_params, m, 1, 0),
-    TENON_INT_FIELD(product_params, k, 1, 0), TENON_INT_FIELD(product_params, n, 1, 0),
+    TENON_INT_FIELD(product_params, batch, 1, 0),
+    TENON_INT_FIELD(product_params, m, 1, 0),
+    TENON_INT_FIELD(product_params, k, 1, 0),
+    TENON_INT_FIELD(product_params, n, 1, 0),
 };
 
 const case_builder conv2d_cases = {"conv2d", PARAMS(conv2d_fields, defaults),
                                    .required = TENON_NAMES("input", "filters", "kernel"),
                                    .describe = describe_conv2d};
 
-const case_builder fully_connected_cases = {"fully_connected", PARAMS(fully_connected_fields, defaults),
-                                            .required = TENON_NAMES("m", "k", "n"),
-                                            .describe = describe_fully_connected};
+const case_builder fully_connected_cases = {
+    "fully_connected", PARAMS(fully_connected_fields, defaults),
+    .required = TENON_NAMES("m", "k", "n"), .describe = describe_fully_connected};
 
 const case_builder matmul_cases = {"matmul", PARAMS(matmul_fields, defaults),
-                                   .required = TENON_NAMES("m", "k", "n"), .describe = describe_matmul};
+                                   .required = TENON_NAMES("m", "k", "n"),
+                                   .describe = describe_matmul};

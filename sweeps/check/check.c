@@ -11,7 +11,8 @@ static bool wants(const checker *how, const char *variant) {
   return strcasecmp(how->options->variant, variant) == 0;
 }
 
-bool checker_offers(const checker *how, const sweep_case *checked, const tenon_variant_info *variant) {
+bool checker_offers(const checker *how, const sweep_case *checked,
+                    const tenon_variant_info *variant) {
   if (strcmp(variant->op, checked->op->name) != 0) return false;
   if (!wants(how, "all") && !wants(how, "best") && !wants(how, variant->name)) return false;
   if (how->tile == NULL) return true;
@@ -26,19 +27,22 @@ typedef struct lineup {
   bool has_transform;
 } lineup;
 
-static void add_target(const checker *how, const sweep_case *checked, const target *added, lineup *all) {
+static void add_target(const checker *how, const sweep_case *checked, const target *added,
+                       lineup *all) {
   const int32_t first = all->count;
   const tenon_variant_info *variant = NULL;
   for (int32_t i = 0; (variant = tenon_backend_variant(added->backend, i)) != NULL; i++) {
     if (!checker_offers(how, checked, variant)) continue;
     all->has_transform |= variant->numerics == TENON_NUMERICS_TRANSFORM;
     if (wants(how, "best") && all->count > first) continue;
-    all->results[all->count++] = (result){added, wants(how, "best") ? NULL : variant, .is_weak = true};
+    all->results[all->count++] =
+        (result){added, wants(how, "best") ? NULL : variant, .is_weak = true};
   }
   if (all->count > first || how->tile != NULL) return;
   result *none = &all->results[all->count++];
   *none = (result){added, .outcome = OUTCOME_UNSUPPORTED};
-  (void)snprintf(none->message, sizeof none->message, "there is no such variant for %s", checked->op->name);
+  (void)snprintf(none->message, sizeof none->message, "there is no such variant for %s",
+                 checked->op->name);
 }
 
 static void settle(result *open, outcome found, const char *prefix, const char *message) {
@@ -59,7 +63,8 @@ static void settle_error(result *open, tenon_status status, const sweep_case *ch
   }
 }
 
-static void judge_run(const sweep_case *checked, const trial *source, const execution *run, result *open) {
+static void judge_run(const sweep_case *checked, const trial *source, const execution *run,
+                      result *open) {
   if (checked->expects_error) {
     settle(open, OUTCOME_FAIL, "", "an error was expected, but the run went through");
     return;
@@ -68,17 +73,21 @@ static void judge_run(const sweep_case *checked, const trial *source, const exec
   judge_reference(source, &found);
   const bool reference_is_wrong = found.ratio > 1;
   if (!reference_is_wrong) {
-    judge_results(source, run->results, open->variant != NULL ? open->variant->numerics : TENON_NUMERICS_DIRECT, &found);
+    judge_results(source, run->results,
+                  open->variant != NULL ? open->variant->numerics : TENON_NUMERICS_DIRECT, &found);
   }
   open->error_ratio = fmax(open->error_ratio, found.ratio);
   open->limit_raised |= found.limit_raised;
   open->is_weak &= checked->expect == NULL && trial_is_weak(source);
-  if (found.ratio > 1) settle(open, OUTCOME_FAIL, reference_is_wrong ? "the interpreter's " : "", found.message);
+  if (found.ratio > 1)
+    settle(open, OUTCOME_FAIL, reference_is_wrong ? "the interpreter's " : "", found.message);
 }
 
-static tenon_status try_variant(const checker *how, const sweep_case *checked, const trial *source, bool is_last, result *open) {
+static tenon_status try_variant(const checker *how, const sweep_case *checked, const trial *source,
+                                bool is_last, result *open) {
   execution run;
-  tenon_status status = execution_start(source, open->target->backend, open->variant != NULL ? open->variant->name : NULL, &run);
+  tenon_status status = execution_start(source, open->target->backend,
+                                        open->variant != NULL ? open->variant->name : NULL, &run);
   const tenon_step_info *step = tenon_executable_step(run.executable, 0);
   if (step != NULL) {
     open->variant = step->variant;
@@ -103,14 +112,17 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
 }
 
 // Sets `*out_done` if no further kind of data would tell more.
-static tenon_status try_kind(const checker *how, const sweep_case *checked, data_kind kind, lineup *all, bool *out_done) {
+static tenon_status try_kind(const checker *how, const sweep_case *checked, data_kind kind,
+                             lineup *all, bool *out_done) {
   const trial_options options = {how->interpreter, how->options->seed, kind, all->has_transform};
   trial source;
   const tenon_status made = trial_create(checked, &options, &source);
   const bool is_pinned = made == TENON_OK && trial_is_pinned(&source);
-  *out_done = kind == DATA_REAL || !how->options->real_data || made != TENON_OK || (is_pinned && checked->limit < 0 && !how->options->time);
+  *out_done = kind == DATA_REAL || !how->options->real_data || made != TENON_OK ||
+              (is_pinned && checked->limit < 0 && !how->options->time);
   tenon_status status = TENON_OK;
-  for (result *open = all->results; open < all->results + all->count && status == TENON_OK; open++) {
+  for (result *open = all->results; open < all->results + all->count && status == TENON_OK;
+       open++) {
     if (open->outcome != OUTCOME_PASS) continue;
     open->data = kind == DATA_EXACT ? "exact" : "real";
     if (is_pinned) open->data = "pinned";
@@ -130,11 +142,13 @@ static tenon_status try_kind(const checker *how, const sweep_case *checked, data
 
 // Variants that refuse are left out where another accepts. A target whose case never reached a
 // kernel has one result.
-static tenon_status report_target(const checker *how, const sweep_case *checked, result *first, const result *end) {
+static tenon_status report_target(const checker *how, const sweep_case *checked, result *first,
+                                  const result *end) {
   result *refusal = first;
   bool reported = false;
   for (result *each = first; each < end; each++) {
-    if (each->outcome == OUTCOME_UNSUPPORTED && strstr(each->message, "refuses") != NULL) refusal = each;
+    if (each->outcome == OUTCOME_UNSUPPORTED && strstr(each->message, "refuses") != NULL)
+      refusal = each;
     if (each->outcome == OUTCOME_UNSUPPORTED || (reported && each->variant == NULL)) continue;
     each->is_weak &= each->outcome == OUTCOME_PASS && !checked->expects_error;
     TENON_TRY(how->report(how->user, checked, each));
@@ -163,12 +177,14 @@ static tenon_status check_lineup(const checker *how, const sweep_case *checked, 
 tenon_status check_case(const checker *how, const sweep_case *checked) {
   int64_t room = how->target_count;
   for (int32_t i = 0; i < how->target_count; i++) {
-    for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != NULL; row++) room++;
+    for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != NULL; row++)
+      room++;
   }
   pool owner = {NULL};
   lineup all = {.results = pool_take(&owner, room * (int64_t)sizeof(result))};
   tenon_status status = all.results != NULL ? TENON_OK : out_of_memory();
-  for (int32_t i = 0; status == TENON_OK && i < how->target_count; i++) add_target(how, checked, &how->targets[i], &all);
+  for (int32_t i = 0; status == TENON_OK && i < how->target_count; i++)
+    add_target(how, checked, &how->targets[i], &all);
   if (status == TENON_OK) status = check_lineup(how, checked, &all);
   pool_free(&owner);
   return status;

@@ -38,7 +38,8 @@ typedef struct checker {
 } checker;
 
 // Whether the checker would try this variant on the case.
-bool checker_offers(const checker *how, const sweep_case *checked, const tenon_variant_info *variant);
+bool checker_offers(const checker *how, const sweep_case *checked,
+                    const tenon_variant_info *variant);
 
 // Reports at least one result for each target, unless a tile is given. It fails only where a report
 // or a dump cannot be written.

@@ -20,9 +20,9 @@ typedef struct comparison {
 static inline double step_at(tenon_dtype dtype, double value) {
   static const struct {
     double least, relative;
-  } formats[] = {[TENON_F32] = {0x1p-149, 0x1p-23},  [TENON_F64] = {0x1p-1022, 0x1p-52},
-                 [TENON_F16] = {0x1p-24, 0x1p-10},   [TENON_BF16] = {0x1p-133, 0x1p-7},
-                 [TENON_F8E4M3] = {0x1p-9, 0x1p-3},  [TENON_F8E4M3FNUZ] = {0x1p-10, 0x1p-3}};
+  } formats[] = {[TENON_F32] = {0x1p-149, 0x1p-23}, [TENON_F64] = {0x1p-1022, 0x1p-52},
+                 [TENON_F16] = {0x1p-24, 0x1p-10},  [TENON_BF16] = {0x1p-133, 0x1p-7},
+                 [TENON_F8E4M3] = {0x1p-9, 0x1p-3}, [TENON_F8E4M3FNUZ] = {0x1p-10, 0x1p-3}};
   if (!tenon_dtype_in(dtype, TENON_DTYPES_FLOAT)) return 1;
   uint64_t bits;
   memcpy(&bits, &value, sizeof bits);
@@ -43,7 +43,8 @@ static inline bool same_value(double a, double b) {
   return a == b || (isnan(a) && isnan(b));
 }
 
-static inline void note(comparison *made, int64_t at, double ratio, double got, double wanted, double allowed) {
+static inline void note(comparison *made, int64_t at, double ratio, double got, double wanted,
+                        double allowed) {
   if (!(ratio < WORST_RATIO)) ratio = WORST_RATIO;
   made->wrong += ratio > 1;
   if (ratio <= made->worst) return;
@@ -75,7 +76,8 @@ static void compare_exactly(comparison *made, bool zeros_are_equal) {
     for (int64_t i = 0; i < count; i++) {
       const int64_t at = first + i;
       if (memcmp(made->got + at * size, made->wanted + at * size, size) == 0) continue;
-      if (same_value(got[i], wanted[i]) && (isnan(got[i]) || (zeros_are_equal && got[i] == 0))) continue;
+      if (same_value(got[i], wanted[i]) && (isnan(got[i]) || (zeros_are_equal && got[i] == 0)))
+        continue;
       const double ratio = 2 * fabs(got[i] - wanted[i]) / step_at(dtype, wanted[i]);
       note(made, at, ratio < 2 ? 2 : ratio, got[i], wanted[i], 0);
     }
@@ -96,7 +98,9 @@ static void compare_within_bounds(comparison *made, const double *exact) {
       double ratio = fabs(got[i] - center) / allowed;
       // Where the format overflows, saturates or widens its step, the ends of the bound decide.
       if (!(ratio <= 1) && same_value(got[i], wanted[i])) ratio = 0;
-      if (!(ratio <= 1) && got[i] >= round_to(dtype, center - bound) && got[i] <= round_to(dtype, center + bound)) ratio = 1;
+      if (!(ratio <= 1) && got[i] >= round_to(dtype, center - bound) &&
+          got[i] <= round_to(dtype, center + bound))
+        ratio = 1;
       note(made, first + i, ratio, got[i], center, allowed);
     }
   }
@@ -126,7 +130,8 @@ static void compare_norms(comparison *made) {
           largest = fmax(largest, allowed);
         } else if (isfinite(got[i]) || !spreads) {
           const double share = errors > 0 ? sqrt(errors / bounds) * (error > 0) : 0;
-          const double ratio = isfinite(error) ? fmax(error / (TRANSFORM_PEAK * largest), share) : WORST_RATIO;
+          const double ratio =
+              isfinite(error) ? fmax(error / (TRANSFORM_PEAK * largest), share) : WORST_RATIO;
           note(made, first + i, ratio, got[i], wanted[i], ratio > 0 ? error / ratio : 0);
         }
       }
@@ -137,7 +142,8 @@ static void compare_norms(comparison *made) {
 static void compare_to_limit(comparison *made, bool *out_raised) {
   const trial *against = made->against;
   const tenon_type *type = &made->tensor->type;
-  const double scale = tenon_dtype_in(type->dtype, TENON_DTYPES_QUANTIZED) ? type->quantization.scale : 1;
+  const double scale =
+      tenon_dtype_in(type->dtype, TENON_DTYPES_QUANTIZED) ? type->quantization.scale : 1;
   const float *unconverted = against->unconverted;
   double got[CHUNK];
   double reference[CHUNK];
@@ -145,10 +151,13 @@ static void compare_to_limit(comparison *made, bool *out_raised) {
     const int64_t count = load_chunk(made, first, got, reference);
     for (int64_t i = 0; i < count; i++) {
       const double value = (got[i] - type->quantization.zero_point) * scale;
-      const double center = unconverted != NULL ? unconverted[first + i] : (reference[i] - type->quantization.zero_point) * scale;
+      const double center = unconverted != NULL
+                                ? unconverted[first + i]
+                                : (reference[i] - type->quantization.zero_point) * scale;
       const double error = fabs(value - center);
       if (!(error > 0) || isinf(error)) continue;  // the comparison with the reference covers these
-      const double least = against->loss < 0 ? 0 : against->loss + step_at(type->dtype, reference[i]) * scale;
+      const double least =
+          against->loss < 0 ? 0 : against->loss + step_at(type->dtype, reference[i]) * scale;
       const double allowed = least > against->limit ? least : against->limit;
       *out_raised |= error > against->limit && error <= allowed;
       note(made, first + i, error / allowed, value, center, allowed);
@@ -171,16 +180,20 @@ static void merge(const comparison *made, verdict *out) {
   }
   const int digits = tenon_dtype_size(type->dtype) == 8 ? 17 : 10;
   (void)snprintf(out->message, sizeof out->message,
-                 "%s[%s] is %.*g, but %s is %.*g (allowed: %.3g); %" PRId64 " of %" PRId64 " elements are wrong",
-                 made->against->problem.op->outputs[made->output], place, digits, made->worst_got, made->source,
-                 digits, made->worst_wanted, made->worst_allowed, made->wrong, made->tensor->elements);
+                 "%s[%s] is %.*g, but %s is %.*g (allowed: %.3g); %" PRId64 " of %" PRId64
+                 " elements are wrong",
+                 made->against->problem.op->outputs[made->output], place, digits, made->worst_got,
+                 made->source, digits, made->worst_wanted, made->worst_allowed, made->wrong,
+                 made->tensor->elements);
 }
 
-static comparison start(const trial *against, int32_t output, const void *got, const void *wanted, const char *source) {
+static comparison start(const trial *against, int32_t output, const void *got, const void *wanted,
+                        const char *source) {
   return (comparison){against, output, &against->problem.outputs[output], got, wanted, source};
 }
 
-static void judge_output(comparison made, tenon_numerics numerics, const double *exact, verdict *out) {
+static void judge_output(comparison made, tenon_numerics numerics, const double *exact,
+                         verdict *out) {
   const trial *against = made.against;
   const bool has_bounds = made.output == 0 && against->bounds != NULL;
   if (has_bounds && numerics == TENON_NUMERICS_TRANSFORM) {
@@ -188,20 +201,25 @@ static void judge_output(comparison made, tenon_numerics numerics, const double 
   } else if (has_bounds && !against->is_exact) {
     compare_within_bounds(&made, exact);
   } else {
-    compare_exactly(&made, against->problem.judge != JUDGE_BITS || made.wanted != against->reference[made.output]);
+    compare_exactly(&made, against->problem.judge != JUDGE_BITS ||
+                               made.wanted != against->reference[made.output]);
   }
   merge(&made, out);
 }
 
-void judge_results(const trial *against, void *const *results, tenon_numerics numerics, verdict *out) {
+void judge_results(const trial *against, void *const *results, tenon_numerics numerics,
+                   verdict *out) {
   *out = (verdict){.ratio = 0};
   for (int32_t i = 0; i < against->problem.output_count; i++) {
-    judge_output(start(against, i, results[i], against->reference[i], "the reference"), numerics, against->unrounded, out);
+    judge_output(start(against, i, results[i], against->reference[i], "the reference"), numerics,
+                 against->unrounded, out);
     if (against->expected[i] == NULL) continue;
-    judge_output(start(against, i, results[i], against->expected[i], "the expected value"), numerics, NULL, out);
+    judge_output(start(against, i, results[i], against->expected[i], "the expected value"),
+                 numerics, NULL, out);
   }
   if (against->limit < 0) return;
-  comparison made = start(against, 0, results[0], against->reference[0], "the value that the grid's limit is about");
+  comparison made = start(against, 0, results[0], against->reference[0],
+                          "the value that the grid's limit is about");
   compare_to_limit(&made, &out->limit_raised);
   merge(&made, out);
 }
@@ -210,8 +228,9 @@ void judge_reference(const trial *against, verdict *out) {
   *out = (verdict){.ratio = 0};
   for (int32_t i = 0; i < against->problem.output_count; i++) {
     if (against->expected[i] == NULL) continue;
-    judge_output(start(against, i, against->reference[i], against->expected[i], "the expected value"),
-                 TENON_NUMERICS_DIRECT, NULL, out);
+    judge_output(
+        start(against, i, against->reference[i], against->expected[i], "the expected value"),
+        TENON_NUMERICS_DIRECT, NULL, out);
   }
 }
 
@@ -225,13 +244,17 @@ bool trial_is_weak(const trial *asked) {
     memcpy(ends, drawn->attrs.bytes + drawn->op->fields[i].offset, sizeof ends);
   }
   for (int32_t i = 0; i < 2; i++) {
-    if (tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED)) ends[i] = rint(ends[i] / quantization->scale) + quantization->zero_point;
+    if (tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED))
+      ends[i] = rint(ends[i] / quantization->scale) + quantization->zero_point;
     ends[i] = y->type.dtype == TENON_BOOL ? 0 : round_to(y->type.dtype, ends[i]);
   }
   for (int64_t i = 0; i < y->elements; i++) {
     double value = 0;
-    tenon_widen(y->type.dtype, (const char *)asked->reference[0] + i * tenon_dtype_size(y->type.dtype), 1, &value);
-    if (isfinite(value) && value != quantization->zero_point && value != ends[0] && value != ends[1]) return false;
+    tenon_widen(y->type.dtype,
+                (const char *)asked->reference[0] + i * tenon_dtype_size(y->type.dtype), 1, &value);
+    if (isfinite(value) && value != quantization->zero_point && value != ends[0] &&
+        value != ends[1])
+      return false;
   }
   return true;
 }

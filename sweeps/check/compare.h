@@ -14,7 +14,8 @@ typedef struct verdict {
 } verdict;
 
 // `results` has the data of each output.
-void judge_results(const trial *against, void *const *results, tenon_numerics numerics, verdict *out);
+void judge_results(const trial *against, void *const *results, tenon_numerics numerics,
+                   verdict *out);
 
 // Holds the interpreter to the grid's "expect".
 void judge_reference(const trial *against, verdict *out);

@@ -48,7 +48,8 @@ void draw_values(problem *drawn, const distribution *from, int64_t count, double
   }
   for (int64_t i = 0; from->nans + from->infs > 0 && i < count; i++) {
     const uint64_t bits = random_bits(&state);
-    if (fraction_of(bits) < from->nans + from->infs) values[i] = (bits & 1) != 0 ? INFINITY : -INFINITY;
+    if (fraction_of(bits) < from->nans + from->infs)
+      values[i] = (bits & 1) != 0 ? INFINITY : -INFINITY;
     if (fraction_of(bits) < from->nans) values[i] = NAN;
   }
   drawn->random = state;
@@ -75,7 +76,8 @@ static void draw_bits(problem *drawn, const tenon_tensor *tensor, char *to) {
 
 static bool is_quantized(const problem_input *input) {
   const tenon_dtype dtype = input->tensor.type.dtype;
-  return tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED) || (input->role == ROLE_ADDEND && dtype == TENON_I32);
+  return tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED) ||
+         (input->role == ROLE_ADDEND && dtype == TENON_I32);
 }
 
 static double channel_scale(const tenon_type *type, int64_t position) {
@@ -84,14 +86,17 @@ static double channel_scale(const tenon_type *type, int64_t position) {
 }
 
 // The scales of `count` elements from `first` on.
-static void scales_at(const problem *drawn, const problem_input *input, int64_t first, int64_t count, double *scales) {
+static void scales_at(const problem *drawn, const problem_input *input, int64_t first,
+                      int64_t count, double *scales) {
   const tenon_type *type = &input->tensor.type;
   const int64_t stride = tenon_channel_stride(type);
   for (int64_t i = 0; i < count; i++) {
     if (type->dtype == TENON_I32) {
-      scales[i] = channel_scale(&drawn->inputs[0].tensor.type, 0) * channel_scale(&drawn->inputs[1].tensor.type, first + i);
+      scales[i] = channel_scale(&drawn->inputs[0].tensor.type, 0) *
+                  channel_scale(&drawn->inputs[1].tensor.type, first + i);
     } else {
-      scales[i] = type->dtype == TENON_QC8 ? channel_scale(type, (first + i) / stride) : type->quantization.scale;
+      scales[i] = type->dtype == TENON_QC8 ? channel_scale(type, (first + i) / stride)
+                                           : type->quantization.scale;
     }
   }
 }
@@ -111,7 +116,8 @@ static tenon_status choose_quantization(problem *drawn, problem_input *input, co
       range[0] = -1 - random_fraction(drawn) / 8;
       range[1] = 1 + random_fraction(drawn) / 8;
     }
-    for (int64_t i = channel * stride; reals != NULL && i < input->tensor.elements; i += channels * stride) {
+    for (int64_t i = channel * stride; reals != NULL && i < input->tensor.elements;
+         i += channels * stride) {
       finite_range(reals + i, stride, range);
     }
     const tenon_quantization chosen = tenon_choose_quantization(type->dtype, range[0], range[1]);
@@ -130,7 +136,8 @@ static void quantize(const problem *drawn, const problem_input *input, char *to)
     scales_at(drawn, input, first, count, values);
     for (int64_t i = 0; i < count; i++) {
       const float real = input->reals[first + i];
-      const double steps = type->dtype == TENON_I32 ? real / values[i] : real * (float)(1 / values[i]);
+      const double steps =
+          type->dtype == TENON_I32 ? real / values[i] : real * (float)(1 / values[i]);
       values[i] = (isnan(steps) ? 0 : rint(steps)) + type->quantization.zero_point;
     }
     tenon_narrow(type->dtype, values, count, to + first * tenon_dtype_size(type->dtype));
@@ -144,10 +151,13 @@ static void derive_reals(const problem *drawn, const problem_input *input) {
   double scales[CHUNK];
   for (int64_t first = 0; first < input->tensor.elements; first += CHUNK) {
     const int64_t count = tenon_min(input->tensor.elements - first, CHUNK);
-    tenon_widen(type->dtype, (const char *)input->tensor.data + first * tenon_dtype_size(type->dtype), count, values);
+    tenon_widen(type->dtype,
+                (const char *)input->tensor.data + first * tenon_dtype_size(type->dtype), count,
+                values);
     if (is_quantized(input)) {
       scales_at(drawn, input, first, count, scales);
-      for (int64_t i = 0; i < count; i++) values[i] = (values[i] - type->quantization.zero_point) * scales[i];
+      for (int64_t i = 0; i < count; i++)
+        values[i] = (values[i] - type->quantization.zero_point) * scales[i];
     }
     tenon_narrow(TENON_F32, values, count, input->reals + first);
   }
@@ -156,8 +166,9 @@ static void derive_reals(const problem *drawn, const problem_input *input) {
 // A narrow format's real data is f32 data, converted.
 static void draw_chunks(problem *drawn, problem_input *input, const distribution *from, char *to) {
   const tenon_dtype dtype = input->tensor.type.dtype;
-  const bool via_f32 = from == &input->distribution && input->reals != NULL &&
-                       (is_quantized(input) || tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_FP8));
+  const bool via_f32 =
+      from == &input->distribution && input->reals != NULL &&
+      (is_quantized(input) || tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_FP8));
   double values[CHUNK];
   for (int64_t first = 0; first < input->tensor.elements; first += CHUNK) {
     const int64_t count = tenon_min(input->tensor.elements - first, CHUNK);
@@ -176,14 +187,17 @@ static void draw_chunks(problem *drawn, problem_input *input, const distribution
   if (!via_f32 && input->reals != NULL) derive_reals(drawn, input);
 }
 
-static tenon_status draw_quantized(const sweep_case *described, problem *drawn, problem_input *input, char *to) {
+static tenon_status draw_quantized(const sweep_case *described, problem *drawn,
+                                   problem_input *input, char *to) {
   const bool is_addend = input->tensor.type.dtype == TENON_I32;
   const bool is_fixed = is_addend || case_setting(described, input->name, true) != NULL;
   // Integer sums are exact at any size, so exact data is the whole range of codes. So is real data
   // where the grid fixes scales and says nothing of the values.
   const char *scaled = is_addend ? drawn->inputs[1].name : input->name;
-  const bool as_codes = drawn->kind == DATA_EXACT || input->distribution.bits || input->reals == NULL ||
-                        (case_setting(described, scaled, true) != NULL && case_setting(described, input->name, false) == NULL);
+  const bool as_codes = drawn->kind == DATA_EXACT || input->distribution.bits ||
+                        input->reals == NULL ||
+                        (case_setting(described, scaled, true) != NULL &&
+                         case_setting(described, input->name, false) == NULL);
   if (as_codes && is_addend) {
     draw_chunks(drawn, input, &(distribution){-0x1p13, 0x1p13}, to);
   } else if (as_codes) {
@@ -220,7 +234,8 @@ static tenon_status draw_input(const sweep_case *described, problem *drawn, prob
   } else if (drawn->kind == DATA_REAL && from->bits) {
     draw_bits(drawn, tensor, data);
   } else {
-    input->is_zero_mean = drawn->kind == DATA_EXACT || (from->low == -from->high && from->levels == 0);
+    input->is_zero_mean =
+        drawn->kind == DATA_EXACT || (from->low == -from->high && from->levels == 0);
     draw_chunks(drawn, input, drawn->kind == DATA_REAL ? from : NULL, data);
     return TENON_OK;
   }

@@ -22,11 +22,13 @@ static tenon_status bind_together(const problem *drawn, tenon_backend *backend, 
   enum { ALIGNMENT = 256 };
   const problem_input *end = drawn->inputs + drawn->input_count;
   int64_t offset = 0;
-  for (const problem_input *input = drawn->inputs; input < end; input++) offset += tenon_round_up(input->tensor.bytes, ALIGNMENT);
+  for (const problem_input *input = drawn->inputs; input < end; input++)
+    offset += tenon_round_up(input->tensor.bytes, ALIGNMENT);
   tenon_buffer **buffer = &made->buffers[made->buffer_count++];
   TENON_TRY(tenon_buffer_create(backend, offset, buffer));
   offset = 0;
-  for (const problem_input *input = drawn->inputs; input < end; offset += tenon_round_up(input++->tensor.bytes, ALIGNMENT)) {
+  for (const problem_input *input = drawn->inputs; input < end;
+       offset += tenon_round_up(input++->tensor.bytes, ALIGNMENT)) {
     TENON_TRY(tenon_buffer_write(*buffer, offset, input->tensor.data, input->tensor.bytes));
     TENON_TRY(tenon_bind_buffer(made->context, input->name, *buffer, offset));
   }
@@ -34,7 +36,8 @@ static tenon_status bind_together(const problem *drawn, tenon_backend *backend, 
 }
 
 // An output starts with every bit wrong, so an element that is not written cannot pass.
-static tenon_status bind_output(const trial *source, tenon_backend *backend, int32_t index, execution *made) {
+static tenon_status bind_output(const trial *source, tenon_backend *backend, int32_t index,
+                                execution *made) {
   const tenon_tensor *tensor = &source->problem.outputs[index];
   const problem_input *old = index == 0 ? old_output(&source->problem) : NULL;
   const uint8_t *right = source->reference[index];
@@ -45,28 +48,34 @@ static tenon_status bind_output(const trial *source, tenon_backend *backend, int
   } else {
     for (int64_t i = 0, count = tensor->bytes; i < count; i++) start[i] = (uint8_t)~right[i];
   }
-  return bind(source, backend, source->problem.op->outputs[index], tensor, old != NULL ? old->tensor.data : start, made);
+  return bind(source, backend, source->problem.op->outputs[index], tensor,
+              old != NULL ? old->tensor.data : start, made);
 }
 
-tenon_status execution_start(const trial *source, tenon_backend *backend, const char *variant, execution *out) {
+tenon_status execution_start(const trial *source, tenon_backend *backend, const char *variant,
+                             execution *out) {
   const problem *drawn = &source->problem;
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options), .variant = variant};
   *out = (execution){.executable = NULL};
   TENON_TRY(tenon_compile(source->graph.function, backend, &options, &out->executable));
   TENON_TRY(tenon_context_create(out->executable, &out->context));
-  out->buffers = pool_zeros(&out->owner, drawn->input_count + drawn->output_count, sizeof(tenon_buffer *));
+  out->buffers =
+      pool_zeros(&out->owner, drawn->input_count + drawn->output_count, sizeof(tenon_buffer *));
   if (out->buffers == NULL) return out_of_memory();
   const bool together = drawn->op->variadic && drawn->kind == DATA_REAL;
   if (together) TENON_TRY(bind_together(drawn, backend, out));
-  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
-    if (is_port(input) && !together) TENON_TRY(bind(source, backend, input->name, &input->tensor, input->tensor.data, out));
+  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count;
+       input++) {
+    if (is_port(input) && !together)
+      TENON_TRY(bind(source, backend, input->name, &input->tensor, input->tensor.data, out));
   }
   tenon_buffer *const *outputs = out->buffers + out->buffer_count;
   for (int32_t i = 0; i < drawn->output_count; i++) TENON_TRY(bind_output(source, backend, i, out));
   TENON_TRY(tenon_run(out->context));
   for (int32_t i = 0; i < drawn->output_count; i++) {
     const tenon_tensor *tensor = &drawn->outputs[i];
-    TENON_TRY(tenon_buffer_read(outputs[i], offset_of(source, tensor), out->results[i], tensor->bytes));
+    TENON_TRY(
+        tenon_buffer_read(outputs[i], offset_of(source, tensor), out->results[i], tensor->bytes));
   }
   return TENON_OK;
 }

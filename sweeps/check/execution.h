@@ -15,7 +15,8 @@ typedef struct execution {
 
 // Compiles, runs once, and fetches the results. `variant` is NULL for the best. The caller calls
 // execution_free even after a failure.
-tenon_status execution_start(const trial *source, tenon_backend *backend, const char *variant, execution *out);
+tenon_status execution_start(const trial *source, tenon_backend *backend, const char *variant,
+                             execution *out);
 void execution_free(execution *freed);
 
 // The median time of one run, among runs that are submitted back to back.

@@ -7,12 +7,14 @@ const problem_input *old_output(const problem *source) {
   return source->input_count > 0 && last->role == ROLE_OLD_OUTPUT ? last : NULL;
 }
 
-static tenon_status add_input(tenon_module *module, const problem_input *input, const tenon_value **out_value) {
+static tenon_status add_input(tenon_module *module, const problem_input *input,
+                              const tenon_value **out_value) {
   const tenon_tensor *tensor = &input->tensor;
   *out_value = NULL;
   if (input->is_absent) return TENON_OK;
   if (input->is_constant && tensor->data != NULL) {
-    return tenon_module_borrow_constant(module, &tensor->type, tensor->data, tensor->bytes, out_value);
+    return tenon_module_borrow_constant(module, &tensor->type, tensor->data, tensor->bytes,
+                                        out_value);
   }
   return tenon_module_add_placeholder(module, input->name, &tensor->type, out_value);
 }
@@ -24,7 +26,8 @@ tenon_status graph_build(const problem *source, graph *out) {
   const int32_t count = source->input_count - (old_output(source) != NULL);
   const tenon_value **inputs = pool_zeros(source->owner, count, sizeof(tenon_value *));
   if (inputs == NULL) return out_of_memory();
-  for (int32_t i = 0; i < count; i++) TENON_TRY(add_input(out->module, &source->inputs[i], &inputs[i]));
+  for (int32_t i = 0; i < count; i++)
+    TENON_TRY(add_input(out->module, &source->inputs[i], &inputs[i]));
   const tenon_node_options options = {TENON_SIZED(tenon_node_options),
                                       .op = source->op->name,
                                       .name = source->op->outputs[0],
@@ -41,13 +44,16 @@ tenon_status graph_build(const problem *source, graph *out) {
 }
 
 static tenon_status bind_inputs(const problem *source, tenon_context *context) {
-  for (const problem_input *input = source->inputs; input < source->inputs + source->input_count; input++) {
-    if (is_port(input)) TENON_TRY(tenon_bind_input(context, input->name, input->tensor.data, input->tensor.bytes));
+  for (const problem_input *input = source->inputs; input < source->inputs + source->input_count;
+       input++) {
+    if (is_port(input))
+      TENON_TRY(tenon_bind_input(context, input->name, input->tensor.data, input->tensor.bytes));
   }
   return TENON_OK;
 }
 
-tenon_status graph_build_converted(const problem *plain, tenon_dtype dtype, tenon_backend *interpreter, graph *out) {
+tenon_status graph_build_converted(const problem *plain, tenon_dtype dtype,
+                                   tenon_backend *interpreter, graph *out) {
   TENON_TRY(graph_build(plain, out));
   tenon_profile *profile = NULL;
   tenon_status status = TENON_OK;
@@ -63,19 +69,22 @@ tenon_status graph_build_converted(const problem *plain, tenon_dtype dtype, teno
   return status;
 }
 
-static tenon_status bind_and_run(const problem *source, const graph *built, tenon_context *context, void **results) {
+static tenon_status bind_and_run(const problem *source, const graph *built, tenon_context *context,
+                                 void **results) {
   TENON_TRY(bind_inputs(source, context));
   for (int32_t i = 0; i < TENON_MAX_OUTPUTS && built->outputs[i] != NULL; i++) {
     const int64_t bytes = tenon_value_tensor(built->outputs[i])->bytes;
     results[i] = pool_take(source->owner, bytes);
     if (results[i] == NULL) return out_of_memory();
-    if (i == 0 && old_output(source) != NULL) memcpy(results[i], old_output(source)->tensor.data, bytes);
+    if (i == 0 && old_output(source) != NULL)
+      memcpy(results[i], old_output(source)->tensor.data, bytes);
     TENON_TRY(tenon_bind_output(context, source->op->outputs[i], results[i], bytes));
   }
   return tenon_run(context);
 }
 
-tenon_status run_reference(const problem *source, tenon_backend *interpreter, void *out_results[TENON_MAX_OUTPUTS]) {
+tenon_status run_reference(const problem *source, tenon_backend *interpreter,
+                           void *out_results[TENON_MAX_OUTPUTS]) {
   const tenon_compile_options plain = {TENON_SIZED(tenon_compile_options), .unoptimized = true};
   graph built;
   tenon_executable *executable = NULL;

@@ -14,10 +14,12 @@ typedef struct graph {
 tenon_status graph_build(const problem *source, graph *out);
 
 // Builds `plain`, and has the precision pass turn it into `dtype`, with narrow inputs and outputs.
-tenon_status graph_build_converted(const problem *plain, tenon_dtype dtype, tenon_backend *interpreter, graph *out);
+tenon_status graph_build_converted(const problem *plain, tenon_dtype dtype,
+                                   tenon_backend *interpreter, graph *out);
 
 // Runs a problem unoptimised on host memory. The results are allocated from its pool.
-tenon_status run_reference(const problem *source, tenon_backend *interpreter, void *out_results[TENON_MAX_OUTPUTS]);
+tenon_status run_reference(const problem *source, tenon_backend *interpreter,
+                           void *out_results[TENON_MAX_OUTPUTS]);
 
 // The input that gives the first output's contents before a run, or NULL.
 const problem_input *old_output(const problem *source);

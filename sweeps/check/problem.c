@@ -24,7 +24,8 @@ static distribution usual_distribution(tenon_dtype dtype) {
 static tenon_status describe_tensor(pool *owner, tenon_type type, tenon_tensor *out) {
   type.quantization.scale = 1;
   if (type.dtype == TENON_QC8 && type.rank > 0) {
-    TENON_TRY(tenon_tensor_describe(&(tenon_type){TENON_F32, 1, {type.shape[type.quantization.channel_axis]}}, out));
+    TENON_TRY(tenon_tensor_describe(
+        &(tenon_type){TENON_F32, 1, {type.shape[type.quantization.channel_axis]}}, out));
     float *scales = pool_take(owner, out->bytes);
     if (scales == NULL) return out_of_memory();
     for (int64_t i = 0; i < out->elements; i++) scales[i] = 1;
@@ -33,7 +34,8 @@ static tenon_status describe_tensor(pool *owner, tenon_type type, tenon_tensor *
   return tenon_tensor_describe(&type, out);
 }
 
-tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role, bool is_constant) {
+tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role,
+                         bool is_constant) {
   if (grown->input_count == grown->input_room) {
     grown->input_room = 2 * grown->input_room + 6;
     problem_input *inputs = pool_take(grown->owner, grown->input_room * (int64_t)sizeof *inputs);
@@ -46,7 +48,8 @@ tenon_status problem_add(problem *grown, const char *name, const tenon_type *typ
   (void)snprintf(added->name, sizeof added->name, "%s", name);
   if (type == NULL) return TENON_OK;
   // An i32 addend is a quantized real.
-  added->distribution = usual_distribution(role == ROLE_ADDEND && type->dtype == TENON_I32 ? TENON_F32 : type->dtype);
+  added->distribution =
+      usual_distribution(role == ROLE_ADDEND && type->dtype == TENON_I32 ? TENON_F32 : type->dtype);
   return in_context(describe_tensor(grown->owner, *type, &added->tensor), "%s", name);
 }
 
@@ -54,18 +57,22 @@ tenon_status problem_infer(problem *checked) {
   graph built = {NULL};
   const tenon_status status = graph_build(checked, &built);
   checked->output_count = 0;
-  while (status == TENON_OK && checked->output_count < TENON_MAX_OUTPUTS && built.outputs[checked->output_count] != NULL) {
-    checked->outputs[checked->output_count] = *tenon_value_tensor(built.outputs[checked->output_count]);
+  while (status == TENON_OK && checked->output_count < TENON_MAX_OUTPUTS &&
+         built.outputs[checked->output_count] != NULL) {
+    checked->outputs[checked->output_count] =
+        *tenon_value_tensor(built.outputs[checked->output_count]);
     checked->output_count++;
   }
   tenon_module_destroy(built.module);
   return status;
 }
 
-static tenon_status fix_quantization(const sweep_case *described, pool *owner, problem_input *input) {
+static tenon_status fix_quantization(const sweep_case *described, pool *owner,
+                                     problem_input *input) {
   const tensor_setting *setting = case_setting(described, input->name, true);
   tenon_type type = input->tensor.type;
-  if (setting == NULL || input->is_absent || !tenon_dtype_in(type.dtype, TENON_DTYPES_QUANTIZED)) return TENON_OK;
+  if (setting == NULL || input->is_absent || !tenon_dtype_in(type.dtype, TENON_DTYPES_QUANTIZED))
+    return TENON_OK;
   type.quantization.scale = (float)setting->scale;
   type.quantization.zero_point = (int32_t)setting->zero_point;
   if (type.dtype == TENON_QC8) {
@@ -78,13 +85,19 @@ static tenon_status fix_quantization(const sweep_case *described, pool *owner, p
   return in_context(tenon_tensor_describe(&type, &input->tensor), "%s", input->name);
 }
 
-static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_kind kind, pool *owner, problem *out) {
-  *out = (problem){.owner = owner, .op = described->op, .attrs = described->attrs, .kind = kind,
-                   .result_quantization.scale = 1,
-                   .random = XXH3_64bits_withSeed(described->id, described->problem_length, seed) + kind};
+static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_kind kind,
+                               pool *owner, problem *out) {
+  *out = (problem){
+      .owner = owner,
+      .op = described->op,
+      .attrs = described->attrs,
+      .kind = kind,
+      .result_quantization.scale = 1,
+      .random = XXH3_64bits_withSeed(described->id, described->problem_length, seed) + kind};
   const tensor_setting *result = case_setting(described, described->op->outputs[0], true);
   if (result != NULL) {
-    out->result_quantization = (tenon_quantization){(float)result->scale, (int32_t)result->zero_point};
+    out->result_quantization =
+        (tenon_quantization){(float)result->scale, (int32_t)result->zero_point};
   }
   TENON_TRY(described->builder->describe(described, out));
   for (problem_input *input = out->inputs; input < out->inputs + out->input_count; input++) {
@@ -95,7 +108,8 @@ static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_
   return TENON_OK;
 }
 
-tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind, pool *owner, problem *out) {
+tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind,
+                              pool *owner, problem *out) {
   TENON_TRY(add_inputs(described, seed, kind, owner, out));
   return problem_infer(out);
 }
@@ -114,11 +128,13 @@ const cJSON *find_pin(const cJSON *pins, const char *name) {
   return found;
 }
 
-static tenon_status check_name(const problem *described, const char *name, bool inputs, bool outputs) {
+static tenon_status check_name(const problem *described, const char *name, bool inputs,
+                               bool outputs) {
   name_hint hint = {.wrong = name};
   for (int32_t i = 0; inputs && i < described->input_count; i++) {
     const problem_input *input = &described->inputs[i];
-    if (!input->is_absent && (is_stem(name, input->name) || hint_offer(&hint, input->name))) return TENON_OK;
+    if (!input->is_absent && (is_stem(name, input->name) || hint_offer(&hint, input->name)))
+      return TENON_OK;
   }
   for (int32_t i = 0; outputs && i < described->output_count; i++) {
     if (hint_offer(&hint, described->op->outputs[i])) return TENON_OK;
@@ -127,21 +143,29 @@ static tenon_status check_name(const problem *described, const char *name, bool 
 }
 
 static tenon_status check_pins(const sweep_case *checked, const problem *described) {
-  for (const tensor_setting *each = checked->settings; each < checked->settings + checked->setting_count; each++) {
+  for (const tensor_setting *each = checked->settings;
+       each < checked->settings + checked->setting_count; each++) {
     TENON_TRY(in_context(check_name(described, each->name, true, !each->has_distribution),
                          each->has_distribution ? "distribution" : "params.quant"));
   }
-  for (const cJSON *pin = checked->inputs != NULL ? checked->inputs->child : NULL; pin != NULL; pin = pin->next) {
+  for (const cJSON *pin = checked->inputs != NULL ? checked->inputs->child : NULL; pin != NULL;
+       pin = pin->next) {
     TENON_TRY(in_context(check_name(described, pin->string, true, false), "inputs"));
   }
-  for (const problem_input *input = described->inputs; input < described->inputs + described->input_count; input++) {
+  for (const problem_input *input = described->inputs;
+       input < described->inputs + described->input_count; input++) {
     const cJSON *pin = input->is_absent ? NULL : find_pin(checked->inputs, input->name);
-    if (pin != NULL) TENON_TRY(in_context(pin_read(checked->scope, pin, &input->tensor, NULL), "inputs.%s", input->name));
+    if (pin != NULL)
+      TENON_TRY(in_context(pin_read(checked->scope, pin, &input->tensor, NULL), "inputs.%s",
+                           input->name));
   }
-  for (const cJSON *pin = checked->expect != NULL ? checked->expect->child : NULL; pin != NULL; pin = pin->next) {
+  for (const cJSON *pin = checked->expect != NULL ? checked->expect->child : NULL; pin != NULL;
+       pin = pin->next) {
     TENON_TRY(in_context(check_name(described, pin->string, false, true), "expect"));
-    const int32_t index = hint_offer_all(&(name_hint){.wrong = pin->string}, described->op->outputs);
-    TENON_TRY(in_context(pin_read(checked->scope, pin, &described->outputs[index], NULL), "expect.%s", pin->string));
+    const int32_t index =
+        hint_offer_all(&(name_hint){.wrong = pin->string}, described->op->outputs);
+    TENON_TRY(in_context(pin_read(checked->scope, pin, &described->outputs[index], NULL),
+                         "expect.%s", pin->string));
   }
   return TENON_OK;
 }
@@ -153,7 +177,8 @@ tenon_status case_validate(const sweep_case *checked, bool *out_impossible) {
   *out_impossible = status == TENON_INVALID;
   if (status == TENON_OK) status = check_pins(checked, &described);
   // A case that is too large for this machine is skipped when its turn comes.
-  if (status == TENON_OUT_OF_MEMORY || (*out_impossible && checked->expects_error)) status = TENON_OK;
+  if (status == TENON_OUT_OF_MEMORY || (*out_impossible && checked->expects_error))
+    status = TENON_OK;
   pool_free(&owner);
   return in_context(status, "case %.400s", checked->id);
 }

@@ -7,7 +7,8 @@
 typedef enum input_role {
   ROLE_VALUE,       // drawn
   ROLE_FACTOR,      // drawn, and part of each term of a sum
-  ROLE_ADDEND,      // drawn, and added to a sum once; i32 at the factors' scale where they are quantized
+  ROLE_ADDEND,      // drawn, and added to a sum once; i32 at the factors' scale where they are
+                    // quantized
   ROLE_MADE,        // made by the builder, such as indices
   ROLE_OLD_OUTPUT,  // no input of the node, but what its first output holds beforehand; comes last
 } input_role;
@@ -25,13 +26,13 @@ typedef struct problem_input {
   char name[TENSOR_NAME_SIZE];
   input_role role;
   bool is_constant, is_absent;
-  bool repeats;  // one element may be in many terms of a sum
+  bool repeats;               // one element may be in many terms of a sum
   distribution distribution;  // of real data; a builder may change it
   tenon_tensor tensor;
 
   // Set by the draw.
   void *storage;  // of the tensor's data; a builder may set and fill it beforehand
-  float *reals;  // the f32 values that a narrow tensor was made from, or stands for
+  float *reals;   // the f32 values that a narrow tensor was made from, or stands for
   bool is_pinned, is_zero_mean;
 } problem_input;
 
@@ -56,7 +57,8 @@ struct problem {
 };
 
 // For builders. `type` is NULL for an absent input.
-tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role, bool is_constant);
+tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role,
+                         bool is_constant);
 // Has the core check the node, and sets the outputs.
 tenon_status problem_infer(problem *checked);
 tenon_type list_type(tenon_dtype dtype, const tenon_list *shape);
@@ -67,13 +69,15 @@ double random_fraction(problem *drawn);
 void draw_values(problem *drawn, const distribution *from, int64_t count, double *values);
 
 // Gives the types. Everything is allocated from `owner`.
-tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind, pool *owner, problem *out);
+tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind,
+                              pool *owner, problem *out);
 
 // Checks all that can be checked without data. Sets `*out_impossible` where the failure is that of
 // an invalid combination. A case that expects an error may be one.
 tenon_status case_validate(const sweep_case *checked, bool *out_impossible);
 
-// Returns the pin of a tensor in "inputs" or "expect", or NULL. "x" also stands for x0, x1 and so on.
+// Returns the pin of a tensor in "inputs" or "expect", or NULL. "x" also stands for x0, x1 and so
+// on.
 const cJSON *find_pin(const cJSON *pins, const char *name);
 
 // Gives every input its data and its quantization.

@@ -24,7 +24,8 @@ static void reset_attribute(problem *changed, const char *name, size_t size) {
   for (int32_t i = 0; i < changed->op->field_count; i++) {
     const tenon_field *field = &changed->op->fields[i];
     if (strcmp(field->name, name) != 0) continue;
-    memcpy(changed->attrs.bytes + field->offset, (const char *)changed->op->defaults + field->offset, size);
+    memcpy(changed->attrs.bytes + field->offset,
+           (const char *)changed->op->defaults + field->offset, size);
   }
 }
 
@@ -61,7 +62,8 @@ static tenon_status f64_form(const problem *source, problem *out, double **value
 // Terms have mean zero if one of their factors does, and no factor is chosen by the grid.
 static bool has_zero_mean_terms(const problem *drawn) {
   bool zero_mean = false;
-  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
+  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count;
+       input++) {
     if (input->role == ROLE_FACTOR && input->is_pinned) return false;
     zero_mean |= input->role == ROLE_FACTOR && input->is_zero_mean && !input->repeats;
   }
@@ -89,7 +91,8 @@ static void scale_to_bounds(trial *made, double *magnitudes) {
   const double absolute = worst_units(drawn) * (dtype == TENON_BF16 ? 0x1p-126 : 0x1p-150);
   for (int64_t i = 0; i < drawn->outputs[0].elements; i++) {
     // With an infinite term, the result is an infinity, NaN or a clamp's end, and is exact.
-    magnitudes[i] = isfinite(magnitudes[i]) && magnitudes[i] > 0 ? magnitudes[i] * relative + absolute : 0;
+    magnitudes[i] =
+        isfinite(magnitudes[i]) && magnitudes[i] > 0 ? magnitudes[i] * relative + absolute : 0;
   }
   made->bounds = magnitudes;
 }
@@ -125,21 +128,30 @@ static tenon_status reference_in_f64(trial *made, tenon_backend *interpreter, bo
 }
 
 static bool has_pinned_values(const problem *drawn) {
-  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
-    if (input->is_pinned && input->tensor.elements > 0 && tenon_dtype_in(input->tensor.type.dtype, ~(TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64)))) return true;
+  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count;
+       input++) {
+    if (input->is_pinned && input->tensor.elements > 0 &&
+        tenon_dtype_in(input->tensor.type.dtype,
+                       ~(TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))))
+      return true;
   }
   return false;
 }
 
-static tenon_status compute_reference(const sweep_case *tried, const trial_options *options, trial *made) {
+static tenon_status compute_reference(const sweep_case *tried, const trial_options *options,
+                                      trial *made) {
   problem *drawn = &made->problem;
-  const bool is_sum = drawn->judge == JUDGE_SUM && tenon_dtype_in(drawn->outputs[0].type.dtype, TENON_DTYPES_FLOAT);
-  made->is_exact = !is_sum || (drawn->kind == DATA_EXACT && !drawn->never_exact && !has_pinned_values(drawn));
+  const bool is_sum =
+      drawn->judge == JUDGE_SUM && tenon_dtype_in(drawn->outputs[0].type.dtype, TENON_DTYPES_FLOAT);
+  made->is_exact =
+      !is_sum || (drawn->kind == DATA_EXACT && !drawn->never_exact && !has_pinned_values(drawn));
   const bool wants_bounds = is_sum && (!made->is_exact || options->for_transforms);
-  if (is_sum && tried->builder->magnitudes == NULL) return reference_in_f64(made, options->interpreter, wants_bounds);
+  if (is_sum && tried->builder->magnitudes == NULL)
+    return reference_in_f64(made, options->interpreter, wants_bounds);
   TENON_TRY(run_reference(drawn, options->interpreter, made->reference));
   if (!wants_bounds) return TENON_OK;
-  double *magnitudes = pool_take(&made->owner, drawn->outputs[0].elements * (int64_t)sizeof(double));
+  double *magnitudes =
+      pool_take(&made->owner, drawn->outputs[0].elements * (int64_t)sizeof(double));
   if (magnitudes == NULL) return out_of_memory();
   TENON_TRY(tried->builder->magnitudes(tried, drawn, magnitudes));
   scale_to_bounds(made, magnitudes);
@@ -147,7 +159,8 @@ static tenon_status compute_reference(const sweep_case *tried, const trial_optio
 }
 
 // Runs the f32 form where the limit or the result's quantization needs it.
-static tenon_status run_unconverted(const sweep_case *tried, tenon_backend *interpreter, trial *made) {
+static tenon_status run_unconverted(const sweep_case *tried, tenon_backend *interpreter,
+                                    trial *made) {
   problem *drawn = &made->problem;
   const tenon_tensor *y = &drawn->outputs[0];
   const bool needs_range = tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED) &&
@@ -176,11 +189,15 @@ static void measure_loss(trial *made) {
   const float *unconverted = made->unconverted;
   made->loss = y->type.dtype == TENON_F32 && unconverted == NULL ? -1 : 0;
   double values[CHUNK];
-  for (int64_t first = 0; unconverted != NULL && made->limit >= 0 && first < y->elements; first += CHUNK) {
+  for (int64_t first = 0; unconverted != NULL && made->limit >= 0 && first < y->elements;
+       first += CHUNK) {
     const int64_t count = tenon_min(y->elements - first, CHUNK);
-    tenon_widen(y->type.dtype, (const char *)made->reference[0] + first * tenon_dtype_size(y->type.dtype), count, values);
+    tenon_widen(y->type.dtype,
+                (const char *)made->reference[0] + first * tenon_dtype_size(y->type.dtype), count,
+                values);
     for (int64_t i = 0; i < count; i++) {
-      const double loss = fabs((values[i] - y->type.quantization.zero_point) * scale - unconverted[first + i]);
+      const double loss =
+          fabs((values[i] - y->type.quantization.zero_point) * scale - unconverted[first + i]);
       if (loss > made->loss) made->loss = loss;
     }
   }
@@ -216,14 +233,16 @@ static tenon_status build_graph(const sweep_case *tried, tenon_backend *interpre
 static tenon_status check_size(const problem *described) {
   double bytes = 0;
   for (int32_t i = 0; i < described->input_count; i++) {
-    bytes += 2 * (double)described->inputs[i].tensor.bytes + 12 * (double)described->inputs[i].tensor.elements;
+    bytes += 2 * (double)described->inputs[i].tensor.bytes +
+             12 * (double)described->inputs[i].tensor.elements;
   }
   for (int32_t i = 0; i < described->output_count; i++) {
     bytes += 3 * (double)described->outputs[i].bytes + 20 * (double)described->outputs[i].elements;
   }
   const double budget = 0.75 * (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
   if (bytes <= budget) return TENON_OK;
-  return tenon_fail(TENON_OUT_OF_MEMORY, "checking it needs about %.1f GiB of memory, and this machine can spare %.1f",
+  return tenon_fail(TENON_OUT_OF_MEMORY,
+                    "checking it needs about %.1f GiB of memory, and this machine can spare %.1f",
                     bytes * 0x1p-30, budget * 0x1p-30);
 }
 

@@ -35,28 +35,33 @@ tenon_status case_source_read(const cJSON *suite_json, case_source *out_source) 
   if (!cJSON_IsObject(params)) return in_context(wrong_value(params, "an object"), "params");
   for (const cJSON *item = params->child; item != NULL; item = item->next) {
     name_hint hint = {.wrong = item->string};
-    if (!offer_parameters(out_source->builder, &hint)) return in_context(hint_fail(&hint, "parameter"), "params");
+    if (!offer_parameters(out_source->builder, &hint))
+      return in_context(hint_fail(&hint, "parameter"), "params");
   }
   return TENON_OK;
 }
 
-static const cJSON *find_parameter(const case_source *source, const scope *within, const char *name) {
+static const cJSON *find_parameter(const case_source *source, const scope *within,
+                                   const char *name) {
   const cJSON *value = cJSON_GetObjectItem(source->params, name);
   return value != NULL ? value : scope_find(within, name);
 }
 
-static tenon_status read_integers(const scope *within, const cJSON *value, int32_t count, int64_t *out) {
+static tenon_status read_integers(const scope *within, const cJSON *value, int32_t count,
+                                  int64_t *out) {
   TENON_TRY(scope_resolve(within, &value));
   if (count == 1) return read_int(within, value, out);
   tenon_list list;
   TENON_TRY(read_list(within, value, &list));
   const bool for_all = !cJSON_IsArray(value);
-  ENSURE(for_all || list.count == count, "one number or a list of %d is needed, not a list of %d", count, list.count);
+  ENSURE(for_all || list.count == count, "one number or a list of %d is needed, not a list of %d",
+         count, list.count);
   for (int32_t i = 0; i < count; i++) out[i] = list.values[for_all ? 0 : i];
   return TENON_OK;
 }
 
-static tenon_status read_field(const scope *within, const cJSON *value, const tenon_field *field, void *member) {
+static tenon_status read_field(const scope *within, const cJSON *value, const tenon_field *field,
+                               void *member) {
   switch (field->kind) {
     case TENON_FIELD_INT: return read_integers(within, value, field->count, member);
     case TENON_FIELD_REAL: return read_reals(within, value, field->count, member);
@@ -73,7 +78,8 @@ static tenon_status read_fields(const case_source *source, const scope *within,
     ENSURE(value != NULL || !builder_requires(source->builder, field->name),
            "params: %s needs '%s'", source->builder->op, field->name);
     if (value == NULL) continue;
-    TENON_TRY(in_context(read_field(within, value, field, storage->bytes + field->offset), "params.%s", field->name));
+    TENON_TRY(in_context(read_field(within, value, field, storage->bytes + field->offset),
+                         "params.%s", field->name));
   }
   return TENON_OK;
 }
@@ -95,7 +101,8 @@ static tenon_status read_shapes(const scope *within, const cJSON *value, sweep_c
 static tenon_status add_setting(sweep_case *read, const char *name, tensor_setting **out_setting) {
   tensor_setting added = {.name = ""};
   for (size_t i = 0; name[i] != '\0'; i++) {
-    ENSURE(i + 1 < TENSOR_NAME_SIZE && (isalnum((unsigned char)name[i]) || name[i] == '_'), "no tensor has this name");
+    ENSURE(i + 1 < TENSOR_NAME_SIZE && (isalnum((unsigned char)name[i]) || name[i] == '_'),
+           "no tensor has this name");
     added.name[i] = (char)tolower((unsigned char)name[i]);
   }
   int32_t at = 0;
@@ -103,15 +110,18 @@ static tenon_status add_setting(sweep_case *read, const char *name, tensor_setti
   *out_setting = &read->settings[at];
   if (at < read->setting_count && strcmp(read->settings[at].name, added.name) == 0) return TENON_OK;
   ENSURE(read->setting_count < MAX_SETTINGS, "more than %d tensors are named", MAX_SETTINGS);
-  memmove(&read->settings[at + 1], &read->settings[at], (read->setting_count++ - at) * sizeof added);
+  memmove(&read->settings[at + 1], &read->settings[at],
+          (read->setting_count++ - at) * sizeof added);
   read->settings[at] = added;
   return TENON_OK;
 }
 
-static tenon_status read_quantization(const scope *within, const cJSON *value, tensor_setting *setting) {
+static tenon_status read_quantization(const scope *within, const cJSON *value,
+                                      tensor_setting *setting) {
   double pair[2] = {0};
   TENON_TRY(read_reals(within, value, 2, pair));
-  ENSURE(pair[1] == floor(pair[1]) && fabs(pair[1]) < 0x1p31, "the zero point %g is not a small whole number", pair[1]);
+  ENSURE(pair[1] == floor(pair[1]) && fabs(pair[1]) < 0x1p31,
+         "the zero point %g is not a small whole number", pair[1]);
   setting->has_quantization = true;
   setting->scale = pair[0];
   setting->zero_point = (int64_t)pair[1];
@@ -121,7 +131,8 @@ static tenon_status read_quantization(const scope *within, const cJSON *value, t
 static tenon_status read_range(const scope *within, const cJSON *value, distribution *read) {
   const cJSON *uniform = cJSON_GetObjectItem(value, "uniform");
   const cJSON *constant = cJSON_GetObjectItem(value, "constant");
-  ENSURE((uniform != NULL) + (constant != NULL) + read->bits == 1, "one of 'uniform', 'constant' and 'bits' is needed");
+  ENSURE((uniform != NULL) + (constant != NULL) + read->bits == 1,
+         "one of 'uniform', 'constant' and 'bits' is needed");
   if (read->bits) return TENON_OK;
   const cJSON *ends = uniform != NULL ? uniform : constant;
   TENON_TRY(scope_resolve(within, &ends));
@@ -135,9 +146,11 @@ static tenon_status read_range(const scope *within, const cJSON *value, distribu
   return TENON_OK;
 }
 
-static tenon_status read_distribution(const scope *within, const cJSON *value, tensor_setting *setting) {
+static tenon_status read_distribution(const scope *within, const cJSON *value,
+                                      tensor_setting *setting) {
   TENON_TRY(scope_resolve(within, &value));
-  TENON_TRY(json_check_keys(value, (const char *const[]){"uniform", "constant", "bits", "levels", "nans", "infs", NULL}));
+  TENON_TRY(json_check_keys(
+      value, (const char *const[]){"uniform", "constant", "bits", "levels", "nans", "infs", NULL}));
   distribution *read = &setting->distribution;
   setting->has_distribution = true;
   for (const cJSON *item = value->child; item != NULL; item = item->next) {
@@ -147,13 +160,16 @@ static tenon_status read_distribution(const scope *within, const cJSON *value, t
     if (strcasecmp(item->string, "infs") == 0) TENON_TRY(read_real(within, item, &read->infs));
   }
   ENSURE(read->levels == 0 || read->levels >= 2, "levels must be at least 2");
-  ENSURE(read->nans >= 0 && read->infs >= 0 && read->nans + read->infs <= 1, "nans and infs are shares, which add up to at most 1");
+  ENSURE(read->nans >= 0 && read->infs >= 0 && read->nans + read->infs <= 1,
+         "nans and infs are shares, which add up to at most 1");
   return read_range(within, value, read);
 }
 
-typedef tenon_status setting_reader(const scope *within, const cJSON *value, tensor_setting *setting);
+typedef tenon_status setting_reader(const scope *within, const cJSON *value,
+                                    tensor_setting *setting);
 
-static tenon_status read_settings(const cJSON *object, const char *key, setting_reader *reader, sweep_case *read) {
+static tenon_status read_settings(const cJSON *object, const char *key, setting_reader *reader,
+                                  sweep_case *read) {
   if (object == NULL) return TENON_OK;
   TENON_TRY(in_context(scope_resolve(read->scope, &object), "%s", key));
   if (!cJSON_IsObject(object)) return in_context(wrong_value(object, "an object"), "%s", key);
@@ -178,14 +194,16 @@ static tenon_status read_limit(const cJSON *value, sweep_case *read) {
   return TENON_OK;
 }
 
-static tenon_status read_pins(const cJSON *value, const scope *within, const cJSON **out_pins, bool *out_error) {
+static tenon_status read_pins(const cJSON *value, const scope *within, const cJSON **out_pins,
+                              bool *out_error) {
   if (value == NULL) return TENON_OK;
   TENON_TRY(scope_resolve(within, &value));
   if (out_error != NULL && cJSON_IsString(value) && strcasecmp(value->valuestring, "error") == 0) {
     *out_error = true;
     return TENON_OK;
   }
-  if (!cJSON_IsObject(value)) return wrong_value(value, out_error != NULL ? "an object or \"error\"" : "an object");
+  if (!cJSON_IsObject(value))
+    return wrong_value(value, out_error != NULL ? "an object or \"error\"" : "an object");
   *out_pins = value->child != NULL ? value : NULL;
   return TENON_OK;
 }
@@ -194,22 +212,26 @@ tenon_status case_read(const case_source *source, const scope *within, sweep_cas
   const case_builder *builder = source->builder;
   const tenon_op_info *op = tenon_op_find(builder->op);
   *out_case = (sweep_case){.builder = builder, .op = op, .limit = -1, .scope = within};
-  if (builder->defaults != NULL) memcpy(out_case->params.bytes, builder->defaults, builder->params_size);
+  if (builder->defaults != NULL)
+    memcpy(out_case->params.bytes, builder->defaults, builder->params_size);
   if (op->defaults != NULL) memcpy(out_case->attrs.bytes, op->defaults, op->attrs_size);
   TENON_TRY(read_fields(source, within, builder->fields, builder->field_count, &out_case->params));
   TENON_TRY(read_fields(source, within, op->fields, op->field_count, &out_case->attrs));
 
   const cJSON *dtype = find_parameter(source, within, "dtype");
   int32_t index = TENON_F32;
-  if (dtype != NULL) TENON_TRY(in_context(read_word(within, dtype, tenon_dtype_names, &index), "params.dtype"));
+  if (dtype != NULL)
+    TENON_TRY(in_context(read_word(within, dtype, tenon_dtype_names, &index), "params.dtype"));
   out_case->dtype = (tenon_dtype)index;
   const cJSON *shapes = builder->takes_shapes ? find_parameter(source, within, "shapes") : NULL;
   if (shapes != NULL) TENON_TRY(in_context(read_shapes(within, shapes, out_case), "params.shapes"));
-  TENON_TRY(read_settings(find_parameter(source, within, "quant"), "params.quant", read_quantization, out_case));
+  TENON_TRY(read_settings(find_parameter(source, within, "quant"), "params.quant",
+                          read_quantization, out_case));
   TENON_TRY(read_settings(source->distribution, "distribution", read_distribution, out_case));
   TENON_TRY(in_context(read_limit(source->limit, out_case), "limit"));
   TENON_TRY(in_context(read_pins(source->inputs, within, &out_case->inputs, NULL), "inputs"));
-  TENON_TRY(in_context(read_pins(source->expect, within, &out_case->expect, &out_case->expects_error), "expect"));
+  TENON_TRY(in_context(
+      read_pins(source->expect, within, &out_case->expect, &out_case->expects_error), "expect"));
   return case_make_id(out_case);
 }
 
@@ -221,7 +243,8 @@ void case_free(sweep_case *freed) {
 const tensor_setting *case_setting(const sweep_case *asked, const char *name, bool quantization) {
   const tensor_setting *found = NULL;
   const size_t stem = strcspn(name, "0123456789");
-  for (const tensor_setting *each = asked->settings; each < asked->settings + asked->setting_count; each++) {
+  for (const tensor_setting *each = asked->settings; each < asked->settings + asked->setting_count;
+       each++) {
     if (!(quantization ? each->has_quantization : each->has_distribution)) continue;
     if (strcmp(each->name, name) == 0) return each;
     if (strncmp(each->name, name, stem) == 0 && each->name[stem] == '\0') found = each;

@@ -15,7 +15,9 @@ static bool same_field(const tenon_field *field, const char *a, const char *b) {
            memcmp(lists[0]->values, lists[1]->values, lists[0]->count * sizeof(int64_t)) == 0;
   }
   if (field->kind == TENON_FIELD_BOOL) return *a == *b;
-  return memcmp(a, b, field->kind == TENON_FIELD_WORD ? sizeof(int32_t) : field->count * sizeof(int64_t)) == 0;
+  return memcmp(a, b,
+                field->kind == TENON_FIELD_WORD ? sizeof(int32_t)
+                                                : field->count * sizeof(int64_t)) == 0;
 }
 
 static void print_integers(FILE *to, const int64_t *values, int32_t count) {
@@ -23,7 +25,8 @@ static void print_integers(FILE *to, const int64_t *values, int32_t count) {
 }
 
 static void print_reals(FILE *to, const double *values, int32_t count) {
-  for (int32_t i = 0; i < count; i++) (void)fprintf(to, "%s%s", i > 0 ? "x" : "", format_number(values[i]).text);
+  for (int32_t i = 0; i < count; i++)
+    (void)fprintf(to, "%s%s", i > 0 ? "x" : "", format_number(values[i]).text);
 }
 
 static void print_field(FILE *to, const tenon_field *field, const void *member) {
@@ -43,10 +46,11 @@ static void print_field(FILE *to, const tenon_field *field, const void *member) 
   }
 }
 
-static void print_fields(FILE *to, const case_builder *builder, const tenon_field *fields, int32_t count,
-                         const char *values, const char *defaults) {
+static void print_fields(FILE *to, const case_builder *builder, const tenon_field *fields,
+                         int32_t count, const char *values, const char *defaults) {
   for (const tenon_field *field = fields; count-- > 0; field++) {
-    if (builder_requires(builder, field->name) || !same_field(field, values + field->offset, defaults + field->offset)) {
+    if (builder_requires(builder, field->name) ||
+        !same_field(field, values + field->offset, defaults + field->offset)) {
       print_field(to, field, values + field->offset);
     }
   }
@@ -58,7 +62,8 @@ static void print_distribution(FILE *to, const char *name, const distribution *f
   } else {
     const bool one_number = from->low == from->high || from->low == -from->high;
     (void)fprintf(to, ",%s.%s=", name, from->low == from->high ? "constant" : "uniform");
-    print_reals(to, (const double[]){one_number ? from->high : from->low, from->high}, one_number ? 1 : 2);
+    print_reals(to, (const double[]){one_number ? from->high : from->low, from->high},
+                one_number ? 1 : 2);
   }
   if (from->levels != 0) (void)fprintf(to, ",%s.levels=%" PRId64, name, from->levels);
   if (from->nans != 0) (void)fprintf(to, ",%s.nans=%s", name, format_number(from->nans).text);
@@ -78,8 +83,9 @@ static uint64_t hash_json(const scope *within, const cJSON *value, uint64_t seed
   if (cJSON_IsNumber(value)) return XXH3_64bits_withSeed(&value->valuedouble, sizeof(double), seed);
   uint64_t hash = hash_text(value->valuestring, seed + 1);
   for (const cJSON *item = depth < 2 ? value->child : NULL; item != NULL; item = item->next) {
-    hash = item->string != NULL ? hash + hash_json(within, item, hash_text(item->string, seed), depth + 1)
-                                : hash_json(within, item, hash, depth + 1);
+    hash = item->string != NULL
+               ? hash + hash_json(within, item, hash_text(item->string, seed), depth + 1)
+               : hash_json(within, item, hash, depth + 1);
   }
   return hash;
 }
@@ -92,10 +98,13 @@ static void print_id(FILE *to, sweep_case *named) {
     print_integers(to, named->shapes[i].values, named->shapes[i].count);
     (void)fputc(':', to);
   }
-  print_fields(to, builder, builder->fields, builder->field_count, named->params.bytes, builder->defaults);
-  print_fields(to, builder, named->op->fields, named->op->field_count, named->attrs.bytes, named->op->defaults);
+  print_fields(to, builder, builder->fields, builder->field_count, named->params.bytes,
+               builder->defaults);
+  print_fields(to, builder, named->op->fields, named->op->field_count, named->attrs.bytes,
+               named->op->defaults);
   (void)fprintf(to, ",dtype=%s", tenon_dtype_names[named->dtype]);
-  for (const tensor_setting *each = named->settings; each < named->settings + named->setting_count; each++) {
+  for (const tensor_setting *each = named->settings; each < named->settings + named->setting_count;
+       each++) {
     if (each->has_quantization) {
       (void)fprintf(to, ",quant.%s=", each->name);
       print_reals(to, (const double[]){each->scale, (double)each->zero_point}, 2);
@@ -106,7 +115,8 @@ static void print_id(FILE *to, sweep_case *named) {
   if (named->limit >= 0) (void)fprintf(to, ",limit=%s", format_number(named->limit).text);
   if (!case_needs_grid(named)) return;
   const uint64_t inputs = hash_json(named->scope, named->inputs, named->expects_error, 0);
-  (void)fprintf(to, PINNED_KEY "%08" PRIx32, (uint32_t)hash_json(named->scope, named->expect, inputs + 1, 0));
+  (void)fprintf(to, PINNED_KEY "%08" PRIx32,
+                (uint32_t)hash_json(named->scope, named->expect, inputs + 1, 0));
 }
 
 tenon_status case_make_id(sweep_case *named) {
@@ -132,7 +142,8 @@ static cJSON *parse_numbers(const char *text) {
     char *end = NULL;
     (void)snprintf(digits, sizeof digits, "%.*s", length, text);
     const double value = strtod(digits, &end);
-    if (length == 0 || end != digits + tenon_min(length, sizeof digits) || strcasecmp(text + length, "x") == 0) {
+    if (length == 0 || end != digits + tenon_min(length, sizeof digits) ||
+        strcasecmp(text + length, "x") == 0) {
       cJSON_Delete(list);
       return NULL;
     }
@@ -152,7 +163,8 @@ static cJSON *parse_value(char *text) {
     }
     return lists;
   }
-  if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0) return cJSON_CreateBool(strlen(text) == 4);
+  if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
+    return cJSON_CreateBool(strlen(text) == 4);
   cJSON *list = parse_numbers(text);
   if (list == NULL) return cJSON_CreateString(text);
   if (cJSON_GetArraySize(list) != 1) return list;
@@ -191,7 +203,8 @@ tenon_status case_from_id(const char *id, sweep_case *out_case) {
   char *text = strdup(id);
   cJSON *suite_json = cJSON_CreateObject();
   case_source source;
-  tenon_status status = text != NULL && suite_json != NULL ? parse_id(text, suite_json) : out_of_memory();
+  tenon_status status =
+      text != NULL && suite_json != NULL ? parse_id(text, suite_json) : out_of_memory();
   if (status == TENON_OK) status = case_source_read(suite_json, &source);
   if (status == TENON_OK) status = case_read(&source, &no_axes, out_case);
   cJSON_Delete(suite_json);
@@ -220,28 +233,34 @@ static cJSON *field_json(const tenon_field *field, const void *member) {
   const tenon_list *list = member;
   switch (field->kind) {
     case TENON_FIELD_INT:
-      return field->count > 1 ? integers_json(member, field->count) : json_number((double)*(const int64_t *)member);
+      return field->count > 1 ? integers_json(member, field->count)
+                              : json_number((double)*(const int64_t *)member);
     case TENON_FIELD_REAL:
-      return field->count > 1 ? reals_json(member, field->count) : json_number(*(const double *)member);
+      return field->count > 1 ? reals_json(member, field->count)
+                              : json_number(*(const double *)member);
     case TENON_FIELD_BOOL: return cJSON_CreateBool(*(const bool *)member);
     case TENON_FIELD_WORD: return cJSON_CreateString(field->words[*(const int32_t *)member]);
     default: return integers_json(list->values, list->count);
   }
 }
 
-static void add_fields(cJSON *object, const tenon_field *fields, int32_t count, const char *values) {
+static void add_fields(cJSON *object, const tenon_field *fields, int32_t count,
+                       const char *values) {
   for (int32_t i = 0; i < count; i++) {
-    cJSON_AddItemToObject(object, fields[i].name, field_json(&fields[i], values + fields[i].offset));
+    cJSON_AddItemToObject(object, fields[i].name,
+                          field_json(&fields[i], values + fields[i].offset));
   }
 }
 
 cJSON *case_params_json(const sweep_case *described) {
   cJSON *params = cJSON_CreateObject();
-  add_fields(params, described->builder->fields, described->builder->field_count, described->params.bytes);
+  add_fields(params, described->builder->fields, described->builder->field_count,
+             described->params.bytes);
   add_fields(params, described->op->fields, described->op->field_count, described->attrs.bytes);
   cJSON *shapes = described->shape_count > 0 ? cJSON_AddArrayToObject(params, "shapes") : NULL;
   for (int32_t i = 0; i < described->shape_count; i++) {
-    cJSON_AddItemToArray(shapes, integers_json(described->shapes[i].values, described->shapes[i].count));
+    cJSON_AddItemToArray(shapes,
+                         integers_json(described->shapes[i].values, described->shapes[i].count));
   }
   cJSON_AddStringToObject(params, "dtype", tenon_dtype_names[described->dtype]);
   for (int32_t i = 0; i < described->setting_count; i++) {

@@ -11,9 +11,12 @@ static tenon_status check_used(const suite *owner, const cJSON *json, const char
   name_hint hint = {.wrong = name};
   const bool is_parameter = offer_parameters(owner->source.builder, &hint);
   if (mentions_axis(json, name)) return TENON_OK;
-  ENSURE(is_parameter, "'%.80s' is unused: nothing says \"$%.80s\", and %s has no such parameter; did you mean '%s'?",
+  ENSURE(is_parameter,
+         "'%.80s' is unused: nothing says \"$%.80s\", and %s has no such parameter; did you mean "
+         "'%s'?",
          name, name, owner->source.builder->op, hint.nearest);
-  ENSURE(cJSON_GetObjectItem(owner->source.params, name) == NULL, "'%s' is unused, since params sets it too", name);
+  ENSURE(cJSON_GetObjectItem(owner->source.params, name) == NULL,
+         "'%s' is unused, since params sets it too", name);
   return TENON_OK;
 }
 
@@ -22,7 +25,8 @@ static tenon_status check_objects(const suite *owner, const cJSON *json, const c
   const char *checked[MAX_BINDINGS + 1] = {NULL};
   int32_t count = 0;
   for (const cJSON *value = axis->child; value != NULL; value = value->next) {
-    if (!cJSON_IsObject(value)) return wrong_value(value, "an object, like the axis's first value,");
+    if (!cJSON_IsObject(value))
+      return wrong_value(value, "an object, like the axis's first value,");
     for (const cJSON *member = value->child; member != NULL; member = member->next) {
       if (hint_offer_all(&(name_hint){.wrong = member->string}, checked) >= 0) continue;
       ENSURE(count < MAX_BINDINGS, "its objects have more than %d different keys", MAX_BINDINGS);
@@ -33,10 +37,12 @@ static tenon_status check_objects(const suite *owner, const cJSON *json, const c
   return TENON_OK;
 }
 
-static tenon_status check_axis(const suite *owner, const cJSON *json, const cJSON *axis, bool *out_spreads) {
+static tenon_status check_axis(const suite *owner, const cJSON *json, const cJSON *axis,
+                               bool *out_spreads) {
   if (cJSON_IsObject(axis)) {
     TENON_TRY(json_check_keys(axis, (const char *const[]){"from", "to", "step", NULL}));
-    ENSURE(cJSON_HasObjectItem(axis, "from") && cJSON_HasObjectItem(axis, "to"), "a range needs 'from' and 'to'");
+    ENSURE(cJSON_HasObjectItem(axis, "from") && cJSON_HasObjectItem(axis, "to"),
+           "a range needs 'from' and 'to'");
   } else if (!cJSON_IsArray(axis) || axis->child == NULL) {
     return wrong_value(axis, "a list with at least one value, or a range,");
   }
@@ -46,15 +52,19 @@ static tenon_status check_axis(const suite *owner, const cJSON *json, const cJSO
 }
 
 static tenon_status read_suite(const cJSON *json, suite *read) {
-  static const char *const keys[] = {"name",  "op",     "axes",   "params",       "distribution", "limit",
-                                     "inputs", "expect", "skip_invalid", "comment", NULL};
+  static const char *const keys[] = {"name",         "op",      "axes",   "params",
+                                     "distribution", "limit",   "inputs", "expect",
+                                     "skip_invalid", "comment", NULL};
   const cJSON *name = cJSON_GetObjectItem(json, "name");
   if (cJSON_IsString(name)) read->name = name->valuestring;
   TENON_TRY(json_check_keys(json, keys));
-  if (name != NULL && !cJSON_IsString(name)) return in_context(wrong_value(name, "a string"), "name");
+  if (name != NULL && !cJSON_IsString(name))
+    return in_context(wrong_value(name, "a string"), "name");
   TENON_TRY(case_source_read(json, &read->source));
   const cJSON *skip = cJSON_GetObjectItem(json, "skip_invalid");
-  if (skip != NULL) TENON_TRY(in_context(read_bool(&(scope){.count = 0}, skip, &read->skip_invalid), "skip_invalid"));
+  if (skip != NULL)
+    TENON_TRY(
+        in_context(read_bool(&(scope){.count = 0}, skip, &read->skip_invalid), "skip_invalid"));
   read->axes = cJSON_GetObjectItem(json, "axes");
   read->uses_tile = mentions_tile(read->axes) || mentions_tile(read->source.params);
   if (read->axes == NULL) return TENON_OK;
@@ -71,7 +81,8 @@ static tenon_status read_grid(grid *read) {
   TENON_TRY(json_load(read->path, &read->root));
   TENON_TRY(json_check_keys(read->root, (const char *const[]){"suites", "comment", NULL}));
   const cJSON *list = cJSON_GetObjectItem(read->root, "suites");
-  ENSURE(cJSON_IsArray(list) && list->child != NULL, "'suites' must be a list with at least one suite");
+  ENSURE(cJSON_IsArray(list) && list->child != NULL,
+         "'suites' must be a list with at least one suite");
   for (const cJSON *json = list->child; json != NULL; json = json->next) {
     ENSURE(cJSON_IsObject(json), "suite %" PRId64 " is not an object", read->suite_count + 1);
     read->suite_count++;
@@ -96,7 +107,8 @@ static tenon_status read_grid(grid *read) {
 
 tenon_status grid_load(const char *path, grid *out_grid) {
   const char *slash = strrchr(path, '/');
-  *out_grid = (grid){.path = strdup(path), .folder = slash != NULL ? strndup(path, slash - path) : strdup(".")};
+  *out_grid = (grid){.path = strdup(path),
+                     .folder = slash != NULL ? strndup(path, slash - path) : strdup(".")};
   if (out_grid->path == NULL || out_grid->folder == NULL) return out_of_memory();
   return in_context(read_grid(out_grid), "%s", path);
 }

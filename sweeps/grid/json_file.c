@@ -35,7 +35,8 @@ static tenon_status screen(const char *text, size_t size) {
     if (depth > MAX_JSON_DEPTH) return fail_at(text, at, "nesting is over the limit of 64");
     if (*at == '/' || *at == '#') return fail_at(text, at, "JSON has no comments");
     if (*at == '\'') return fail_at(text, at, "JSON strings take double quotes");
-    if ((*at == ']' || *at == '}') && *last == ',') return fail_at(text, last, "JSON allows no comma after the last item");
+    if ((*at == ']' || *at == '}') && *last == ',')
+      return fail_at(text, last, "JSON allows no comma after the last item");
     if (*at > ' ') last = at;
   }
   ENSURE(*last != '\0', "the file is empty");
@@ -50,7 +51,8 @@ static tenon_status check_unique(const cJSON *object) {
   const char **keys = calloc((size_t)cJSON_GetArraySize(object) + 1, sizeof(char *));
   if (keys == NULL) return out_of_memory();
   size_t count = 0;
-  for (const cJSON *item = object->child; item != NULL; item = item->next) keys[count++] = item->string;
+  for (const cJSON *item = object->child; item != NULL; item = item->next)
+    keys[count++] = item->string;
   qsort(keys, count, sizeof(char *), compare_keys);
   const char *repeated = NULL;
   for (size_t i = 1; i < count; i++) {
@@ -79,7 +81,8 @@ tenon_status json_parse(const char *text, size_t size, cJSON **out_root) {
   cJSON *root = cJSON_ParseWithLengthOpts(text, size + 1, &end, true);
   if (root == NULL) {
     char cause[96];
-    (void)snprintf(cause, sizeof cause, "malformed JSON at '%.*s'", (int)tenon_min((int64_t)strcspn(end, "\r\n"), 24), end);
+    (void)snprintf(cause, sizeof cause, "malformed JSON at '%.*s'",
+                   (int)tenon_min((int64_t)strcspn(end, "\r\n"), 24), end);
     return fail_at(text, end, *end == '\0' ? "malformed JSON: the file ends too early" : cause);
   }
   const tenon_status status = check_tree(root);

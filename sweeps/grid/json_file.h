@@ -8,7 +8,8 @@
 
 enum { MAX_JSON_BYTES = 64 << 20, MAX_JSON_DEPTH = 64 };
 
-// `text` has a NUL after its `size` bytes. Trailing text and repeated keys are refused. Messages give the place, but not the file.
+// `text` has a NUL after its `size` bytes. Trailing text and repeated keys are refused. Messages
+// give the place, but not the file.
 tenon_status json_parse(const char *text, size_t size, cJSON **out_root);
 tenon_status json_load(const char *path, cJSON **out_root);
 

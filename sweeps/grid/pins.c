@@ -11,7 +11,8 @@ static bool names_file(const cJSON *pin) {
   return dot != NULL && strcasecmp(dot, ".npy") == 0;
 }
 
-static tenon_status load_file(const scope *within, const char *name, pool *owner, tenon_tensor *out) {
+static tenon_status load_file(const scope *within, const char *name, pool *owner,
+                              tenon_tensor *out) {
   ENSURE(name[0] != '/' && strncmp(name, "../", 3) != 0 && strstr(name, "/../") == NULL,
          "'%s' is not inside the grid's folder", name);
   char path[PATH_MAX];
@@ -40,7 +41,8 @@ static tenon_status store(tenon_dtype dtype, double value, int64_t index, void *
   ENSURE(stored == value || tenon_dtype_in(dtype, TENON_DTYPES_FLOAT),
          "value %" PRId64 " is %s, which is not an integer that %s can store", index + 1,
          format_number(value).text, tenon_dtype_names[dtype]);
-  if (to != NULL) memcpy((char *)to + index * tenon_dtype_size(dtype), &element, tenon_dtype_size(dtype));
+  if (to != NULL)
+    memcpy((char *)to + index * tenon_dtype_size(dtype), &element, tenon_dtype_size(dtype));
   return TENON_OK;
 }
 
@@ -55,15 +57,19 @@ static bool fits_shape(const tenon_type *file, const tenon_type *wanted) {
   return true;
 }
 
-static tenon_status read_file(const scope *within, const char *name, const tenon_tensor *tensor, pool *owner, void *to) {
+static tenon_status read_file(const scope *within, const char *name, const tenon_tensor *tensor,
+                              pool *owner, void *to) {
   tenon_tensor file;
   TENON_TRY(load_file(within, name, owner, &file));
-  ENSURE(file.elements == tensor->elements, "%s has %" PRId64 " values, but the tensor has %" PRId64,
-         name, file.elements, tensor->elements);
-  ENSURE(fits_shape(&file.type, &tensor->type), "%s has as many values as the tensor, but another shape", name);
+  ENSURE(file.elements == tensor->elements,
+         "%s has %" PRId64 " values, but the tensor has %" PRId64, name, file.elements,
+         tensor->elements);
+  ENSURE(fits_shape(&file.type, &tensor->type),
+         "%s has as many values as the tensor, but another shape", name);
   for (int64_t i = 0; i < file.elements; i++) {
     double value = 0;
-    tenon_widen(file.type.dtype, (const char *)file.data + i * tenon_dtype_size(file.type.dtype), 1, &value);
+    tenon_widen(file.type.dtype, (const char *)file.data + i * tenon_dtype_size(file.type.dtype), 1,
+                &value);
     TENON_TRY(store(tensor->type.dtype, value, i, to));
   }
   return TENON_OK;
@@ -80,14 +86,17 @@ tenon_status pin_read(const scope *within, const cJSON *pin, const tenon_tensor 
     return status;
   }
   if (!cJSON_IsArray(pin)) {
-    if (read_real(within, pin, &value) != TENON_OK) return wrong_value(pin, "a number, a flat list or a .npy file");
+    if (read_real(within, pin, &value) != TENON_OK)
+      return wrong_value(pin, "a number, a flat list or a .npy file");
     TENON_TRY(store(dtype, value, 0, NULL));
-    for (int64_t i = 0; to != NULL && i < tensor->elements; i++) TENON_TRY(store(dtype, value, i, to));
+    for (int64_t i = 0; to != NULL && i < tensor->elements; i++)
+      TENON_TRY(store(dtype, value, i, to));
     return TENON_OK;
   }
   ENSURE(!cJSON_IsArray(pin->child), "the list must be flat, in row-major order");
-  ENSURE(cJSON_GetArraySize(pin) == tensor->elements, "the list has %d values, but the tensor has %" PRId64,
-         cJSON_GetArraySize(pin), tensor->elements);
+  ENSURE(cJSON_GetArraySize(pin) == tensor->elements,
+         "the list has %d values, but the tensor has %" PRId64, cJSON_GetArraySize(pin),
+         tensor->elements);
   int64_t index = 0;
   for (const cJSON *item = pin->child; item != NULL; item = item->next) {
     TENON_TRY(read_real(within, item, &value));

@@ -13,7 +13,8 @@ static const char *const tile_names[] = {"mr", "nr", "kr", "sr", "unroll", NULL}
 static const cJSON *find_binding(const scope *within, const char *name, size_t length) {
   for (int32_t i = 0; i < within->count; i++) {
     const char *bound = within->bindings[i].name;
-    if (strncasecmp(bound, name, length) == 0 && bound[length] == '\0') return within->bindings[i].value;
+    if (strncasecmp(bound, name, length) == 0 && bound[length] == '\0')
+      return within->bindings[i].value;
   }
   return NULL;
 }
@@ -24,7 +25,8 @@ const cJSON *scope_find(const scope *within, const char *name) {
 
 static size_t name_length(const char *text) {
   size_t length = 0;
-  while (isalnum((unsigned char)text[length]) || text[length] == '_' || (text[length] & 0x80) != 0) length++;
+  while (isalnum((unsigned char)text[length]) || text[length] == '_' || (text[length] & 0x80) != 0)
+    length++;
   return length;
 }
 
@@ -96,7 +98,8 @@ static tenon_status parse_prime(expression *text, double *out) {
 }
 
 static tenon_status parse_factor(expression *text, double *out) {
-  ENSURE(text->depth < MAX_DEPTH && ++*text->steps < MAX_STEPS, "it refers to itself, or is too long");
+  ENSURE(text->depth < MAX_DEPTH && ++*text->steps < MAX_STEPS,
+         "it refers to itself, or is too long");
   if (peek(text) == '(') return parse_brackets(text, out);
   const bool is_axis = *text->at == '$';
   const char *name = text->at + is_axis;
@@ -115,7 +118,8 @@ static tenon_status parse_factor(expression *text, double *out) {
   const int32_t sizes[] = {tile->mr, tile->nr, tile->kr, tile->sr, tile->unroll};
   for (int32_t i = 0; i < TENON_COUNT(sizes); i++) {
     *out = (double)tenon_max(sizes[i], 1);
-    if (strlen(tile_names[i]) == length && strncasecmp(name, tile_names[i], length) == 0) return TENON_OK;
+    if (strlen(tile_names[i]) == length && strncasecmp(name, tile_names[i], length) == 0)
+      return TENON_OK;
   }
   return tenon_fail(TENON_INVALID, "'%.*s' is not a whole number, a $axis or a size of the tile",
                     (int)tenon_min((int64_t)length, 40), name);
@@ -153,7 +157,8 @@ static tenon_status evaluate(expression outer, const cJSON *value, double *out) 
     if (status == TENON_OK && peek(&text) != '\0') {
       status = tenon_fail(TENON_INVALID, "'%.40s' is not part of a whole number or a sum", text.at);
     }
-    if (status != TENON_OK) return outer.depth > 0 ? status : in_context(status, "\"%.60s\"", value->valuestring);
+    if (status != TENON_OK)
+      return outer.depth > 0 ? status : in_context(status, "\"%.60s\"", value->valuestring);
   } else if (!cJSON_IsNumber(value) || *out != floor(*out)) {
     return wrong_value(value, "a whole number");
   }
@@ -173,7 +178,7 @@ tenon_status read_real(const scope *within, const cJSON *value, double *out) {
   static const struct {
     const char *name;
     double value;
-  } names[] = {{"nan", NAN},       {"inf", INFINITY},      {"+inf", INFINITY},
+  } names[] = {{"nan", NAN},        {"inf", INFINITY},      {"+inf", INFINITY},
                {"-inf", -INFINITY}, {"infinity", INFINITY}, {"-infinity", -INFINITY}};
   TENON_TRY(scope_resolve(within, &value));
   *out = value->valuedouble;
@@ -191,7 +196,8 @@ tenon_status read_bool(const scope *within, const cJSON *value, bool *out) {
   return cJSON_IsBool(value) ? TENON_OK : wrong_value(value, "true or false");
 }
 
-tenon_status read_word(const scope *within, const cJSON *value, const char *const *words, int32_t *out) {
+tenon_status read_word(const scope *within, const cJSON *value, const char *const *words,
+                       int32_t *out) {
   TENON_TRY(scope_resolve(within, &value));
   if (!cJSON_IsString(value)) return wrong_value(value, "a name");
   name_hint hint = {.wrong = value->valuestring};
@@ -229,7 +235,8 @@ static bool mentions(const cJSON *value, const char *name, bool as_axis) {
   if (cJSON_IsString(value)) {
     const char *text = value->valuestring;
     const size_t length = strlen(name);
-    for (const char *at = strcasestr(text, name); at != NULL && length > 0; at = strcasestr(at + 1, name)) {
+    for (const char *at = strcasestr(text, name); at != NULL && length > 0;
+         at = strcasestr(at + 1, name)) {
       const bool is_axis = at > text && at[-1] == '$';
       const bool starts = at == text || name_length(at - 1) == 0;
       if (starts && is_axis == as_axis && name_length(at + length) == 0) return true;

@@ -28,7 +28,8 @@ tenon_status scope_resolve(const scope *within, const cJSON **value);
 tenon_status read_int(const scope *within, const cJSON *value, int64_t *out);
 tenon_status read_real(const scope *within, const cJSON *value, double *out);
 tenon_status read_bool(const scope *within, const cJSON *value, bool *out);
-tenon_status read_word(const scope *within, const cJSON *value, const char *const *words, int32_t *out);
+tenon_status read_word(const scope *within, const cJSON *value, const char *const *words,
+                       int32_t *out);
 
 // Reads a list, or one number as a list of one.
 tenon_status read_list(const scope *within, const cJSON *value, tenon_list *out);

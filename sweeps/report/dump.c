@@ -10,49 +10,61 @@
 
 tenon_status make_folder(const char *path) {
   char partial[PATH_MAX];
-  ENSURE(path[0] != '\0' && snprintf(partial, sizeof partial, "%s/", path) < PATH_MAX, "a folder's name is empty or too long");
+  ENSURE(path[0] != '\0' && snprintf(partial, sizeof partial, "%s/", path) < PATH_MAX,
+         "a folder's name is empty or too long");
   for (char *slash = strchr(partial + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
     *slash = '\0';
     struct stat facts;
-    ENSURE(mkdir(partial, 0777) == 0 || (errno == EEXIST && stat(partial, &facts) == 0 && S_ISDIR(facts.st_mode)),
+    ENSURE(mkdir(partial, 0777) == 0 ||
+               (errno == EEXIST && stat(partial, &facts) == 0 && S_ISDIR(facts.st_mode)),
            "cannot make the folder %s: %s", partial, strerror(errno));
     *slash = '/';
   }
   return TENON_OK;
 }
 
-static tenon_status write_tensor(const char *folder, const char *name, const char *suffix, tenon_tensor tensor, const void *data) {
+static tenon_status write_tensor(const char *folder, const char *name, const char *suffix,
+                                 tenon_tensor tensor, const void *data) {
   char path[PATH_MAX + 64];
   (void)snprintf(path, sizeof path, "%s/%s%s.npy", folder, name, suffix);
   tensor.data = data;
   return npy_write(path, &tensor);
 }
 
-static tenon_status write_quantization(const char *folder, const char *name, const tenon_type *type) {
+static tenon_status write_quantization(const char *folder, const char *name,
+                                       const tenon_type *type) {
   if (!tenon_dtype_in(type->dtype, TENON_DTYPES_QUANTIZED)) return TENON_OK;
   const tenon_quantization *quantization = &type->quantization;
   const bool per_channel = type->dtype == TENON_QC8;
   const int64_t count = per_channel ? type->shape[quantization->channel_axis] : 1;
-  TENON_TRY(write_tensor(folder, name, ".scale", (tenon_tensor){{TENON_F32, per_channel, {count}}, count, 4 * count},
+  TENON_TRY(write_tensor(folder, name, ".scale",
+                         (tenon_tensor){{TENON_F32, per_channel, {count}}, count, 4 * count},
                          per_channel ? quantization->channel_scales : &quantization->scale));
-  return write_tensor(folder, name, ".zero_point", (tenon_tensor){{TENON_I32}, 1, 4}, &quantization->zero_point);
+  return write_tensor(folder, name, ".zero_point", (tenon_tensor){{TENON_I32}, 1, 4},
+                      &quantization->zero_point);
 }
 
-tenon_status dump_result(const char *root, const sweep_case *checked, const trial *source, void *const *results, result *dumped) {
+tenon_status dump_result(const char *root, const sweep_case *checked, const trial *source,
+                         void *const *results, result *dumped) {
   const problem *drawn = &source->problem;
   char label[128];
-  (void)snprintf(label, sizeof label, "%.40s-%.60s", tenon_backend_describe(dumped->target->backend)->name,
+  (void)snprintf(label, sizeof label, "%.40s-%.60s",
+                 tenon_backend_describe(dumped->target->backend)->name,
                  dumped->variant != NULL ? dumped->variant->name : "none");
-  for (char *each = label; *each != '\0'; each++) *each = isalnum((unsigned char)*each) || *each == '-' ? *each : '_';
+  for (char *each = label; *each != '\0'; each++)
+    *each = isalnum((unsigned char)*each) || *each == '-' ? *each : '_';
   // The hash covers the data too, so a run with another seed does not overwrite this one's files.
   const uint64_t hash = XXH3_64bits_withSeed(checked->id, strlen(checked->id), drawn->random) ^
                         XXH3_64bits(dumped->target->given, strlen(dumped->target->given));
   char *folder = dumped->dump;
-  (void)snprintf(folder, sizeof dumped->dump, "%s/%s-%016" PRIx64 "-%s", root, drawn->op->name, hash, label);
+  (void)snprintf(folder, sizeof dumped->dump, "%s/%s-%016" PRIx64 "-%s", root, drawn->op->name,
+                 hash, label);
   TENON_TRY(make_folder(folder));
-  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
+  for (const problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count;
+       input++) {
     if (input->is_absent) continue;
-    TENON_TRY(write_tensor(folder, input->name, input->role == ROLE_OLD_OUTPUT ? ".old" : "", input->tensor, input->tensor.data));
+    TENON_TRY(write_tensor(folder, input->name, input->role == ROLE_OLD_OUTPUT ? ".old" : "",
+                           input->tensor, input->tensor.data));
     TENON_TRY(write_quantization(folder, input->name, &input->tensor.type));
   }
   for (int32_t i = 0; i < drawn->output_count; i++) {

@@ -15,7 +15,8 @@ typedef struct report {
 } report;
 
 // Writes the headers.
-tenon_status report_start(report *made, const checker *how, const grid *grids, int32_t grid_count, int64_t case_count);
+tenon_status report_start(report *made, const checker *how, const grid *grids, int32_t grid_count,
+                          int64_t case_count);
 // Has the signature of checker.report.
 tenon_status report_result(void *user, const sweep_case *checked, const result *found);
 // Prints the summary.

@@ -19,8 +19,17 @@ class Runner:
         self.folder = folder
 
     def __call__(self, *args, status=0):
-        done = subprocess.run([self.program, *args], cwd=self.folder, capture_output=True, text=True, errors="replace", check=False)
-        assert done.returncode in (status if isinstance(status, tuple) else (status,)), done.stdout + done.stderr
+        done = subprocess.run(
+            [self.program, *args],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        assert done.returncode in (status if isinstance(status, tuple) else (status,)), (
+            done.stdout + done.stderr
+        )
         return done
 
     def ids(self, *args):

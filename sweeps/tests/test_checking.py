@@ -16,7 +16,11 @@ def failing(records):
 
 def test_each_planted_fault_is_found(run):
     plain = run.records(run.faulty, run.grid(MATMUL), status=1)
-    special = {"op": "matmul", "params": {"m": 9, "k": 9, "n": 9}, "distribution": {"a": {"uniform": 1, "nans": 0.05}}}
+    special = {
+        "op": "matmul",
+        "params": {"m": 9, "k": 9, "n": 9},
+        "distribution": {"a": {"uniform": 1, "nans": 0.05}},
+    }
     with_nans = run.records(run.faulty, run.grid(special), status=1)
     assert failing(plain) | failing(with_nans) == {record["variant"] for record in plain} - RIGHT
     assert all((record["error_ratio"] > 1) == (record["status"] == "fail") for record in plain)
@@ -33,25 +37,45 @@ def test_each_kind_of_data_finds_its_own_faults(run):
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("variant", ["right", "right-reversed"])
 def test_the_plainest_order_of_summation_passes(run, seed, variant):
-    axes = {"k": [1, 2, 3, 5, 9, 17, 100, 2000], "data": [{"uniform": 1}, {"uniform": [0, 1]}, {"constant": 0.1}]}
-    suite = {"op": "matmul", "axes": axes, "params": {"m": 40, "n": 40}, "distribution": {"a": "$data", "b": "$data"}}
+    axes = {
+        "k": [1, 2, 3, 5, 9, 17, 100, 2000],
+        "data": [{"uniform": 1}, {"uniform": [0, 1]}, {"constant": 0.1}],
+    }
+    suite = {
+        "op": "matmul",
+        "axes": axes,
+        "params": {"m": 40, "n": 40},
+        "distribution": {"a": "$data", "b": "$data"},
+    }
     run(run.faulty, f"--variant={variant}", f"--seed={seed}", run.grid(suite))
 
 
 def test_a_repro_command_repeats_the_failure_from_anywhere(run):
     grid = run.grid(MATMUL | {"inputs": {"a": 1}}, "it's a $(folder) é/grid.json")
     (record,) = run.records(run.faulty, "--variant=doubled-term", "--seed=7", grid, status=1)
-    again = subprocess.run(record["repro"], shell=True, cwd="/", capture_output=True, text=True, check=False)
+    again = subprocess.run(
+        record["repro"], shell=True, cwd="/", capture_output=True, text=True, check=False
+    )
     assert again.returncode == 1
     assert record["message"] in again.stdout
     assert again.stdout.endswith("0 passed, 1 failed, 0 skipped\n")
 
 
 def test_expect_holds_the_interpreter_too(run):
-    suite = {"op": "matmul", "params": {"m": 1, "k": 2, "n": 1}, "inputs": {"a": [1, 2], "b": [3, 0.1]}}
+    suite = {
+        "op": "matmul",
+        "params": {"m": 1, "k": 2, "n": 1},
+        "inputs": {"a": [1, 2], "b": [3, 0.1]},
+    }
     run("--backend=cpu", run.grid(suite | {"expect": {"y": 3.2}}))
-    assert "the interpreter's y[0,0,0] is 3.2" in run("--backend=cpu", run.grid(suite | {"expect": {"y": 3.21}}), status=1).stdout
-    assert "an error was expected" in run("--backend=cpu", run.grid(suite | {"expect": "error"}), status=1).stdout
+    assert (
+        "the interpreter's y[0,0,0] is 3.2"
+        in run("--backend=cpu", run.grid(suite | {"expect": {"y": 3.21}}), status=1).stdout
+    )
+    assert (
+        "an error was expected"
+        in run("--backend=cpu", run.grid(suite | {"expect": "error"}), status=1).stdout
+    )
 
 
 def test_a_limit_is_raised_only_to_the_formats_own_loss(run):
@@ -70,26 +94,39 @@ def test_a_pass_on_saturated_data_is_weak(run):
 
 
 def dumped(run, case, *args):
-    (record,) = run.records("--backend=cpu", "--variant=best", "--dump=a/b", f"--case={case}", *args)
+    (record,) = run.records(
+        "--backend=cpu", "--variant=best", "--dump=a/b", f"--case={case}", *args
+    )
     return {path.name[:-4]: np.load(path) for path in (run.folder / Path(record["dump"])).iterdir()}
 
 
-@pytest.mark.parametrize(("dtype", "stored", "tolerance"), [("f32", "f4", 1e-5), ("f16", "f2", 4e-3), ("bf16", "f4", 4e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "stored", "tolerance"),
+    [("f32", "f4", 1e-5), ("f16", "f2", 4e-3), ("bf16", "f4", 4e-2)],
+)
 def test_a_dump_agrees_with_numpy(run, dtype, stored, tolerance):
     t = dumped(run, f"fully_connected,m=3,k=20,n=5,dtype={dtype}")
     assert sorted(t) == ["bias", "w", "x", "y", "y.ref"]
     assert {tensor.dtype for tensor in t.values()} == {np.dtype(stored)}
     for name in ("y", "y.ref"):
-        np.testing.assert_allclose(t[name], t["x"].astype("f8") @ t["w"] + t["bias"], atol=tolerance)
+        np.testing.assert_allclose(
+            t[name], t["x"].astype("f8") @ t["w"] + t["bias"], atol=tolerance
+        )
 
 
 @pytest.mark.parametrize("dtype", ["qs8", "qu8", "qc8"])
 def test_a_quantized_dump_agrees_with_numpy_bit_for_bit(run, dtype):
     t = dumped(run, f"fully_connected,m=30,k=200,n=50,dtype={dtype}")
-    sums = (t["x"].astype("i8") - t["x.zero_point"]) @ (t["w"].astype("i8") - t["w.zero_point"]) + t["bias"]
-    multipliers = (np.float64(t["x.scale"]) * t["w.scale"].astype("f8") / np.float64(t["y.scale"])).astype("f4")
+    sums = (t["x"].astype("i8") - t["x.zero_point"]) @ (
+        t["w"].astype("i8") - t["w.zero_point"]
+    ) + t["bias"]
+    multipliers = (
+        np.float64(t["x.scale"]) * t["w.scale"].astype("f8") / np.float64(t["y.scale"])
+    ).astype("f4")
     codes = np.iinfo(t["y"].dtype)
-    wanted = np.clip(np.rint(sums.astype("f4") * multipliers) + t["y.zero_point"], codes.min, codes.max)
+    wanted = np.clip(
+        np.rint(sums.astype("f4") * multipliers) + t["y.zero_point"], codes.min, codes.max
+    )
     np.testing.assert_array_equal(t["y"], wanted)
     assert len(np.unique(t["y"])) > 150
 
@@ -104,12 +141,20 @@ def test_the_other_operators_agree_with_numpy(run):
     np.testing.assert_array_equal(t["y"], np.concatenate([t["x0"], t["x1"]], 1))
 
     t = dumped(run, "max_pool2d_grad,input=2x5x6x3,kernel=3,pad=1", "--data=exact")
-    np.testing.assert_array_equal(t["dx"].ravel(), np.bincount(t["index"].ravel(), t["dy"].ravel(), t["dx"].size))
+    np.testing.assert_array_equal(
+        t["dx"].ravel(), np.bincount(t["index"].ravel(), t["dy"].ravel(), t["dx"].size)
+    )
 
-    t = dumped(run, "sparse_lengths_sum,rows=9,dim=5,bags=4,bag_size=1x6,format=fused", "--data=exact")
+    t = dumped(
+        run, "sparse_lengths_sum,rows=9,dim=5,bags=4,bag_size=1x6,format=fused", "--data=exact"
+    )
     scales, offsets = t["table"][:, 5:].copy().view("f4").T
-    terms = (t["table"][:, :5] * scales[:, None] + offsets[:, None])[t["indices"]] * t["weights"][:, None]
-    np.testing.assert_array_equal(t["y"], np.add.reduceat(terms, np.cumsum(t["lengths"]) - t["lengths"]))
+    terms = (t["table"][:, :5] * scales[:, None] + offsets[:, None])[t["indices"]] * t["weights"][
+        :, None
+    ]
+    np.testing.assert_array_equal(
+        t["y"], np.add.reduceat(terms, np.cumsum(t["lengths"]) - t["lengths"])
+    )
 
 
 def test_data_depends_on_the_seed_and_the_problem_alone(run):

@@ -18,7 +18,15 @@ SAMPLE = """{"suites": [{"name": "small", "op": "conv2d",
 
 
 def test_the_classic_suites_have_their_sizes(run):
-    sizes = {"conv": 48, "batch_matmul": 384, "fc": 560, "concat": 960, "slws": 560, "reduce": 135, "max_pool_grad": 25}
+    sizes = {
+        "conv": 48,
+        "batch_matmul": 384,
+        "fc": 560,
+        "concat": 960,
+        "slws": 560,
+        "reduce": 135,
+        "max_pool_grad": 25,
+    }
     for name, size in sizes.items():
         assert len(set(run.ids("--suite=classic", f"grids/{name}.json"))) == size
 
@@ -30,9 +38,17 @@ def test_an_id_rebuilds_its_case(run, grid):
 
 
 def test_axes_set_parameters_in_each_way(run):
-    axes = {"shape": [{"m": 1, "size": 2}, {"m": 3, "size": "$n"}], "n": {"from": 9, "to": 4, "step": -5}}
-    ids = run.ids(run.grid({"op": "fully_connected", "axes": axes, "params": {"k": "2 * $size + 1"}}))
-    assert ids == [f"fully_connected,m={m},k={k},n={n},dtype=f32" for m, k, n in [(1, 5, 9), (1, 5, 4), (3, 19, 9), (3, 9, 4)]]
+    axes = {
+        "shape": [{"m": 1, "size": 2}, {"m": 3, "size": "$n"}],
+        "n": {"from": 9, "to": 4, "step": -5},
+    }
+    ids = run.ids(
+        run.grid({"op": "fully_connected", "axes": axes, "params": {"k": "2 * $size + 1"}})
+    )
+    assert ids == [
+        f"fully_connected,m={m},k={k},n={n},dtype=f32"
+        for m, k, n in [(1, 5, 9), (1, 5, 4), (3, 19, 9), (3, 9, 4)]
+    ]
 
 
 def test_sizes_follow_each_variants_tile(run):
@@ -45,21 +61,34 @@ def test_sizes_follow_each_variants_tile(run):
 
 
 def test_an_invalid_combination_is_an_error_unless_skipped(run):
-    suite = {"op": "conv2d", "axes": {"kernel": [1, 9]}, "params": {"input": [1, 4, 4, 1], "filters": 1}}
+    suite = {
+        "op": "conv2d",
+        "axes": {"kernel": [1, 9]},
+        "params": {"input": [1, 4, 4, 1], "filters": 1},
+    }
     done = run("--backend=cpu", run.grid(suite), status=2)
     assert "kernel=9" in done.stderr
     assert done.stdout == ""
     assert len(run.ids(run.grid(suite | {"skip_invalid": True}))) == 1
-    run("--backend=cpu", run.grid(suite | {"skip_invalid": True, "axes": {"kernel": [9]}}), status=3)
+    run(
+        "--backend=cpu", run.grid(suite | {"skip_invalid": True, "axes": {"kernel": [9]}}), status=3
+    )
 
 
 @pytest.mark.parametrize(
     "change",
-    [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n"), str.upper, lambda t: t.replace("5, 7", "5.0, 7e0"),
-     lambda t: json.dumps(json.loads(t), sort_keys=True, indent="\t")],
+    [
+        lambda t: "\ufeff" + t,
+        lambda t: t.replace("\n", "\r\n"),
+        str.upper,
+        lambda t: t.replace("5, 7", "5.0, 7e0"),
+        lambda t: json.dumps(json.loads(t), sort_keys=True, indent="\t"),
+    ],
 )
 def test_a_grid_as_people_save_it(run, change):
-    assert sorted(run.ids(run.grid(change(SAMPLE), "my grids é/A.JSON"))) == sorted(run.ids(run.grid(SAMPLE)))
+    assert sorted(run.ids(run.grid(change(SAMPLE), "my grids é/A.JSON"))) == sorted(
+        run.ids(run.grid(SAMPLE))
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,7 +101,10 @@ def test_a_grid_as_people_save_it(run, change):
         ("// note\n" + SAMPLE, "no comments"),
         (SAMPLE.replace("7]", "7,]"), "no comma"),
         (SAMPLE.replace('"filters": 4', '"filters": 4, "Filters": 5'), "params: the key"),
-        (SAMPLE.replace("filters", "filtres"), "suite 'small': params: unknown parameter 'filtres'; did you mean 'filters'"),
+        (
+            SAMPLE.replace("filters", "filtres"),
+            "suite 'small': params: unknown parameter 'filtres'; did you mean 'filters'",
+        ),
         (SAMPLE.replace("axes", "axis"), "did you mean 'axes'"),
         (SAMPLE.replace("conv2d", "conv"), "did you mean 'conv2d'"),
         (SAMPLE.replace("f16", "fp16"), "did you mean 'f16'"),
@@ -80,7 +112,10 @@ def test_a_grid_as_people_save_it(run, change):
         (SAMPLE.replace('"kernel"', '"kernal"'), "'kernal' is unused"),
         (SAMPLE.replace('"filters": 4', '"filters": 4, "kernel": 1'), "params sets it too"),
         (SAMPLE.replace('"filters": 4,', ""), "needs 'filters'"),
-        (SAMPLE.replace('"filters": 4', '"filters": 4.5'), "params.filters: a whole number is needed, not 4.5"),
+        (
+            SAMPLE.replace('"filters": 4', '"filters": 4.5'),
+            "params.filters: a whole number is needed, not 4.5",
+        ),
         (SAMPLE.replace('"filters": 4', '"filters": -4'), "negative"),
         (SAMPLE.replace('"filters": 4', '"filters": 1e30'), "overflows"),
         (SAMPLE.replace("[5, 7]", "[4294967296]"), "overflows"),
@@ -91,12 +126,18 @@ def test_a_grid_as_people_save_it(run, change):
         (SAMPLE.replace("0.5", "[1, 2]"), "the list has 2 values"),
         (SAMPLE.replace("0.5", '"../w.npy"'), "not inside"),
         (SAMPLE.replace("0.5", '"w.npy"'), "No such file"),
-        (FC | {"params": FC["params"] | {"dtype": "qs8"}, "inputs": {"x": 200}}, "not an integer that qs8 can store"),
+        (
+            FC | {"params": FC["params"] | {"dtype": "qs8"}, "inputs": {"x": 200}},
+            "not an integer that qs8 can store",
+        ),
         (FC | {"params": FC["params"] | {"dtype": "i32"}}, "must be one of"),
         (FC | {"expect": {"z": 1}}, "unknown output"),
         (FC | {"distribution": {"x": {"uniform": [1, 0]}}}, "empty or not finite"),
         ("[" * 65 + "]" * 65, "nesting"),
-        ({"op": "matmul", "axes": {name: {"from": 1, "to": 1000} for name in "mkn"}}, "100 million"),
+        (
+            {"op": "matmul", "axes": {name: {"from": 1, "to": 1000} for name in "mkn"}},
+            "100 million",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
@@ -114,9 +155,15 @@ def test_a_grid_over_the_size_limit_is_refused_quickly(run):
     assert time.monotonic() - start < 1
 
 
-@pytest.mark.parametrize("save", [lambda w: w, np.asfortranarray, lambda w: w.astype(">f8"), lambda w: w.astype("i8").ravel()])
+@pytest.mark.parametrize(
+    "save",
+    [lambda w: w, np.asfortranarray, lambda w: w.astype(">f8"), lambda w: w.astype("i8").ravel()],
+)
 def test_an_input_from_a_npy_file(run, save):
-    grid = run.grid(FC | {"inputs": {"x": [1, 10], "w": "w.npy", "bias": 0}, "expect": {"y": [30, 41, 52]}}, "in/grid.json")
+    grid = run.grid(
+        FC | {"inputs": {"x": [1, 10], "w": "w.npy", "bias": 0}, "expect": {"y": [30, 41, 52]}},
+        "in/grid.json",
+    )
     np.save(run.folder / "in/w.npy", save(np.arange(6, dtype="f4").reshape(2, 3)))
     run("--backend=cpu", grid)
 
@@ -138,7 +185,12 @@ def test_damaged_grids_and_ids_never_crash(run):
         at = draw.randrange(len(text))
         return text[:at] + draw.choice(tokens) + text[at + draw.randrange(4) :]
 
-    suites = [s for path in SHIPPED for s in json.loads(path.read_text())["suites"] if s["name"] != "classic"]
+    suites = [
+        s
+        for path in SHIPPED
+        for s in json.loads(path.read_text())["suites"]
+        if s["name"] != "classic"
+    ]
     ids = run.ids("--backend=cpu", "--sample=0.02", *SHIPPED)
     for _ in range(150):
         grid = run.grid(damage(json.dumps({"suites": [draw.choice(suites)]})))

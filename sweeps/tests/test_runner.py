@@ -10,7 +10,9 @@ CASE = "--case=conv2d,input=1x4x5x3,filters=2,kernel=3x1,pad=1"
 
 
 def test_a_shipped_grid_is_found_unless_the_path_exists(run):
-    output = run("--backend=cpu", "--suite=classic", "--variant=best", "grids/conv.json").stdout.splitlines()
+    output = run(
+        "--backend=cpu", "--suite=classic", "--variant=best", "grids/conv.json"
+    ).stdout.splitlines()
     assert output[0].startswith("backend cpu: ")
     assert output[1].endswith("/grids/conv.json")
     assert output[-1] == "48 passed, 0 failed, 0 skipped"
@@ -19,17 +21,27 @@ def test_a_shipped_grid_is_found_unless_the_path_exists(run):
 
 
 def test_records_have_their_fields(run):
-    records = run.records("--backend=cpu,interp", "--option", "isa=generic", "--time", "--seed=5", CASE)
+    records = run.records(
+        "--backend=cpu,interp", "--option", "isa=generic", "--time", "--seed=5", CASE
+    )
     assert {"build", "device", "driver"} <= run.header.keys()
     assert run.header["seed"] == 5
-    assert [(r["backend"], r["variant"]) for r in records] == [("cpu", "f32-6x8-generic"), ("cpu", "f32-12x4-generic"), ("interp", "reference")]
+    assert [(r["backend"], r["variant"]) for r in records] == [
+        ("cpu", "f32-6x8-generic"),
+        ("cpu", "f32-12x4-generic"),
+        ("interp", "reference"),
+    ]
     for record in records:
         assert (record["op"], record["status"]) == ("conv2d", "pass")
         assert record["case"] == CASE.removeprefix("--case=") + ",dtype=f32"
         assert 0 < record["error_ratio"] <= 1
         assert record["time_us"] > 0
     params = records[0]["params"]
-    assert (params["stride"], params["pad"], params["clamp"]) == ([1, 1], [1, 1, 1, 1], ["-inf", "inf"])
+    assert (params["stride"], params["pad"], params["clamp"]) == (
+        [1, 1],
+        [1, 1, 1, 1],
+        ["-inf", "inf"],
+    )
     assert run.ids(run.grid({"op": "conv2d", "params": params})) == [records[0]["case"]]
 
 
@@ -40,7 +52,9 @@ def test_shards_part_the_cases_and_a_sample_follows_the_seed(run):
     sample = run.ids("--sample=0.2", "grids/fc.json")
     assert 0.15 < len(sample) / len(every) < 0.25
     assert sample != run.ids("--sample=0.2", "--seed=1", "grids/fc.json")
-    assert run.ids("--sample=0.2", "--filter=*QS8*", "grids/fc.json") == [case for case in sample if "qs8" in case]
+    assert run.ids("--sample=0.2", "--filter=*QS8*", "grids/fc.json") == [
+        case for case in sample if "qs8" in case
+    ]
 
 
 def test_a_case_is_unsupported_only_when_no_variant_takes_it(run):
@@ -86,7 +100,10 @@ def test_bad_usage_has_its_status_and_cause(run, args, status, words):
 
 
 def test_a_plug_in_of_another_abi_is_a_missing_backend(run):
-    assert "ABI version 2" in run(f"--backend={run.modules}/libtenon-other_version.so", CASE, status=3).stderr
+    assert (
+        "ABI version 2"
+        in run(f"--backend={run.modules}/libtenon-other_version.so", CASE, status=3).stderr
+    )
 
 
 def test_a_report_never_overwrites_its_grid(run):

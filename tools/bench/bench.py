@@ -67,7 +67,8 @@ def load_peers(modules: Path, on_gpu: bool) -> list[Peer]:
 def as_reals(case: Case, bits: Array) -> Array:
     if case.reference.dtype == "bf16":
         bits = (bits.astype("u4") << 16).view("f4")
-    return bits.astype("f8") - case.reference.zero_point
+    reals: Array = bits.astype("f8") - case.reference.zero_point
+    return reals
 
 
 def is_right(case: Case, peer: Contender, batch: int) -> bool:
@@ -101,7 +102,11 @@ def race(contenders: list[Contender], rounds: int, on_gpu: bool, batch: int) -> 
     times: list[list[float]] = [[] for _ in contenders]
     for done in range(rounds):
         for each, count, taken in zip(contenders, runs, times, strict=True):
-            rivals = [min(t) for other, t in zip(contenders, times, strict=True) if t and other.name == each.name]
+            rivals = [
+                min(t)
+                for other, t in zip(contenders, times, strict=True)
+                if t and other.name == each.name
+            ]
             if done >= 2 and min(taken) > 1.5 * min(rivals):
                 continue  # the same peer has a better way, or a better thread count
             if not on_gpu:
@@ -111,7 +116,9 @@ def race(contenders: list[Contender], rounds: int, on_gpu: bool, batch: int) -> 
     return [statistics.median(taken) for taken in times]
 
 
-def measure(tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: argparse.Namespace) -> Row:
+def measure(
+    tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: argparse.Namespace
+) -> Row:
     on_gpu = args.backend != "cpu"
     batch = importlib.import_module("peer_torch").GRAPH_CALLS if on_gpu else 1
     cases = [tenon.make_case(case_id)]
@@ -119,7 +126,9 @@ def measure(tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: a
 
     def rivals_on(case: Case) -> list[Contender]:
         counts = [1] if on_gpu else sorted({1, tenon.threads})
-        found = (each for peer in peers for threads in counts for each in peer.contenders(case, threads))
+        found = (
+            each for peer in peers for threads in counts for each in peer.contenders(case, threads)
+        )
         return [each for each in found if is_right(case, each, batch)]
 
     rivals = rivals_on(cases[0])
@@ -136,7 +145,13 @@ def measure(tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: a
         best[each.name] = min(seconds, best.get(each.name, math.inf))
     if min((t for name, t in best.items() if name != EMPTY_LAUNCH), default=0) >= SMALL_SECONDS:
         best.pop(EMPTY_LAUNCH, None)
-    row = Row(case_id, ours.name, times[0], best, limit(cases[0].params["dtype"], step.operations, step.bytes))
+    row = Row(
+        case_id,
+        ours.name,
+        times[0],
+        best,
+        limit(cases[0].params["dtype"], step.operations, step.bytes),
+    )
     for each in (ours, *rivals):
         each.close()
     for case in cases:
@@ -149,7 +164,9 @@ def microseconds(seconds: float) -> str:
 
 
 def print_row(row: Row) -> None:
-    peers = "; ".join(f"{name} {microseconds(t)}" for name, t in sorted(row.peers.items(), key=lambda p: p[1]))
+    peers = "; ".join(
+        f"{name} {microseconds(t)}" for name, t in sorted(row.peers.items(), key=lambda p: p[1])
+    )
     print(
         f"| `{row.case_id}` | {row.variant} | {microseconds(row.ours)} | {peers} "
         f"| {row.ratio:.2f} | {row.limit / row.ours:.0%} |",
@@ -183,13 +200,19 @@ def main() -> None:
     if narrow:
         os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2_VNNI"
     modules = args.prefix / "lib" / "bench"
-    tenon = Tenon(modules, args.backend, args.option + ["device=gpu"] * (on_gpu and not args.option))
+    tenon = Tenon(
+        modules, args.backend, args.option + ["device=gpu"] * (on_gpu and not args.option)
+    )
     peers = load_peers(modules, on_gpu)
     limit, rates = gpu_limit(modules) if on_gpu else cpu_limit(modules, tenon.threads, not narrow)
-    print(f"Device: {tenon.device}.\nLimits: {rates}.\nPeers: {'; '.join(p.version for p in peers)}.\n")
-    print("| Case | Variant | Tenon, µs | Peers, µs | Ratio | Share of limit |\n|---|---|--:|---|--:|--:|")
+    print(f"Device: {tenon.device}.\nLimits: {rates}.")
+    print(f"Peers: {'; '.join(peer.version for peer in peers)}.\n")
+    print("| Case | Variant | Tenon, µs | Peers, µs | Ratio | Share of limit |")
+    print("|---|---|--:|---|--:|--:|")
     rows: dict[str, list[Row]] = {}
-    for family, ids in ({"given": args.cases} if args.cases else families(on_gpu, args.fresh)).items():
+    for family, ids in (
+        {"given": args.cases} if args.cases else families(on_gpu, args.fresh)
+    ).items():
         for case_id in ids:
             if any(fnmatch.fnmatch(case_id, pattern) for pattern in args.filter or ["*"]):
                 rows.setdefault(family, []).append(measure(tenon, peers, limit, case_id, args))

@@ -8,7 +8,8 @@
 
 // Those that return a pointer return NULL on failure, and bench_error says why.
 TENON_EXPORT const char *bench_error(void);
-TENON_EXPORT tenon_backend *bench_open(const char *name, const tenon_option *options, int32_t count);
+TENON_EXPORT tenon_backend *bench_open(const char *name, const tenon_option *options,
+                                       int32_t count);
 TENON_EXPORT const tenon_backend_info *bench_describe(const tenon_backend *backend);
 TENON_EXPORT bench_case *bench_case_create(const char *id, tenon_backend *interpreter);
 TENON_EXPORT void bench_case_destroy(bench_case *source);
@@ -16,7 +17,8 @@ TENON_EXPORT const char *bench_params(const bench_case *source);
 // Past the inputs comes the reference's first result, then NULL. An absent input has no data.
 TENON_EXPORT const tenon_tensor *bench_tensor(bench_case *source, int32_t index);
 // Also holds the results to their bounds.
-TENON_EXPORT execution *bench_start(const bench_case *source, tenon_backend *backend, const char *variant);
+TENON_EXPORT execution *bench_start(const bench_case *source, tenon_backend *backend,
+                                    const char *variant);
 TENON_EXPORT const tenon_step_info *bench_step(const execution *run);
 TENON_EXPORT tenon_status bench_run(const execution *run, int64_t runs);
 TENON_EXPORT void bench_stop(execution *run);
@@ -26,7 +28,8 @@ const char *bench_error(void) {
 }
 
 tenon_backend *bench_open(const char *name, const tenon_option *options, int32_t count) {
-  const tenon_backend_options settings = {TENON_SIZED(tenon_backend_options), .options = options, .option_count = count};
+  const tenon_backend_options settings = {TENON_SIZED(tenon_backend_options), .options = options,
+                                          .option_count = count};
   tenon_backend *backend = NULL;
   return tenon_backend_open(name, &settings, &backend) == TENON_OK ? backend : NULL;
 }
@@ -39,7 +42,8 @@ bench_case *bench_case_create(const char *id, tenon_backend *interpreter) {
   bench_case *made = calloc(1, sizeof *made);
   if (made == NULL) return NULL;
   if (case_from_id(id, &made->spec) != TENON_OK ||
-      trial_create(&made->spec, &(trial_options){interpreter, .kind = DATA_REAL}, &made->trial) != TENON_OK) {
+      trial_create(&made->spec, &(trial_options){interpreter, .kind = DATA_REAL}, &made->trial) !=
+          TENON_OK) {
     bench_case_destroy(made);
     return NULL;
   }

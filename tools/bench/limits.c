@@ -14,18 +14,18 @@ enum { CHAINS = 12, ROUNDS = 1 << 20, TRIES = 7 };
 
 // Each defines a function that keeps CHAINS sums busy, and returns the operations that it did. The
 // empty asm keeps the compiler from merging the chains or dropping them.
-#define BUSY_LOOP(name, features, vector, step, operations)              \
-  __attribute__((target(features))) static double name(void) {          \
-    vector sums[CHAINS] = {{0}};                                         \
-    vector a = {1};                                                      \
-    for (int32_t round = 0; round < ROUNDS; round++) {                   \
-      _Pragma("GCC unroll 12") for (int32_t i = 0; i < CHAINS; i++) {    \
-        vector sum = sums[i];                                            \
-        __asm__ volatile("" : "+v"(sum), "+v"(a));                       \
-        sums[i] = step;                                                  \
-      }                                                                  \
-    }                                                                    \
-    return (double)ROUNDS * CHAINS * (operations);                       \
+#define BUSY_LOOP(name, features, vector, step, operations)           \
+  __attribute__((target(features))) static double name(void) {        \
+    vector sums[CHAINS] = {{0}};                                      \
+    vector a = {1};                                                   \
+    for (int32_t round = 0; round < ROUNDS; round++) {                \
+      _Pragma("GCC unroll 12") for (int32_t i = 0; i < CHAINS; i++) { \
+        vector sum = sums[i];                                         \
+        __asm__ volatile("" : "+v"(sum), "+v"(a));                    \
+        sums[i] = step;                                               \
+      }                                                               \
+    }                                                                 \
+    return (double)ROUNDS * CHAINS * (operations);                    \
   }
 
 BUSY_LOOP(reals_256, "avx2,fma", __m256, _mm256_fmadd_ps(a, a, sum), 16)
@@ -52,7 +52,8 @@ double limit_operations(bool integers, bool wide, int32_t threads) {
 __attribute__((target("avx2"))) static void read_through(const char *from, int64_t bytes) {
   const int64_t quarter = bytes / 4;
   for (int64_t at = 0; at < quarter; at += 64) {
-    for (int64_t i = 0; i < 8; i++) (void)*(const volatile __m256i *)(from + i / 2 * quarter + at + i % 2 * 32);
+    for (int64_t i = 0; i < 8; i++)
+      (void)*(const volatile __m256i *)(from + i / 2 * quarter + at + i % 2 * 32);
   }
 }
 

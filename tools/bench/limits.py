@@ -27,7 +27,9 @@ def cpu_limit(modules: Path, threads: int, wide: bool) -> tuple[Limit, str]:
 
 
 def empty_launch(modules: Path) -> Callable[[int], object]:
-    run: Callable[[int], object] = declare(c.CDLL(str(modules / "libbench-clblast.so")), "run_empty_kernel", None, c.c_int64)
+    run: Callable[[int], object] = declare(
+        c.CDLL(str(modules / "libbench-clblast.so")), "run_empty_kernel", None, c.c_int64
+    )
     return run
 
 

@@ -99,10 +99,16 @@ class Tenon:
     def __init__(self, modules: Path, backend: str, options: list[str]) -> None:
         self.library = c.CDLL(str(modules / "libbench-harness.so"))
         words = [word.encode() for option in options for word in option.split("=", 1)]
-        open_backend = declare(self.library, "bench_open", c.c_void_p, c.c_char_p, c.c_void_p, c.c_int32)
+        open_backend = declare(
+            self.library, "bench_open", c.c_void_p, c.c_char_p, c.c_void_p, c.c_int32
+        )
         self.interpreter = self.checked(open_backend(b"interp", None, 0))
-        self.backend = self.checked(open_backend(backend.encode(), (c.c_char_p * len(words))(*words), len(options)))
-        info = declare(self.library, "bench_describe", c.POINTER(c.c_char_p), c.c_void_p)(self.backend)
+        self.backend = self.checked(
+            open_backend(backend.encode(), (c.c_char_p * len(words))(*words), len(options))
+        )
+        info = declare(self.library, "bench_describe", c.POINTER(c.c_char_p), c.c_void_p)(
+            self.backend
+        )
         self.device = f"{info[2].decode()} ({info[3].decode()})"
         self.threads = c.cast(info, c.POINTER(c.c_int32))[10]
 
@@ -114,7 +120,9 @@ class Tenon:
     def make_case(self, case_id: str) -> Case:
         create = declare(self.library, "bench_case_create", c.c_void_p, c.c_char_p, c.c_void_p)
         handle = self.checked(create(case_id.encode(), self.interpreter))
-        tensor_at = declare(self.library, "bench_tensor", c.POINTER(RawTensor), c.c_void_p, c.c_int32)
+        tensor_at = declare(
+            self.library, "bench_tensor", c.POINTER(RawTensor), c.c_void_p, c.c_int32
+        )
         tensors: list[Tensor | None] = []
         while raw := tensor_at(handle, len(tensors)):
             tensors.append(read_tensor(raw.contents))
@@ -130,7 +138,9 @@ class Tenon:
         start = declare(self.library, "bench_start", c.c_void_p, c.c_void_p, c.c_void_p, c.c_char_p)
         run = declare(self.library, "bench_run", c.c_int, c.c_void_p, c.c_int64)
         stop = declare(self.library, "bench_stop", None, c.c_void_p)
-        handle = self.checked(start(case.handle, self.backend, variant.encode() if variant else None))
+        handle = self.checked(
+            start(case.handle, self.backend, variant.encode() if variant else None)
+        )
         step = declare(self.library, "bench_step", c.POINTER(RawStep), c.c_void_p)(handle).contents
         contender = Contender(
             step.variant[0].decode(),
@@ -160,7 +170,9 @@ class NativePeer:
 
         def result() -> Array:
             bits = np.empty_like(case.reference.bits)
-            declare(self.library, "peer_fetch", None, c.c_void_p, c.c_void_p)(handle, bits.ctypes.data)
+            declare(self.library, "peer_fetch", None, c.c_void_p, c.c_void_p)(
+                handle, bits.ctypes.data
+            )
             return bits
 
         return Contender(self.name, lambda runs: run(handle, runs), result, lambda: destroy(handle))

@@ -35,12 +35,14 @@ static inline bool is_plain_product(const problem *drawn, product_shape *out) {
   const int64_t *y = drawn->outputs[0].type.shape;
   if (drawn->op == tenon_op_find("matmul")) {
     const tenon_matmul_attrs *attrs = (const tenon_matmul_attrs *)&drawn->attrs;
-    *out = (product_shape){y[0], y[1], a[attrs->transpose_a ? 1 : 2], y[2], attrs->transpose_a, attrs->transpose_b};
+    *out = (product_shape){
+        y[0], y[1], a[attrs->transpose_a ? 1 : 2], y[2], attrs->transpose_a, attrs->transpose_b};
     return true;
   }
   if (drawn->op != tenon_op_find("fully_connected")) return false;
   const double *clamp = ((const tenon_fully_connected_attrs *)&drawn->attrs)->clamp;
-  *out = (product_shape){1, y[0], a[1], y[1], .has_bias = !drawn->inputs[TENON_INPUT_BIAS].is_absent};
+  *out =
+      (product_shape){1, y[0], a[1], y[1], .has_bias = !drawn->inputs[TENON_INPUT_BIAS].is_absent};
   return isinf(clamp[0]) && isinf(clamp[1]) && drawn->input_count <= TENON_INPUT_RESIDUAL;
 }
 

@@ -50,16 +50,23 @@ static CLBlastTranspose transposed(bool yes) {
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const problem *drawn = &source->trial.problem;
   product_shape s;
-  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(drawn, &s) || s.has_bias || !open_gpu()) return NULL;
+  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(drawn, &s) || s.has_bias ||
+      !open_gpu())
+    return NULL;
   peer *self = malloc(sizeof *self);
   if (self == NULL) return NULL;
   size_t bytes = 0;
-  CLBlastSGemmTempBufferSize(CLBlastLayoutRowMajor, transposed(s.transpose_a), transposed(s.transpose_b), s.m, s.n, s.k, 0,
-                             s.transpose_a ? s.m : s.k, 0, s.transpose_b ? s.k : s.n, 0, s.n, &queue, &bytes);
-  *self = (peer){drawn, s, upload(&drawn->inputs[0].tensor), upload(&drawn->inputs[1].tensor),
+  CLBlastSGemmTempBufferSize(CLBlastLayoutRowMajor, transposed(s.transpose_a),
+                             transposed(s.transpose_b), s.m, s.n, s.k, 0, s.transpose_a ? s.m : s.k,
+                             0, s.transpose_b ? s.k : s.n, 0, s.n, &queue, &bytes);
+  *self = (peer){drawn,
+                 s,
+                 upload(&drawn->inputs[0].tensor),
+                 upload(&drawn->inputs[1].tensor),
                  clCreateBuffer(context, CL_MEM_READ_WRITE, drawn->outputs[0].bytes, NULL, NULL),
                  clCreateBuffer(context, CL_MEM_READ_WRITE, bytes + 1, NULL, NULL)};
-  clEnqueueFillBuffer(queue, self->y, &(float){0}, sizeof(float), 0, drawn->outputs[0].bytes, 0, NULL, NULL);
+  clEnqueueFillBuffer(queue, self->y, &(float){0}, sizeof(float), 0, drawn->outputs[0].bytes, 0,
+                      NULL, NULL);
   return self;
 }
 
@@ -69,12 +76,15 @@ void peer_run(peer *self, int64_t runs) {
   const size_t ldb = s.transpose_b ? s.k : s.n;
   for (int64_t run = 0; run < runs; run++) {
     if (s.batch == 1) {
-      CLBlastSgemmWithTempBuffer(CLBlastLayoutRowMajor, transposed(s.transpose_a), transposed(s.transpose_b), s.m, s.n, s.k, 1,
-                                 self->a, 0, lda, self->b, 0, ldb, 0, self->y, 0, s.n, &queue, NULL, self->temporary);
+      CLBlastSgemmWithTempBuffer(CLBlastLayoutRowMajor, transposed(s.transpose_a),
+                                 transposed(s.transpose_b), s.m, s.n, s.k, 1, self->a, 0, lda,
+                                 self->b, 0, ldb, 0, self->y, 0, s.n, &queue, NULL,
+                                 self->temporary);
     } else {
-      CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, transposed(s.transpose_a), transposed(s.transpose_b), s.m, s.n, s.k, 1,
-                                 self->a, 0, lda, s.m * s.k, self->b, 0, ldb, s.k * s.n, 0, self->y, 0, s.n, s.m * s.n,
-                                 s.batch, &queue, NULL);
+      CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, transposed(s.transpose_a),
+                                 transposed(s.transpose_b), s.m, s.n, s.k, 1, self->a, 0, lda,
+                                 s.m * s.k, self->b, 0, ldb, s.k * s.n, 0, self->y, 0, s.n,
+                                 s.m * s.n, s.batch, &queue, NULL);
     }
   }
   clFinish(queue);
@@ -103,7 +113,8 @@ void run_empty_kernel(int64_t runs) {
   if (!open_gpu()) return;
   if (kernel == NULL) kernel = build_kernel("kernel void empty(void) {}", "empty");
   const size_t items = 32;
-  for (int64_t i = 0; i < runs; i++) clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL);
+  for (int64_t i = 0; i < runs; i++)
+    clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL);
   clFinish(queue);
 }
 
@@ -115,7 +126,8 @@ static double time_kernel(cl_kernel kernel, int64_t bytes, size_t items) {
   double best = INFINITY;
   for (int32_t i = 0; i < 5; i++) {
     const double start = seconds_now();
-    if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL) != CL_SUCCESS) break;
+    if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL) != CL_SUCCESS)
+      break;
     clFinish(queue);
     best = fmin(best, seconds_now() - start);
   }
@@ -131,7 +143,8 @@ double limit_gpu_operations(void) {
       "  float8 sums = (float8)(0, 1, 2, 3, 4, 5, 6, 7) + get_global_id(0);\n"
       "  _Pragma(\"unroll 64\") for (int i = 0; i < 4096; i++) sums = fma(sums, a, a);\n"
       "  if (dot(sums.lo, sums.hi) == -1) *out = 1;\n"
-      "}\n", "busy");
+      "}\n",
+      "busy");
   clSetKernelArg(kernel, 1, sizeof(float), &(float){0.5F});
   const size_t items = 1 << 22;
   return (double)items * 4096 * 16 / time_kernel(kernel, sizeof(float), items);
@@ -144,7 +157,8 @@ double limit_gpu_bandwidth(int64_t bytes) {
       "  global float4 *first = data + (uint)get_global_id(0) % quarter;\n"
       "  const float4 sum = first[0] + first[quarter] + first[2 * quarter] + first[3 * quarter];\n"
       "  if (dot(sum, (float4)1) == -1) *data = 0;\n"
-      "}\n", "scan");
+      "}\n",
+      "scan");
   const int64_t quarter = tenon_round_up(bytes / 64 + 1, 256);
   clSetKernelArg(kernel, 1, sizeof(cl_uint), &(cl_uint){(cl_uint)quarter});
   const size_t items = 1 << 27;

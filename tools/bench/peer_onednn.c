@@ -27,18 +27,21 @@ static dnnl_stream_t stream;
 const char *peer_version(void) {
   static char text[32];
   const dnnl_version_t *version = dnnl_version();
-  (void)snprintf(text, sizeof text, "oneDNN %d.%d.%d", version->major, version->minor, version->patch);
+  (void)snprintf(text, sizeof text, "oneDNN %d.%d.%d", version->major, version->minor,
+                 version->patch);
   return text;
 }
 
 static dnnl_data_type_t data_type(tenon_dtype dtype) {
   static const dnnl_data_type_t types[TENON_DTYPE_COUNT] = {
-      [TENON_F32] = dnnl_f32, [TENON_F16] = dnnl_f16, [TENON_BF16] = dnnl_bf16, [TENON_I32] = dnnl_s32,
-      [TENON_I8] = dnnl_s8,   [TENON_QS8] = dnnl_s8,  [TENON_QC8] = dnnl_s8,    [TENON_QU8] = dnnl_u8};
+      [TENON_F32] = dnnl_f32, [TENON_F16] = dnnl_f16, [TENON_BF16] = dnnl_bf16,
+      [TENON_I32] = dnnl_s32, [TENON_I8] = dnnl_s8,   [TENON_QS8] = dnnl_s8,
+      [TENON_QC8] = dnnl_s8,  [TENON_QU8] = dnnl_u8};
   return types[dtype];
 }
 
-static dnnl_memory_desc_t layout(peer *self, tenon_dtype dtype, int32_t rank, const int64_t *shape, dnnl_format_tag_t tag) {
+static dnnl_memory_desc_t layout(peer *self, tenon_dtype dtype, int32_t rank, const int64_t *shape,
+                                 dnnl_format_tag_t tag) {
   dnnl_memory_desc_t *made = &self->layouts[self->layout_count++];
   dnnl_dims_t dims = {0};
   memcpy(dims, shape, rank * sizeof *shape);
@@ -62,7 +65,8 @@ static void *memory_data(const_dnnl_memory_t memory) {
   return data;
 }
 
-static void run_once(const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *arguments, int32_t count) {
+static void run_once(const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *arguments,
+                     int32_t count) {
   dnnl_primitive_t primitive = NULL;
   dnnl_primitive_create(&primitive, plan);
   dnnl_primitive_execute(primitive, stream, count, arguments);
@@ -71,7 +75,8 @@ static void run_once(const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *ar
 }
 
 // Adds an argument in the layout `wanted`, filled from `data` if that is not NULL.
-static dnnl_memory_t bind(peer *self, int argument, const_dnnl_memory_desc_t wanted, const_dnnl_memory_desc_t given, const void *data) {
+static dnnl_memory_t add_argument(peer *self, int argument, const_dnnl_memory_desc_t wanted,
+                          const_dnnl_memory_desc_t given, const void *data) {
   dnnl_memory_t memory = NULL;
   dnnl_memory_create(&memory, wanted, engine, DNNL_MEMORY_ALLOCATE);
   self->arguments[self->argument_count++] = (dnnl_exec_arg_t){argument, memory};
@@ -86,9 +91,10 @@ static dnnl_memory_t bind(peer *self, int argument, const_dnnl_memory_desc_t wan
   return memory;
 }
 
-static void bind_vector(peer *self, int argument, tenon_dtype dtype, int64_t count, const void *data) {
+static void bind_vector(peer *self, int argument, tenon_dtype dtype, int64_t count,
+                        const void *data) {
   const_dnnl_memory_desc_t vector = layout(self, dtype, 1, &count, dnnl_a);
-  bind(self, argument, vector, vector, data);
+  add_argument(self, argument, vector, vector, data);
 }
 
 static void quantize_argument(peer *self, int argument, const tenon_type *type, int channel_mask) {
@@ -96,7 +102,8 @@ static void quantize_argument(peer *self, int argument, const tenon_type *type, 
   const tenon_quantization *q = &type->quantization;
   const bool per_channel = type->dtype == TENON_QC8;
   dnnl_primitive_attr_set_scales_mask(self->attr, argument, per_channel ? channel_mask : 0);
-  bind_vector(self, DNNL_ARG_ATTR_SCALES | argument, TENON_F32, per_channel ? type->shape[q->channel_axis] : 1,
+  bind_vector(self, DNNL_ARG_ATTR_SCALES | argument, TENON_F32,
+              per_channel ? type->shape[q->channel_axis] : 1,
               per_channel ? q->channel_scales : &q->scale);
   if (q->zero_point == 0) return;
   dnnl_primitive_attr_set_zero_points_mask(self->attr, argument, 0);
@@ -113,19 +120,22 @@ static const_dnnl_memory_desc_t start_product(peer *self, int channel_mask, int3
   quantize_argument(self, DNNL_ARG_SRC, &drawn->inputs[0].tensor.type, 0);
   quantize_argument(self, DNNL_ARG_WEIGHTS, &drawn->inputs[1].tensor.type, channel_mask);
   quantize_argument(self, DNNL_ARG_DST, &drawn->outputs[0].type, 0);
-  if (drawn->input_count <= TENON_INPUT_BIAS || drawn->inputs[TENON_INPUT_BIAS].is_absent) return NULL;
+  if (drawn->input_count <= TENON_INPUT_BIAS || drawn->inputs[TENON_INPUT_BIAS].is_absent)
+    return NULL;
   const problem_input *bias = &drawn->inputs[TENON_INPUT_BIAS];
   const int64_t shape[] = {1, 1, bias->tensor.elements};
-  const_dnnl_memory_desc_t made = layout(self, TENON_F32, bias_rank, shape + 3 - bias_rank, bias_rank == 1 ? dnnl_a : dnnl_abc);
-  bind(self, DNNL_ARG_BIAS, made, made, bias->reals != NULL ? bias->reals : bias->tensor.data);
+  const_dnnl_memory_desc_t made =
+      layout(self, TENON_F32, bias_rank, shape + 3 - bias_rank, bias_rank == 1 ? dnnl_a : dnnl_abc);
+  add_argument(self, DNNL_ARG_BIAS, made, made, bias->reals != NULL ? bias->reals : bias->tensor.data);
   return made;
 }
 
 static void bind_product(peer *self, const product_layouts *l) {
   if (self->plan == NULL) return;
-  bind(self, DNNL_ARG_SRC, l->x, l->x, self->drawn->inputs[0].tensor.data);
-  bind(self, DNNL_ARG_WEIGHTS, dnnl_primitive_desc_query_md(self->plan, dnnl_query_weights_md, 0), l->w, self->drawn->inputs[1].tensor.data);
-  self->result = bind(self, DNNL_ARG_DST, l->y, NULL, NULL);
+  add_argument(self, DNNL_ARG_SRC, l->x, l->x, self->drawn->inputs[0].tensor.data);
+  add_argument(self, DNNL_ARG_WEIGHTS, dnnl_primitive_desc_query_md(self->plan, dnnl_query_weights_md, 0),
+       l->w, self->drawn->inputs[1].tensor.data);
+  self->result = add_argument(self, DNNL_ARG_DST, l->y, NULL, NULL);
 }
 
 // Way 0 is the matmul primitive, and way 1 the inner product.
@@ -136,7 +146,8 @@ static void plan_product(peer *self, product_shape s, int32_t way) {
   product_layouts l = {NULL};
   if (way == 0) {
     const int64_t w[] = {s.batch, s.k, s.n};
-    l.x = layout(self, x, 3, (const int64_t[]){s.batch, s.m, s.k}, s.transpose_a ? dnnl_acb : dnnl_abc);
+    l.x = layout(self, x, 3, (const int64_t[]){s.batch, s.m, s.k},
+                 s.transpose_a ? dnnl_acb : dnnl_abc);
     l.w = layout(self, x, 3, w, s.transpose_b ? dnnl_acb : dnnl_abc);
     l.any_w = is_constant ? layout(self, x, 3, w, dnnl_format_tag_any) : l.w;
     l.y = layout(self, x, 3, (const int64_t[]){s.batch, s.m, s.n}, dnnl_abc);
@@ -149,7 +160,8 @@ static void plan_product(peer *self, product_shape s, int32_t way) {
     l.any_w = layout(self, x, 2, w, dnnl_format_tag_any);
     l.y = dense_layout(self, &drawn->outputs[0].type);
     l.bias = start_product(self, 1, 1);
-    dnnl_inner_product_forward_primitive_desc_create(&self->plan, engine, dnnl_forward_inference, l.x, l.any_w, l.bias, l.y, self->attr);
+    dnnl_inner_product_forward_primitive_desc_create(&self->plan, engine, dnnl_forward_inference,
+                                                     l.x, l.any_w, l.bias, l.y, self->attr);
   }
   bind_product(self, &l);
 }
@@ -159,28 +171,38 @@ static void plan_conv2d(peer *self) {
   const tenon_conv2d_attrs *attrs = (const tenon_conv2d_attrs *)&drawn->attrs;
   const tenon_type *w = &drawn->inputs[1].tensor.type;
   const bool grouped = attrs->groups > 1;
-  const int64_t shape[] = {attrs->groups, w->shape[0] / attrs->groups, w->shape[3], w->shape[1], w->shape[2]};
-  const product_layouts l = {.x = image_layout(self, &drawn->inputs[0].tensor.type),
-                             .w = layout(self, w->dtype, 4 + grouped, shape + !grouped, grouped ? dnnl_gohwi : dnnl_ohwi),
-                             .any_w = layout(self, w->dtype, 4 + grouped, shape + !grouped, dnnl_format_tag_any),
-                             .bias = start_product(self, grouped ? 3 : 1, 1),
-                             .y = image_layout(self, &drawn->outputs[0].type)};
-  dnnl_convolution_forward_primitive_desc_create(&self->plan, engine, dnnl_forward_inference, dnnl_convolution_auto, l.x, l.any_w, l.bias, l.y,
-      (dnnl_dims_t){attrs->stride[0], attrs->stride[1]}, (dnnl_dims_t){attrs->dilation[0] - 1, attrs->dilation[1] - 1}, (dnnl_dims_t){attrs->pad[0], attrs->pad[1]}, (dnnl_dims_t){attrs->pad[2], attrs->pad[3]}, self->attr);
+  const int64_t shape[] = {attrs->groups, w->shape[0] / attrs->groups, w->shape[3], w->shape[1],
+                           w->shape[2]};
+  const product_layouts l = {
+      .x = image_layout(self, &drawn->inputs[0].tensor.type),
+      .w = layout(self, w->dtype, 4 + grouped, shape + !grouped, grouped ? dnnl_gohwi : dnnl_ohwi),
+      .any_w = layout(self, w->dtype, 4 + grouped, shape + !grouped, dnnl_format_tag_any),
+      .bias = start_product(self, grouped ? 3 : 1, 1),
+      .y = image_layout(self, &drawn->outputs[0].type)};
+  dnnl_convolution_forward_primitive_desc_create(
+      &self->plan, engine, dnnl_forward_inference, dnnl_convolution_auto, l.x, l.any_w, l.bias, l.y,
+      (dnnl_dims_t){attrs->stride[0], attrs->stride[1]},
+      (dnnl_dims_t){attrs->dilation[0] - 1, attrs->dilation[1] - 1},
+      (dnnl_dims_t){attrs->pad[0], attrs->pad[1]}, (dnnl_dims_t){attrs->pad[2], attrs->pad[3]},
+      self->attr);
   bind_product(self, &l);
 }
 
 static void plan_concat(peer *self) {
   const problem *drawn = self->drawn;
   const_dnnl_memory_desc_t inputs[MAX_ARGUMENTS];
-  if (drawn->input_count > MAX_ARGUMENTS - 2 || tenon_dtype_in(drawn->outputs[0].type.dtype, TENON_DTYPES_QUANTIZED)) return;
+  if (drawn->input_count > MAX_ARGUMENTS - 2 ||
+      tenon_dtype_in(drawn->outputs[0].type.dtype, TENON_DTYPES_QUANTIZED))
+    return;
   for (int32_t i = 0; i < drawn->input_count; i++) {
     inputs[i] = dense_layout(self, &drawn->inputs[i].tensor.type);
-    bind(self, DNNL_ARG_MULTIPLE_SRC + i, inputs[i], inputs[i], drawn->inputs[i].tensor.data);
+    add_argument(self, DNNL_ARG_MULTIPLE_SRC + i, inputs[i], inputs[i], drawn->inputs[i].tensor.data);
   }
   const_dnnl_memory_desc_t y = dense_layout(self, &drawn->outputs[0].type);
-  self->result = bind(self, DNNL_ARG_DST, y, NULL, NULL);
-  dnnl_concat_primitive_desc_create(&self->plan, engine, y, drawn->input_count, (int)((const tenon_concat_attrs *)&drawn->attrs)->axis, inputs, self->attr);
+  self->result = add_argument(self, DNNL_ARG_DST, y, NULL, NULL);
+  dnnl_concat_primitive_desc_create(&self->plan, engine, y, drawn->input_count,
+                                    (int)((const tenon_concat_attrs *)&drawn->attrs)->axis, inputs,
+                                    self->attr);
 }
 
 static void plan_convert(peer *self) {
@@ -190,8 +212,8 @@ static void plan_convert(peer *self) {
   if (from == NULL || to == NULL) return;
   quantize_argument(self, DNNL_ARG_SRC, &x->type, 0);
   quantize_argument(self, DNNL_ARG_DST, &self->drawn->outputs[0].type, 0);
-  bind(self, DNNL_ARG_SRC, from, from, x->data);
-  self->result = bind(self, DNNL_ARG_DST, to, NULL, NULL);
+  add_argument(self, DNNL_ARG_SRC, from, from, x->data);
+  self->result = add_argument(self, DNNL_ARG_DST, to, NULL, NULL);
   dnnl_reorder_primitive_desc_create(&self->plan, from, engine, to, engine, self->attr);
 }
 
@@ -206,8 +228,11 @@ static void fill_taps(const problem *drawn, const_dnnl_memory_desc_t taps, void 
   dnnl_memory_desc_query(taps, dnnl_query_data_type, &type);
   for (int64_t i = 0; i < index->elements; i++) {
     const int64_t pixel = ((const int32_t *)index->data)[i] / x[3];
-    const int64_t row = (pixel / x[2] % x[1] + attrs->pad[0] - i / y[3] / y[2] % y[1] * attrs->stride[0]) / attrs->dilation[0];
-    const int64_t column = (pixel % x[2] + attrs->pad[1] - i / y[3] % y[2] * attrs->stride[1]) / attrs->dilation[1];
+    const int64_t row =
+        (pixel / x[2] % x[1] + attrs->pad[0] - i / y[3] / y[2] % y[1] * attrs->stride[0]) /
+        attrs->dilation[0];
+    const int64_t column =
+        (pixel % x[2] + attrs->pad[1] - i / y[3] % y[2] * attrs->stride[1]) / attrs->dilation[1];
     const int32_t tap = (int32_t)(row * attrs->kernel[1] + column);
     const size_t size = dnnl_data_type_size(type);
     memcpy((char *)to + i * size, &tap, size);
@@ -220,20 +245,28 @@ static void plan_pool(peer *self, bool is_gradient) {
   const_dnnl_memory_desc_t from = image_layout(self, &drawn->inputs[0].tensor.type);
   const_dnnl_memory_desc_t to = image_layout(self, &drawn->outputs[0].type);
   if (from == NULL) return;
-  const dnnl_dims_t sizes[] = {{attrs->stride[0], attrs->stride[1]}, {attrs->kernel[0], attrs->kernel[1]},
-                               {attrs->dilation[0] - 1, attrs->dilation[1] - 1}, {attrs->pad[0], attrs->pad[1]}, {attrs->pad[2], attrs->pad[3]}};
-  dnnl_pooling_forward_primitive_desc_create(&self->plan, engine, dnnl_forward_training, dnnl_pooling_max, is_gradient ? to : from,
-                                             is_gradient ? from : to, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], self->attr);
+  const dnnl_dims_t sizes[] = {{attrs->stride[0], attrs->stride[1]},
+                               {attrs->kernel[0], attrs->kernel[1]},
+                               {attrs->dilation[0] - 1, attrs->dilation[1] - 1},
+                               {attrs->pad[0], attrs->pad[1]},
+                               {attrs->pad[2], attrs->pad[3]}};
+  dnnl_pooling_forward_primitive_desc_create(
+      &self->plan, engine, dnnl_forward_training, dnnl_pooling_max, is_gradient ? to : from,
+      is_gradient ? from : to, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], self->attr);
   if (self->plan == NULL) return;
-  const_dnnl_memory_desc_t taps = dnnl_primitive_desc_query_md(self->plan, dnnl_query_workspace_md, 0);
-  dnnl_memory_t workspace = bind(self, DNNL_ARG_WORKSPACE, taps, NULL, NULL);
-  bind(self, is_gradient ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, from, from, drawn->inputs[0].tensor.data);
-  self->result = bind(self, is_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, to, NULL, NULL);
+  const_dnnl_memory_desc_t taps =
+      dnnl_primitive_desc_query_md(self->plan, dnnl_query_workspace_md, 0);
+  dnnl_memory_t workspace = add_argument(self, DNNL_ARG_WORKSPACE, taps, NULL, NULL);
+  add_argument(self, is_gradient ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, from, from,
+       drawn->inputs[0].tensor.data);
+  self->result = add_argument(self, is_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, to, NULL, NULL);
   if (!is_gradient) return;
   fill_taps(drawn, taps, memory_data(workspace));
   dnnl_primitive_desc_t forward = self->plan;
   self->plan = NULL;
-  dnnl_pooling_backward_primitive_desc_create(&self->plan, engine, dnnl_pooling_max, to, from, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], forward, self->attr);
+  dnnl_pooling_backward_primitive_desc_create(&self->plan, engine, dnnl_pooling_max, to, from,
+                                              sizes[0], sizes[1], sizes[2], sizes[3], sizes[4],
+                                              forward, self->attr);
   dnnl_primitive_desc_destroy(forward);
 }
 
@@ -245,7 +278,8 @@ static void plan(peer *self, int32_t way) {
   if (strcmp(op, "conv2d") == 0) plan_conv2d(self);
   if (strcmp(op, "concat") == 0) plan_concat(self);
   if (strcmp(op, "convert") == 0) plan_convert(self);
-  if (strncmp(op, "max_pool2d", strlen("max_pool2d")) == 0) plan_pool(self, strcmp(op, "max_pool2d") != 0);
+  if (strncmp(op, "max_pool2d", strlen("max_pool2d")) == 0)
+    plan_pool(self, strcmp(op, "max_pool2d") != 0);
 }
 
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
@@ -263,18 +297,22 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   plan(self, way);
   // Its reference kernels take minutes, and are nobody's peer.
   const char *kernel = "ref";
-  if (self->plan != NULL) dnnl_primitive_desc_query(self->plan, dnnl_query_impl_info_str, 0, (void *)&kernel);
-  if (strstr(kernel, "ref") != NULL || dnnl_primitive_create(&self->primitive, self->plan) != dnnl_success) {
+  if (self->plan != NULL)
+    dnnl_primitive_desc_query(self->plan, dnnl_query_impl_info_str, 0, (void *)&kernel);
+  if (strstr(kernel, "ref") != NULL ||
+      dnnl_primitive_create(&self->primitive, self->plan) != dnnl_success) {
     peer_destroy(self);
     return NULL;
   }
-  bind(self, DNNL_ARG_SCRATCHPAD, dnnl_primitive_desc_query_md(self->plan, dnnl_query_scratchpad_md, 0), NULL, NULL);
+  add_argument(self, DNNL_ARG_SCRATCHPAD,
+       dnnl_primitive_desc_query_md(self->plan, dnnl_query_scratchpad_md, 0), NULL, NULL);
   return self;
 }
 
 void peer_run(peer *self, int64_t runs) {
   omp_set_num_threads(self->threads);
-  for (int64_t i = 0; i < runs; i++) dnnl_primitive_execute(self->primitive, stream, self->argument_count, self->arguments);
+  for (int64_t i = 0; i < runs; i++)
+    dnnl_primitive_execute(self->primitive, stream, self->argument_count, self->arguments);
   dnnl_stream_wait(stream);
 }
 

@@ -18,7 +18,8 @@ const char *peer_version(void) {
 
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   peer made = {.drawn = &source->trial.problem, .threads = threads};
-  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(made.drawn, &made.shape)) return NULL;
+  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(made.drawn, &made.shape))
+    return NULL;
   made.y = aligned_alloc(64, tenon_round_up(made.drawn->outputs[0].bytes, 64));
   peer *self = made.y != NULL ? malloc(sizeof *self) : NULL;
   if (self == NULL) {
@@ -39,9 +40,11 @@ void peer_run(peer *self, int64_t runs) {
       for (int64_t row = 0; s.has_bias && row < s.m; row++) {
         memcpy(y + row * s.n, inputs[TENON_INPUT_BIAS].tensor.data, s.n * sizeof(float));
       }
-      cblas_sgemm(CblasRowMajor, s.transpose_a ? CblasTrans : CblasNoTrans, s.transpose_b ? CblasTrans : CblasNoTrans,
-                  (blasint)s.m, (blasint)s.n, (blasint)s.k, 1, (const float *)inputs[0].tensor.data + i * s.m * s.k,
-                  (blasint)(s.transpose_a ? s.m : s.k), (const float *)inputs[1].tensor.data + i * s.k * s.n,
+      cblas_sgemm(CblasRowMajor, s.transpose_a ? CblasTrans : CblasNoTrans,
+                  s.transpose_b ? CblasTrans : CblasNoTrans, (blasint)s.m, (blasint)s.n,
+                  (blasint)s.k, 1, (const float *)inputs[0].tensor.data + i * s.m * s.k,
+                  (blasint)(s.transpose_a ? s.m : s.k),
+                  (const float *)inputs[1].tensor.data + i * s.k * s.n,
                   (blasint)(s.transpose_b ? s.k : s.n), s.has_bias, y, (blasint)s.n);
     }
   }

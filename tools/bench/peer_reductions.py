@@ -58,8 +58,15 @@ class OnnxRuntimePeer:
             node, result = make.make_node("ArgMax", ["x"], ["y"], axis=1), onnx.TensorProto.INT64
         else:
             node, result = make.make_node("ReduceMax", ["x"], ["y"], axes=[1]), element
-        ports = [make.make_tensor_value_info("x", element, x.shape)], [make.make_tensor_value_info("y", result, None)]
-        model = make.make_model(make.make_graph([node], "reduce", *ports), opset_imports=[make.make_opsetid("", 13)], ir_version=8)
+        ports = (
+            [make.make_tensor_value_info("x", element, x.shape)],
+            [make.make_tensor_value_info("y", result, None)],
+        )
+        model = make.make_model(
+            make.make_graph([node], "reduce", *ports),
+            opset_imports=[make.make_opsetid("", 13)],
+            ir_version=8,
+        )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -35,10 +35,14 @@ def conv2d(case: Case, x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor) -> 
     p = case.params
     if x.is_cuda and not is_quantized(case):
         x, w = x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2)
-        yield lambda: functional.conv2d(x, w, bias, p["stride"], p["pad"][:2], p["dilation"], p["groups"]).permute(0, 2, 3, 1)
+        yield lambda: functional.conv2d(
+            x, w, bias, p["stride"], p["pad"][:2], p["dilation"], p["groups"]
+        ).permute(0, 2, 3, 1)
 
 
-def fully_connected(case: Case, x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor) -> Iterator[Call]:
+def fully_connected(
+    case: Case, x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor
+) -> Iterator[Call]:
     columns = w.mT.contiguous().mT
     if x.is_cuda and not is_quantized(case):
         yield lambda: torch.addmm(bias, x, w)
@@ -63,7 +67,11 @@ def concat(case: Case, *inputs: torch.Tensor) -> Iterator[Call]:
         yield lambda: torch.cat(inputs, case.params["axis"], out=y)
     elif not inputs[0].is_cuda:
         make = torch._make_per_tensor_quantized_tensor
-        parts = [make(bits, float(x.scales[0]), x.zero_point) for bits, x in zip(inputs, case.inputs, strict=True) if x]
+        parts = [
+            make(bits, float(x.scales[0]), x.zero_point)
+            for bits, x in zip(inputs, case.inputs, strict=True)
+            if x
+        ]
         scale, zero_point = float(case.reference.scales[0]), case.reference.zero_point
         yield lambda: torch.ops.quantized.cat(parts, case.params["axis"], scale, zero_point)
 
@@ -71,14 +79,23 @@ def concat(case: Case, *inputs: torch.Tensor) -> Iterator[Call]:
 def convert(case: Case, x: torch.Tensor) -> Iterator[Call]:
     result = case.reference
     if result.dtype == "qs8" and x.dtype == torch.float32:
-        yield lambda: torch.quantize_per_tensor(x, float(result.scales[0]), result.zero_point, torch.qint8)
+        yield lambda: torch.quantize_per_tensor(
+            x, float(result.scales[0]), result.zero_point, torch.qint8
+        )
     elif not is_quantized(case) and not result.dtype.startswith("q"):
-        y = torch.empty_like(x, dtype=VIEWS.get(result.dtype, torch.from_numpy(result.bits.copy()).dtype))
+        y = torch.empty_like(
+            x, dtype=VIEWS.get(result.dtype, torch.from_numpy(result.bits.copy()).dtype)
+        )
         yield lambda: y.copy_(x)
 
 
 def sparse_lengths_sum(
-    case: Case, table: torch.Tensor, indices: torch.Tensor, lengths: torch.Tensor, weights: torch.Tensor, *_: None
+    case: Case,
+    table: torch.Tensor,
+    indices: torch.Tensor,
+    lengths: torch.Tensor,
+    weights: torch.Tensor,
+    *_: None,
 ) -> Iterator[Call]:
     starts = lengths.cumsum(0) - lengths
     if case.params["format"] == "plain":
@@ -111,7 +128,9 @@ def pool_arguments(case: Case) -> tuple[list[int], ...]:
 def max_pool2d(case: Case, x: torch.Tensor) -> Iterator[Call]:
     x = x.permute(0, 3, 1, 2)
     if x.element_size() > 1:
-        yield lambda: torch.ops.aten.max_pool2d_with_indices(x, *pool_arguments(case))[0].permute(0, 2, 3, 1)
+        yield lambda: torch.ops.aten.max_pool2d_with_indices(x, *pool_arguments(case))[0].permute(
+            0, 2, 3, 1
+        )
 
 
 def max_pool2d_grad(case: Case, dy: torch.Tensor, index: torch.Tensor) -> Iterator[Call]:
@@ -121,14 +140,29 @@ def max_pool2d_grad(case: Case, dy: torch.Tensor, index: torch.Tensor) -> Iterat
     pixels = (index.long() // channels % (height * width)).permute(0, 3, 1, 2)
     backward = torch.ops.aten.max_pool2d_with_indices_backward.grad_input
     if dy.element_size() > 1:
-        yield lambda: backward(dy, x, *pool_arguments(case), False, pixels, grad_input=dx).permute(0, 2, 3, 1)
+        yield lambda: backward(dy, x, *pool_arguments(case), False, pixels, grad_input=dx).permute(
+            0, 2, 3, 1
+        )
 
 
 OPERATORS: dict[str, Callable[..., Iterator[Call]]] = {
-    each.__name__: each for each in (concat, conv2d, convert, fully_connected, matmul, max_pool2d, max_pool2d_grad, reduce, sparse_lengths_sum)
+    each.__name__: each
+    for each in (
+        concat,
+        conv2d,
+        convert,
+        fully_connected,
+        matmul,
+        max_pool2d,
+        max_pool2d_grad,
+        reduce,
+        sparse_lengths_sum,
+    )
 }
 LIBRARIES = {
-"cuda": {"conv2d": "cuDNN", "fully_connected": "cuBLAS", "matmul": "cuBLAS"}, "cpu": {"sparse_lengths_sum": "FBGEMM"}}
+    "cuda": {"conv2d": "cuDNN", "fully_connected": "cuBLAS", "matmul": "cuBLAS"},
+    "cpu": {"sparse_lengths_sum": "FBGEMM"},
+}
 
 
 class TorchPeer:
@@ -149,7 +183,9 @@ class TorchPeer:
         if case.op in OPERATORS:
             for call in OPERATORS[case.op](case, *map(self.upload, case.inputs)):
                 run = replayed(call) if self.device == "cuda" else repeated(call, threads)
-                yield Contender(LIBRARIES[self.device].get(case.op, "PyTorch"), run, result_of(case, call))
+                yield Contender(
+                    LIBRARIES[self.device].get(case.op, "PyTorch"), run, result_of(case, call)
+                )
 
 
 def result_of(case: Case, call: Call) -> Callable[[], Array]:

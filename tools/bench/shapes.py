@@ -24,7 +24,11 @@ MATMUL = [
     "batch=12,m=128,k=32,n=128,transpose_b=true",
     "m=1024,k=1024,n=1024",
 ]
-CONCAT = ["shape=8x16x32,count=4,axis=1", "shape=16x32x64,count=128,axis=2", "shape=32x64x128,count=64,axis=0"]
+CONCAT = [
+    "shape=8x16x32,count=4,axis=1",
+    "shape=16x32x64,count=128,axis=2",
+    "shape=32x64x128,count=64,axis=0",
+]
 SPARSE = [
     "rows=100000,dim=64,bags=256,bag_size=80x120",
     "rows=10000,dim=128,bags=2048,bag_size=10x50",
@@ -46,12 +50,25 @@ def fresh_shapes(seed: int) -> dict[str, list[str]]:
         return f"input={size(1, 8)}x{size(7, 80)}x{size(7, 80)}x{size(8, 256)}"
 
     makers: dict[str, Callable[[], str]] = {
-        "conv2d": lambda: f"{image()},filters={size(8, 256)},kernel={draw.choice(['1', '3,pad=1', '3,stride=2'])}",
+        "conv2d": lambda: (
+            f"{image()},filters={size(8, 256)},kernel={draw.choice(['1', '3,pad=1', '3,stride=2'])}"
+        ),
         "fully_connected": lambda: f"m={size(1, 512)},k={size(32, 4096)},n={size(16, 2048)}",
-        "matmul": lambda: f"batch={size(1, 16)},m={size(8, 512)},k={size(16, 1024)},n={size(8, 512)}",
-        "concat": lambda: f"shape={size(8, 64)}x{size(8, 64)}x{size(8, 256)},count={size(2, 64)},axis={draw.randrange(3)}",
-        "sparse_lengths_sum": lambda: f"rows={size(1000, 300000)},dim={4 * size(4, 64)},bags={size(512, 4096)},bag_size=10x{size(20, 100)}",
-        "reduce": lambda: f"shape={size(50, 300)}x{size(50, 300)}x{size(50, 300)},over={draw.choice(['0', '1', '2', '0x1', '1x2'])}",
+        "matmul": lambda: (
+            f"batch={size(1, 16)},m={size(8, 512)},k={size(16, 1024)},n={size(8, 512)}"
+        ),
+        "concat": lambda: (
+            f"shape={size(8, 64)}x{size(8, 64)}x{size(8, 256)},"
+            f"count={size(2, 64)},axis={draw.randrange(3)}"
+        ),
+        "sparse_lengths_sum": lambda: (
+            f"rows={size(1000, 300000)},dim={4 * size(4, 64)},"
+            f"bags={size(512, 4096)},bag_size=10x{size(20, 100)}"
+        ),
+        "reduce": lambda: (
+            f"shape={size(50, 300)}x{size(50, 300)}x{size(50, 300)},"
+            f"over={draw.choice(['0', '1', '2', '0x1', '1x2'])}"
+        ),
         "pool": lambda: f"{image()},kernel={size(2, 4)},stride={size(1, 3)}",
         "convert": lambda: f"shape={size(10**5, 10**7)}",
     }
@@ -80,10 +97,24 @@ def families(on_gpu: bool, seed: int | None) -> dict[str, list[str]]:
         "conv2d": dtypes("f32", "f16", "bf16", "qc8"),
         "fully_connected": dtypes("f32", "f16", "bf16", "qc8"),
         "matmul": dtypes("f32", "f16", "bf16", "qc8"),
-        "convert": ["to=f16,dtype=f32", "to=qs8,dtype=f32", "to=f8e4m3,dtype=f32", "to=f32,dtype=bf16"],
+        "convert": [
+            "to=f16,dtype=f32",
+            "to=qs8,dtype=f32",
+            "to=f8e4m3,dtype=f32",
+            "to=f32,dtype=bf16",
+        ],
         "concat": dtypes("f32", "qs8"),
-        "sparse_lengths_sum": ["dtype=f32", "format=fused,dtype=f32", "format=rowwise,dtype=f16", "format=fused,accumulate=f16,dtype=f16"],
-        "reduce": [*dtypes("f32", "f64", "f16", "i8"), "index=false,dtype=f32", "index=false,dtype=i8"],
+        "sparse_lengths_sum": [
+            "dtype=f32",
+            "format=fused,dtype=f32",
+            "format=rowwise,dtype=f16",
+            "format=fused,accumulate=f16,dtype=f16",
+        ],
+        "reduce": [
+            *dtypes("f32", "f64", "f16", "i8"),
+            "index=false,dtype=f32",
+            "index=false,dtype=i8",
+        ],
         "max_pool2d": dtypes("f32", "bf16", "f8e4m3"),
         "max_pool2d_grad": dtypes("f32", "bf16", "f8e4m3"),
     }

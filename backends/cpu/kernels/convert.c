@@ -4,7 +4,8 @@
 
 enum { CHUNK = 512 };
 
-#define WIDE_DTYPES (TENON_DTYPE_BIT(TENON_F64) | TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))
+#define WIDE_DTYPES \
+  (TENON_DTYPE_BIT(TENON_F64) | TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))
 
 // Which side of a conversion applies its multipliers, from element `first` on.
 typedef struct scaler {
@@ -15,29 +16,40 @@ typedef struct scaler {
 
 INLINE vf scale_lanes(vf x, const scaler *by, int64_t index, int64_t count) {
   if (by->multipliers == NULL) return x;
-  return x * (by->per_element ? load_real(TENON_F32, by->multipliers, index, count) : splat(by->multipliers[0]));
+  return x * (by->per_element ? load_real(TENON_F32, by->multipliers, index, count)
+                              : splat(by->multipliers[0]));
 }
 
-INLINE void transcode_lanes(tenon_dtype from, tenon_dtype to, const scaler *by, const void *x, void *y, int64_t index, int64_t count) {
+INLINE void transcode_lanes(tenon_dtype from, tenon_dtype to, const scaler *by, const void *x,
+                            void *y, int64_t index, int64_t count) {
   vf value = load_real(from, x, index, count);
-  if (tenon_dtype_in(from, TENON_DTYPES_QUANTIZED)) value = scale_lanes(value - (float)by->zero_point, by, index, count);
+  if (tenon_dtype_in(from, TENON_DTYPES_QUANTIZED))
+    value = scale_lanes(value - (float)by->zero_point, by, index, count);
   if (!tenon_dtype_in(to, TENON_DTYPES_QUANTIZED)) {
     store_real(to, y, index, count, value);
     return;
   }
   const int32_t low = (to == TENON_QU8 ? 0 : INT8_MIN) - by->zero_point;
-  store_lanes((char *)y + index, 1, count, round_within(scale_lanes(value, by, index, count), low, low + UINT8_MAX) + by->zero_point);
+  store_lanes(
+      (char *)y + index, 1, count,
+      round_within(scale_lanes(value, by, index, count), low, low + UINT8_MAX) + by->zero_point);
 }
 
 // Decodes to f32, or else encodes from it.
-INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y, int64_t count) {
+INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
+                      int64_t count) {
   int64_t i = 0;
-  for (; decodes && i + LANES <= count; i += LANES) transcode_lanes(dtype, TENON_F32, &by, x, y, i, LANES);
-  for (; !decodes && i + LANES <= count; i += LANES) transcode_lanes(TENON_F32, dtype, &by, x, y, i, LANES);
-  if (i < count) transcode_lanes(decodes ? dtype : TENON_F32, decodes ? TENON_F32 : dtype, &by, x, y, i, count - i);
+  for (; decodes && i + LANES <= count; i += LANES)
+    transcode_lanes(dtype, TENON_F32, &by, x, y, i, LANES);
+  for (; !decodes && i + LANES <= count; i += LANES)
+    transcode_lanes(TENON_F32, dtype, &by, x, y, i, LANES);
+  if (i < count)
+    transcode_lanes(decodes ? dtype : TENON_F32, decodes ? TENON_F32 : dtype, &by, x, y, i,
+                    count - i);
 }
 
-static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y, int64_t count) {
+static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
+                          int64_t count) {
   switch (dtype) {
     case TENON_F16: transcode(TENON_F16, decodes, by, x, y, count); break;
     case TENON_BF16: transcode(TENON_BF16, decodes, by, x, y, count); break;
@@ -54,7 +66,9 @@ static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void
 // The loops below are left to the compiler's vectorizer, since their lanes are of mixed widths.
 
 // Where it has to be rounded again, an i64 that f64 cannot hold keeps a sticky last bit.
-static void widen(tenon_dtype from, bool is_final, const void *x, double *restrict to, int64_t count) {
+static void widen(tenon_dtype from, bool is_final, const void *x, double *restrict to,
+                  int64_t count) {
+  // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses track of vector stores.
   for (int64_t i = 0; from == TENON_F32 && i < count; i++) to[i] = ((const float *)x)[i];
   for (int64_t i = 0; from == TENON_I32 && i < count; i++) to[i] = ((const int32_t *)x)[i];
   for (int64_t i = 0; from == TENON_I64 && i < count; i++) {
@@ -77,9 +91,11 @@ static void narrow_to_f32(const double *from, bool to_odd, float *restrict to, i
   }
 }
 
-static void narrow_to_integers(const double *from, tenon_dtype to, void *restrict y, int64_t count) {
+static void narrow_to_integers(const double *from, tenon_dtype to, void *restrict y,
+                               int64_t count) {
   for (int64_t i = 0; to == TENON_I32 && i < count; i++) {
-    const double held = from[i] < INT32_MIN ? INT32_MIN : (from[i] > INT32_MAX ? INT32_MAX : from[i]);
+    const double held =
+        from[i] < INT32_MIN ? INT32_MIN : (from[i] > INT32_MAX ? INT32_MAX : from[i]);
     ((int32_t *)y)[i] = (int32_t)rint(isnan(held) ? 0 : held);
   }
   for (int64_t i = 0; to == TENON_I64 && i < count; i++) {
@@ -88,7 +104,8 @@ static void narrow_to_integers(const double *from, tenon_dtype to, void *restric
   }
 }
 
-static void convert_chunk(const conversion *how, const float *multipliers, const void *x, void *y, int64_t count) {
+static void convert_chunk(const conversion *how, const float *multipliers, const void *x, void *y,
+                          int64_t count) {
   float real_chunk[CHUNK];
   double wide_chunk[CHUNK];
   const bool quantizes = tenon_dtype_in(how->to, TENON_DTYPES_QUANTIZED);
@@ -97,7 +114,9 @@ static void convert_chunk(const conversion *how, const float *multipliers, const
   float *reals = how->to == TENON_F32 ? y : real_chunk;
   double *wides = how->to == TENON_F64 ? y : wide_chunk;
   if (!from_wide && how->from != TENON_F32) {
-    transcode_any(how->from, true, (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero}, x, reals, count);
+    transcode_any(how->from, true,
+                  (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero}, x,
+                  reals, count);
     x = reals;
   }
   if ((from_wide || to_wide) && how->from != TENON_F64) {
@@ -112,7 +131,9 @@ static void convert_chunk(const conversion *how, const float *multipliers, const
     narrow_to_f32(x, !quantizes && how->to != TENON_F32, reals, count);
     x = reals;
   }
-  if (how->to != TENON_F32) transcode_any(how->to, false, (scaler){multipliers, how->per_element, how->to_zero}, x, y, count);
+  if (how->to != TENON_F32)
+    transcode_any(how->to, false, (scaler){multipliers, how->per_element, how->to_zero}, x, y,
+                  count);
 }
 
 void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t count) {
@@ -121,7 +142,8 @@ void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t cou
     return;
   }
   for (int64_t first = 0; first < count; first += CHUNK) {
-    convert_chunk(how, how->per_element ? how->multipliers + first : how->multipliers, x + first * tenon_dtype_size(how->from),
-                  y + first * tenon_dtype_size(how->to), tenon_min(count - first, CHUNK));
+    convert_chunk(how, how->per_element ? how->multipliers + first : how->multipliers,
+                  x + first * tenon_dtype_size(how->from), y + first * tenon_dtype_size(how->to),
+                  tenon_min(count - first, CHUNK));
   }
 }

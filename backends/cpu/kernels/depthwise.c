@@ -5,12 +5,13 @@
 
 enum { MAX_VECTORS = 4 };
 
-INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_block *block, const char *const *taps,
-                         int64_t channel, int64_t count, float *to) {
+INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_block *block,
+                         const char *const *taps, int64_t channel, int64_t count, float *to) {
   const bool is_quantized = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
   vf sums[MAX_VECTORS];
   UNROLL for (int64_t v = 0; v < vectors; v++) {
-    sums[v] = is_quantized ? splat(0) : load_real(TENON_F32, block->bias, channel + v * LANES, LANES);
+    sums[v] =
+        is_quantized ? splat(0) : load_real(TENON_F32, block->bias, channel + v * LANES, LANES);
   }
   const float *weights = block->weights + channel;
   for (int64_t tap = 0; tap < block->taps; tap++, weights += block->pitch) {
@@ -23,7 +24,9 @@ INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_blo
   UNROLL for (int64_t v = 0; v < vectors; v++) {
     const int64_t at = channel + v * LANES;
     store_lanes(to + at, 4, LANES,
-                is_quantized ? add_ints(__builtin_convertvector(sums[v], vi), load_lanes(block->bias + 4 * at, 4, LANES)) : (vi)sums[v]);
+                is_quantized ? add_ints(__builtin_convertvector(sums[v], vi),
+                                        load_lanes(block->bias + 4 * at, 4, LANES))
+                             : (vi)sums[v]);
   }
 }
 

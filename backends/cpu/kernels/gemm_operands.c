@@ -18,13 +18,15 @@ INLINE void load_square(const gemm_matrix *matrix, int32_t size, int32_t flip, i
     UNROLL for (int64_t i = 0; i < LANES; i++) {
       square[i] = load_lanes(first + i * stride, size, LANES) ^ flips;
     }
-  } else if (lines >= LANES && matrix->end - first >= (LANES - 1) * stride + (int64_t)LANES * size) {
+  } else if (lines >= LANES &&
+             matrix->end - first >= (LANES - 1) * stride + (int64_t)LANES * size) {
     UNROLL for (int64_t i = 0; i < LANES; i++) {
       square[i] = (load_lanes(first + i * stride, size, LANES) ^ flips) & inside;
     }
   } else {
     UNROLL for (int64_t i = 0; i < LANES; i++) {
-      square[i] = i < lines ? (load_lanes(first + i * stride, size, length) ^ flips) & inside : splat_int(0);
+      square[i] = i < lines ? (load_lanes(first + i * stride, size, length) ^ flips) & inside
+                            : splat_int(0);
     }
   }
   if (!by_rows) transpose(square);
@@ -54,8 +56,10 @@ INLINE void stage(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to, in
       UNROLL for (int64_t i = 0; i < LANES; i++) {
         if (i == rows) break;
         char *word = to + i * to_stride + k * staged_size;
-        sums[i] = add_ints(sums[i], padded - k >= LANES ? stage_lanes(arithmetic, square[i], zero, word, LANES)
-                                                        : stage_lanes(arithmetic, square[i], zero, word, padded - k));
+        sums[i] =
+            add_ints(sums[i], padded - k >= LANES
+                                  ? stage_lanes(arithmetic, square[i], zero, word, LANES)
+                                  : stage_lanes(arithmetic, square[i], zero, word, padded - k));
       }
     }
     for (int64_t i = 0; gemm_is_integer(arithmetic) && a->wants_sums && i < rows; i++) {
@@ -87,11 +91,14 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
   UNROLL for (int64_t word = 0; word < LANES / kr; word++) {
     vu lanes = {0};
     UNROLL for (int32_t i = 0; i < kr; i++) {
-      const vi value = arithmetic == GEMM_I16_WIDE ? sign_extend_bytes(square[word * kr + i]) & 0xffff : square[word * kr + i];
+      const vi value = arithmetic == GEMM_I16_WIDE
+                           ? sign_extend_bytes(square[word * kr + i]) & 0xffff
+                           : square[word * kr + i];
       lanes |= (vu)value << (8 * gemm_lane_bytes(arithmetic) / kr * i);
       if (arithmetic == GEMM_VNNI) sums += sign_extend_bytes(square[word * kr + i]);
     }
-    if (word < words) store_lanes(to + word * word_bytes, gemm_lane_bytes(arithmetic), LANES, (vi)lanes);
+    if (word < words)
+      store_lanes(to + word * word_bytes, gemm_lane_bytes(arithmetic), LANES, (vi)lanes);
   }
   return sums;
 }
@@ -110,10 +117,11 @@ INLINE void pack(gemm_arithmetic arithmetic, int64_t nr, const gemm_matrix *b, i
         vi sums = first_word + top == 0 ? splat_int(0) : load_lanes(panel + 4 * column, 4, LANES);
         for (int64_t k = top; k < tenon_min(top + band, b->rows); k += LANES) {
           vi square[LANES];
-          load_square(b, gemm_element_bytes(arithmetic), b->is_unsigned ? 0x80 : 0, k, left + column, square);
+          load_square(b, gemm_element_bytes(arithmetic), b->is_unsigned ? 0x80 : 0, k,
+                      left + column, square);
           char *to = panel + 4 * nr + ((first_word + k / kr) * width + column) * lane_bytes;
-          sums = add_ints(sums, store_square(arithmetic, square, tenon_ceil_div(b->rows - k, kr), to,
-                                             width * lane_bytes));
+          sums = add_ints(sums, store_square(arithmetic, square, tenon_ceil_div(b->rows - k, kr),
+                                             to, width * lane_bytes));
         }
         store_lanes(panel + 4 * column, 4, LANES, sums);
       }

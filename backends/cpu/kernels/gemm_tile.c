@@ -109,15 +109,24 @@ INLINE void multiply_tile(const gemm_tile *tile, gemm_arithmetic arithmetic, int
 // Each form of the tile gets its own copy of the loop, with its sums in registers.
 INLINE void choose_rows(const gemm_tile *tile, gemm_arithmetic arithmetic, int32_t mr,
                         int32_t vectors) {
-#define FORM(rows)                                                       \
-  case rows:                                                             \
+#define FORM(rows)                                                        \
+  case rows:                                                              \
     if ((rows) <= mr) multiply_tile(tile, arithmetic, mr, rows, vectors); \
     return
   switch (tile->rows) {
-    FORM(1); FORM(2); FORM(3); FORM(4); FORM(5); FORM(6);
-    FORM(7); FORM(8); FORM(9); FORM(10); FORM(11); FORM(12);
-    default:
-      return;
+    FORM(1);
+    FORM(2);
+    FORM(3);
+    FORM(4);
+    FORM(5);
+    FORM(6);
+    FORM(7);
+    FORM(8);
+    FORM(9);
+    FORM(10);
+    FORM(11);
+    FORM(12);
+    default: return;
   }
 #undef FORM
 }
@@ -158,13 +167,13 @@ INLINE void choose_form(const gemm_tile *tile, gemm_arithmetic arithmetic, int32
   X(f32, GEMM_F32, 12, NARROW) \
   X(f16, GEMM_F16, 6, WIDE)    \
   X(bf16, GEMM_BF16, 6, WIDE)  \
-  X(q8, GEMM_I16, 6, WIDE) \
+  X(q8, GEMM_I16, 6, WIDE)     \
   X(q8w, GEMM_I16_WIDE, 6, WIDE)
 #endif
 
-#define DEFINE(type, arithmetic, mr, nr)                 \
-  static void type##_##mr(const gemm_tile *tile) {       \
-    choose_form(tile, arithmetic, mr, (nr) / LANES);     \
+#define DEFINE(type, arithmetic, mr, nr)             \
+  static void type##_##mr(const gemm_tile *tile) {   \
+    choose_form(tile, arithmetic, mr, (nr) / LANES); \
   }
 MICROKERNELS(DEFINE)
 

@@ -29,7 +29,8 @@ typedef struct row_copy {
 } row_copy;
 
 typedef void copy_rows_function(const row_copy *copy);
-typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier, const tenon_scaling *scaling);
+typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier,
+                                   const tenon_scaling *scaling);
 
 typedef struct sparse_bag {
   tenon_dtype dtype;  // of the weights and the result
@@ -65,7 +66,8 @@ typedef struct reduce_scan {
 } reduce_scan;
 
 typedef void reduce_scan_function(const reduce_scan *scan);
-typedef void reduce_finish_function(const reduce_scan *scan, void *y, void *index, tenon_dtype index_dtype);
+typedef void reduce_finish_function(const reduce_scan *scan, void *y, void *index,
+                                    tenon_dtype index_dtype);
 
 // Some pixels of one row of a result: of y, or for the gradient of dx.
 typedef struct pool_row {
@@ -100,9 +102,20 @@ typedef struct depthwise_block {
 typedef void depthwise_block_function(const depthwise_block *block);
 
 // Kernel NAME has the type NAME_function.
-#define VECTOR_KERNELS(X) \
-  X(add_clamp) X(convert) X(copy_rows) X(depthwise_block) X(first_bad_index) X(gemm_finish) X(gemm_pack) X(gemm_stage) \
-  X(pool_row) X(reduce_finish) X(reduce_scan) X(rescale_rows) X(sparse_bag)
+#define VECTOR_KERNELS(KERNEL) \
+  KERNEL(add_clamp)            \
+  KERNEL(convert)              \
+  KERNEL(copy_rows)            \
+  KERNEL(depthwise_block)      \
+  KERNEL(first_bad_index)      \
+  KERNEL(gemm_finish)          \
+  KERNEL(gemm_pack)            \
+  KERNEL(gemm_stage)           \
+  KERNEL(pool_row)             \
+  KERNEL(reduce_finish)        \
+  KERNEL(reduce_scan)          \
+  KERNEL(rescale_rows)         \
+  KERNEL(sparse_bag)
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {

@@ -7,7 +7,8 @@ typedef struct tap_range {
   int64_t first, end;
 } tap_range;
 
-INLINE tap_range real_taps(const tenon_pool_attrs *attrs, int32_t axis, int64_t size, int64_t window) {
+INLINE tap_range real_taps(const tenon_pool_attrs *attrs, int32_t axis, int64_t size,
+                           int64_t window) {
   const int64_t start = window * attrs->stride[axis] - attrs->pad[axis];
   const int64_t dilation = attrs->dilation[axis];
   return (tap_range){start < 0 ? start + tenon_round_up(-start, dilation) : start,
@@ -15,8 +16,8 @@ INLINE tap_range real_taps(const tenon_pool_attrs *attrs, int32_t axis, int64_t 
 }
 
 // Only a tensor of more than 2^31 elements is `wide`, and needs the high halves of its offsets.
-INLINE void pool_lanes(tenon_dtype dtype, bool wide, const pool_row *row, tap_range down, tap_range across,
-                       int64_t channel, int64_t output, int64_t count) {
+INLINE void pool_lanes(tenon_dtype dtype, bool wide, const pool_row *row, tap_range down,
+                       tap_range across, int64_t channel, int64_t output, int64_t count) {
   const int64_t channels = row->x_shape[3];
   const int64_t pitch = row->x_shape[2] * channels;
   const int64_t image = row->image * row->x_shape[1] * pitch + channel;
@@ -37,7 +38,8 @@ INLINE void pool_lanes(tenon_dtype dtype, bool wide, const pool_row *row, tap_ra
   store_real(dtype, row->to, output, count, best);
   if (!wide) store_lanes((int32_t *)row->index + output, 4, count, add_ints(low, lane_numbers()));
   for (int32_t lane = 0; wide && lane < tenon_min(count, LANES); lane++) {
-    ((int64_t *)row->index)[output + lane] = ((int64_t)high[lane] << 32 | (uint32_t)low[lane]) + lane;
+    ((int64_t *)row->index)[output + lane] =
+        ((int64_t)high[lane] << 32 | (uint32_t)low[lane]) + lane;
   }
 }
 
@@ -46,17 +48,21 @@ INLINE void pool(tenon_dtype dtype, bool wide, const pool_row *row) {
   const tap_range down = real_taps(row->attrs, 0, row->x_shape[1], row->row);
   for (int64_t column = row->begin; column < row->end; column++) {
     const tap_range across = real_taps(row->attrs, 1, row->x_shape[2], column);
-    const int64_t output = ((row->image * row->y_shape[1] + row->row) * row->y_shape[2] + column) * channels;
+    const int64_t output =
+        ((row->image * row->y_shape[1] + row->row) * row->y_shape[2] + column) * channels;
     int64_t c = 0;
-    for (; !wide && c + LANES <= channels; c += LANES) pool_lanes(dtype, wide, row, down, across, c, output + c, LANES);
-    for (; c < channels; c += LANES) pool_lanes(dtype, wide, row, down, across, c, output + c, channels - c);
+    for (; !wide && c + LANES <= channels; c += LANES)
+      pool_lanes(dtype, wide, row, down, across, c, output + c, LANES);
+    for (; c < channels; c += LANES)
+      pool_lanes(dtype, wide, row, down, across, c, output + c, channels - c);
   }
 }
 
 // Set in the lanes whose index is `at` plus the lane's number.
 INLINE vi points_here(bool wide, const void *index, int64_t output, int64_t count, int64_t at) {
   if (!wide) {
-    const vi same = load_lanes((const int32_t *)index + output, 4, count) == add_ints(lane_numbers(), splat_int((int32_t)at));
+    const vi same = load_lanes((const int32_t *)index + output, 4, count) ==
+                    add_ints(lane_numbers(), splat_int((int32_t)at));
     return count >= LANES ? same : same & first_lanes(count);
   }
   vi same = {0};
@@ -67,26 +73,32 @@ INLINE vi points_here(bool wide, const void *index, int64_t output, int64_t coun
 }
 
 // Gathers `vectors` vectors of one pixel of dx, and returns minus the count of indices used.
-INLINE vi gather_lanes(tenon_dtype dtype, bool wide, int32_t vectors, const pool_row *row, window_run across,
-                       int64_t corner, int64_t at, int64_t count) {
+INLINE vi gather_lanes(tenon_dtype dtype, bool wide, int32_t vectors, const pool_row *row,
+                       window_run across, int64_t corner, int64_t at, int64_t count) {
   const int64_t channels = row->x_shape[3];
   vi sums[4] = {{0}};
   vi used = {0};
-  for (int64_t i = 0; i < row->down.count; i++, corner += row->steps[0] * row->y_shape[2] * channels) {
-    for (int64_t j = 0, output = corner; j < across.count; j++, output += row->steps[1] * channels) {
+  for (int64_t i = 0; i < row->down.count;
+       i++, corner += row->steps[0] * row->y_shape[2] * channels) {
+    for (int64_t j = 0, output = corner; j < across.count;
+         j++, output += row->steps[1] * channels) {
       UNROLL for (int64_t v = 0; v < vectors; v++) {
         const vi here = points_here(wide, row->index, output + v * LANES, count, at + v * LANES);
         used += here;
         if (dtype == TENON_I8) {
-          sums[v] = add_ints(sums[v], here & sign_extend_bytes(load_lanes((const char *)row->from + output + v * LANES, 1, count)));
+          sums[v] = add_ints(sums[v],
+                             here & sign_extend_bytes(load_lanes(
+                                        (const char *)row->from + output + v * LANES, 1, count)));
         } else {
-          sums[v] = (vi)((vf)sums[v] + (vf)(here & (vi)load_real(dtype, row->from, output + v * LANES, count)));
+          sums[v] = (vi)((vf)sums[v] +
+                         (vf)(here & (vi)load_real(dtype, row->from, output + v * LANES, count)));
         }
       }
     }
   }
   UNROLL for (int64_t v = 0; v < vectors; v++) {
-    store_real(dtype, row->to, at + v * LANES, count, dtype == TENON_I8 ? __builtin_convertvector(sums[v], vf) : (vf)sums[v]);
+    store_real(dtype, row->to, at + v * LANES, count,
+               dtype == TENON_I8 ? __builtin_convertvector(sums[v], vf) : (vf)sums[v]);
   }
   return used;
 }
@@ -98,7 +110,8 @@ INLINE int64_t gather(tenon_dtype dtype, bool wide, const pool_row *row) {
   for (int64_t column = row->begin; column < row->end; column++) {
     const window_run across = row->columns[column];
     const int64_t corner = (top + across.first) * channels;
-    const int64_t at = ((row->image * row->x_shape[1] + row->row) * row->x_shape[2] + column) * channels;
+    const int64_t at =
+        ((row->image * row->x_shape[1] + row->row) * row->x_shape[2] + column) * channels;
     int64_t c = 0;
     for (; !wide && c + INT64_C(4) * LANES <= channels; c += INT64_C(4) * LANES) {
       used = add_ints(used, gather_lanes(dtype, wide, 4, row, across, corner + c, at + c, LANES));
@@ -107,7 +120,8 @@ INLINE int64_t gather(tenon_dtype dtype, bool wide, const pool_row *row) {
       used = add_ints(used, gather_lanes(dtype, wide, 1, row, across, corner + c, at + c, LANES));
     }
     for (; c < channels; c += LANES) {
-      used = add_ints(used, gather_lanes(dtype, wide, 1, row, across, corner + c, at + c, channels - c));
+      used = add_ints(used,
+                      gather_lanes(dtype, wide, 1, row, across, corner + c, at + c, channels - c));
     }
   }
   int64_t total = 0;

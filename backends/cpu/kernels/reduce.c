@@ -11,12 +11,13 @@ typedef struct key_rule {
 INLINE key_rule make_rule(int32_t size, const reduce_scan *scan) {
   const int64_t greatest = INT64_MAX >> (64 - 8 * size);
   const tenon_reduction fn = scan->attrs->fn;
-  key_rule rule = {.sign_matters = splat_int(fn == TENON_REDUCE_AMAX ? 0 : -1),
-                   .flip = splat_int(fn == TENON_REDUCE_MIN ? -1 : 0),
-                   .magnitude = splat_key(size, greatest),
-                   .infinity = splat_key(size, infinity_bits(scan->dtype)),
-                   .nan_key = splat_key(size, scan->attrs->nan == TENON_NAN_SKIP ? ~greatest : greatest),
-                   .least = splat_key(size, ~greatest)};
+  key_rule rule = {
+      .sign_matters = splat_int(fn == TENON_REDUCE_AMAX ? 0 : -1),
+      .flip = splat_int(fn == TENON_REDUCE_MIN ? -1 : 0),
+      .magnitude = splat_key(size, greatest),
+      .infinity = splat_key(size, infinity_bits(scan->dtype)),
+      .nan_key = splat_key(size, scan->attrs->nan == TENON_NAN_SKIP ? ~greatest : greatest),
+      .least = splat_key(size, ~greatest)};
   // The magnitude of an i8 is unsigned, since that of -128 is the greatest.
   if (size == 1 && fn == TENON_REDUCE_AMAX) rule.flip = rule.least;
   return rule;
@@ -24,10 +25,13 @@ INLINE key_rule make_rule(int32_t size, const reduce_scan *scan) {
 
 INLINE vi key_of(int32_t size, const key_rule *rule, vi bits) {
   const vi zero = {0};
-  if (size == 1) return negate_keys(size, bits, keys_greater(size, zero, bits & ~rule->sign_matters)) ^ rule->flip;
+  if (size == 1)
+    return negate_keys(size, bits, keys_greater(size, zero, bits & ~rule->sign_matters)) ^
+           rule->flip;
   const vi magnitude = bits & rule->magnitude;
   const vi negative = keys_greater(size, zero, (bits & rule->sign_matters) ^ rule->flip);
-  return select_lanes(keys_greater(size, magnitude, rule->infinity), rule->nan_key, negate_keys(size, magnitude, negative));
+  return select_lanes(keys_greater(size, magnitude, rule->infinity), rule->nan_key,
+                      negate_keys(size, magnitude, negative));
 }
 
 INLINE vi splat_element(int32_t size, const char *from) {
@@ -37,8 +41,8 @@ INLINE vi splat_element(int32_t size, const char *from) {
 }
 
 // Finds the greatest key of a piece, and looks for its place only if it beats the winner.
-INLINE void scan_piece(int32_t size, const key_rule *rule, const char *x, int64_t bytes, const char *end,
-                       int64_t first, char *winner, int64_t *position) {
+INLINE void scan_piece(int32_t size, const key_rule *rule, const char *x, int64_t bytes,
+                       const char *end, int64_t first, char *winner, int64_t *position) {
   vi best = rule->least;
   int64_t at = 0;
   for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
@@ -65,8 +69,9 @@ INLINE void scan_rows(int32_t size, const reduce_scan *scan) {
   const int64_t bytes = scan->length * size;
   for (int64_t output = 0; output < scan->outputs; output++) {
     for (int64_t at = 0; at < bytes; at += PIECE_BYTES) {
-      scan_piece(size, &rule, scan->x + output * scan->stride + at, tenon_min(bytes - at, PIECE_BYTES), scan->end,
-                 scan->first + at / size, scan->winners + output * size, &scan->positions[output]);
+      scan_piece(size, &rule, scan->x + output * scan->stride + at,
+                 tenon_min(bytes - at, PIECE_BYTES), scan->end, scan->first + at / size,
+                 scan->winners + output * size, &scan->positions[output]);
     }
   }
 }
@@ -80,7 +85,8 @@ INLINE void note_positions(int32_t size, vi steps, int64_t before_first, int64_t
       wide[i] = size == 1 ? ((vu8)steps)[at] : (size == 2 ? ((v16)steps)[at] : steps[at]);
     }
     int64_t *to = positions + part * LANES / 2;
-    store_lanes(to, 4, LANES, select_lanes((vi)(wide != 0), (vi)(wide + before_first), load_lanes(to, 4, LANES)));
+    store_lanes(to, 4, LANES,
+                select_lanes((vi)(wide != 0), (vi)(wide + before_first), load_lanes(to, 4, LANES)));
   }
 }
 
@@ -107,7 +113,8 @@ INLINE void scan_columns(int32_t size, const reduce_scan *scan) {
         steps = select_lanes(wins, step, steps);
       }
       store_lanes(scan->winners + at, 4, LANES, winners);
-      if (scan->attrs->index && any_lane(steps)) note_positions(size, steps, scan->first + top - 1, scan->positions + at / size);
+      if (scan->attrs->index && any_lane(steps))
+        note_positions(size, steps, scan->first + top - 1, scan->positions + at / size);
     }
   }
 }
@@ -130,24 +137,29 @@ void FOR_ISA(reduce_scan)(const reduce_scan *scan) {
   }
 }
 
-INLINE void finish(tenon_dtype dtype, const tenon_reduce_attrs *attrs, const void *winners, void *y, int64_t count) {
+INLINE void finish(tenon_dtype dtype, const tenon_reduce_attrs *attrs, const void *winners, void *y,
+                   int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
     vf value = load_real(dtype, winners, i, LANES);
-    if (attrs->fn == TENON_REDUCE_AMAX) value = at_most(magnitude(value), splat(dtype == TENON_I8 ? INT8_MAX : INFINITY));
+    if (attrs->fn == TENON_REDUCE_AMAX)
+      value = at_most(magnitude(value), splat(dtype == TENON_I8 ? INT8_MAX : INFINITY));
     value *= (float)attrs->alpha;
     if (attrs->beta != 0) value += (float)attrs->beta * load_real(dtype, y, i, count - i);
     store_real(dtype, y, i, count - i, value);
   }
 }
 
-static void finish_f64(const tenon_reduce_attrs *attrs, const double *winners, double *restrict y, int64_t count) {
+static void finish_f64(const tenon_reduce_attrs *attrs, const double *winners, double *restrict y,
+                       int64_t count) {
   for (int64_t i = 0; i < count; i++) {
-    const double value = attrs->alpha * (attrs->fn == TENON_REDUCE_AMAX ? fabs(winners[i]) : winners[i]);
+    const double value =
+        attrs->alpha * (attrs->fn == TENON_REDUCE_AMAX ? fabs(winners[i]) : winners[i]);
     y[i] = attrs->beta != 0 ? value + attrs->beta * y[i] : value;
   }
 }
 
-void FOR_ISA(reduce_finish)(const reduce_scan *scan, void *y, void *index, tenon_dtype index_dtype) {
+void FOR_ISA(reduce_finish)(const reduce_scan *scan, void *y, void *index,
+                            tenon_dtype index_dtype) {
   const tenon_reduce_attrs attrs = *scan->attrs;
   const int64_t count = scan->outputs;
   if (attrs.fn != TENON_REDUCE_AMAX && attrs.alpha == 1 && attrs.beta == 0) {
@@ -164,5 +176,6 @@ void FOR_ISA(reduce_finish)(const reduce_scan *scan, void *y, void *index, tenon
   if (!attrs.index) return;
   const int64_t *positions = scan->positions;
   if (index_dtype == TENON_I64) memcpy(index, positions, count * sizeof *positions);
-  for (int64_t i = 0; index_dtype == TENON_I32 && i < count; i++) ((int32_t *)index)[i] = (int32_t)positions[i];
+  for (int64_t i = 0; index_dtype == TENON_I32 && i < count; i++)
+    ((int32_t *)index)[i] = (int32_t)positions[i];
 }

@@ -25,24 +25,30 @@ INLINE vf round_to_f16(vf x) {
 }
 
 // `stored` is the table's dtype.
-INLINE void sum_columns(tenon_dtype stored, summing how, int32_t vectors, const sparse_bag *bag, const batch *rows,
-                        int64_t column, int64_t count) {
+INLINE void sum_columns(tenon_dtype stored, summing how, int32_t vectors, const sparse_bag *bag,
+                        const batch *rows, int64_t column, int64_t count) {
   vf sums[MAX_VECTORS];
-  UNROLL for (int64_t v = 0; v < vectors; v++) sums[v] = load_real(TENON_F32, bag->sums, column + v * LANES, LANES);
+  UNROLL for (int64_t v = 0; v < vectors; v++) sums[v] =
+      load_real(TENON_F32, bag->sums, column + v * LANES, LANES);
   const int64_t size = tenon_dtype_size(stored);
   const char *table = bag->table + column * size;
   for (int64_t i = 0; i < rows->count; i++) {
     const char *row = table + rows->indices[i] * bag->row_bytes;
-    const char *later = table + rows->indices[tenon_min(i + PREFETCH_DISTANCE, rows->ahead - 1)] * bag->row_bytes;
-    UNROLL for (int64_t at = 0; at < size * vectors * LANES; at += LINE) __builtin_prefetch(later + at);
+    const char *later =
+        table + rows->indices[tenon_min(i + PREFETCH_DISTANCE, rows->ahead - 1)] * bag->row_bytes;
+    UNROLL for (int64_t at = 0; at < size * vectors * LANES; at += LINE)
+        __builtin_prefetch(later + at);
     const vf weight = splat(rows->weights[i]);
     UNROLL for (int64_t v = 0; v < vectors; v++) {
       vf value = load_real(stored, row, v * LANES, count);
-      if (stored == TENON_U8 && how != SUM_FACTORED) value = multiply_add(value, splat(rows->scales[i]), splat(rows->offsets[i]));
-      sums[v] = how == SUM_F16 ? round_to_f16(sums[v] + round_to_f16(weight * value)) : multiply_add(weight, value, sums[v]);
+      if (stored == TENON_U8 && how != SUM_FACTORED)
+        value = multiply_add(value, splat(rows->scales[i]), splat(rows->offsets[i]));
+      sums[v] = how == SUM_F16 ? round_to_f16(sums[v] + round_to_f16(weight * value))
+                               : multiply_add(weight, value, sums[v]);
     }
   }
-  UNROLL for (int64_t v = 0; v < vectors; v++) store_real(TENON_F32, bag->sums, column + v * LANES, LANES, sums[v]);
+  UNROLL for (int64_t v = 0; v < vectors; v++)
+      store_real(TENON_F32, bag->sums, column + v * LANES, LANES, sums[v]);
 }
 
 INLINE void sum_rows(tenon_dtype stored, summing how, const sparse_bag *bag, const batch *rows) {
@@ -52,10 +58,12 @@ INLINE void sum_rows(tenon_dtype stored, summing how, const sparse_bag *bag, con
       sum_columns(stored, how, vectors, bag, rows, column, LANES);
     }
   }
-  for (; column < bag->dim; column += LANES) sum_columns(stored, how, 1, bag, rows, column, bag->dim - column);
+  for (; column < bag->dim; column += LANES)
+    sum_columns(stored, how, 1, bag, rows, column, bag->dim - column);
 }
 
-INLINE void gather_reals(tenon_dtype dtype, const char *from, int64_t stride, const batch *rows, float *to) {
+INLINE void gather_reals(tenon_dtype dtype, const char *from, int64_t stride, const batch *rows,
+                         float *to) {
   for (int64_t i = 0; i < rows->count; i++) {
     uint32_t bits = 0;
     memcpy(&bits, from + rows->indices[i] * stride, tenon_dtype_size(dtype));
@@ -79,7 +87,9 @@ INLINE bool factor_out(batch *rows, vf *offset) {
   if (any_lane(is_nan((probe + offsets) * 0))) return false;
   *offset += offsets;
   for (int64_t i = 0; i < rows->count; i += LANES) {
-    store_real(TENON_F32, rows->weights, i, LANES, load_real(TENON_F32, rows->weights, i, LANES) * load_real(TENON_F32, rows->scales, i, LANES));
+    store_real(TENON_F32, rows->weights, i, LANES,
+               load_real(TENON_F32, rows->weights, i, LANES) *
+                   load_real(TENON_F32, rows->scales, i, LANES));
   }
   return true;
 }
@@ -106,13 +116,15 @@ INLINE void sum_batch(tenon_dtype dtype, const sparse_bag *bag, batch *rows, vf 
 INLINE void sum_bag(tenon_dtype dtype, const sparse_bag *bag) {
   batch rows;
   vf offsets = {0};
-  for (int64_t i = 0; i < bag->dim; i += LANES) store_real(TENON_F32, bag->sums, i, LANES, splat(0));
+  for (int64_t i = 0; i < bag->dim; i += LANES)
+    store_real(TENON_F32, bag->sums, i, LANES, splat(0));
   for (int64_t first = 0; first < bag->count; first += BATCH) {
     rows.indices = bag->indices + first;
     rows.count = tenon_min(bag->count - first, BATCH);
     rows.ahead = bag->ahead - first;
     for (int64_t i = 0; i < rows.count; i += LANES) {
-      store_real(TENON_F32, rows.weights, i, LANES, load_real(dtype, bag->weights, first + i, rows.count - i));
+      store_real(TENON_F32, rows.weights, i, LANES,
+                 load_real(dtype, bag->weights, first + i, rows.count - i));
     }
     sum_batch(dtype, bag, &rows, &offsets);
   }
@@ -135,7 +147,8 @@ void FOR_ISA(sparse_bag)(const sparse_bag *bag) {
 int64_t FOR_ISA(first_bad_index)(const int64_t *indices, int64_t count, int64_t rows) {
   // The sign bit is set by an index below 0 or above the last row.
   uint64_t signs = 0;
-  for (int64_t i = 0; i < count; i++) signs |= (uint64_t)indices[i] | ((uint64_t)rows - 1 - (uint64_t)indices[i]);
+  for (int64_t i = 0; i < count; i++)
+    signs |= (uint64_t)indices[i] | ((uint64_t)rows - 1 - (uint64_t)indices[i]);
   for (int64_t i = 0; signs >> 63 != 0 && i < count; i++) {
     if (indices[i] < 0 || indices[i] >= rows) return i;
   }

@@ -60,7 +60,8 @@ INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
   __m128i bytes = _mm256_castsi256_si128((__m256i)v);
   if (size == 1) {
     const __m256i gathered = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
-    bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256(gathered, 1));
+    bytes =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256(gathered, 1));
   } else if (size == 2) {
     bytes = low_halves(v);
   } else if (length == 32) {

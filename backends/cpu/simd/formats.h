@@ -82,7 +82,8 @@ INLINE vi to_bits(tenon_dtype dtype, vf x) {
   if (dtype == TENON_BF16) return to_bf16(x);
   if (tenon_dtype_in(dtype, TENON_DTYPES_FP8)) return to_fp8(dtype, x);
   if (dtype == TENON_BOOL) return (x != 0) & 1;
-  return is_signed_byte(dtype) ? round_within(x, INT8_MIN, INT8_MAX) : round_within(x, 0, UINT8_MAX);
+  return is_signed_byte(dtype) ? round_within(x, INT8_MIN, INT8_MAX)
+                               : round_within(x, 0, UINT8_MAX);
 }
 
 // These two take the elements from `index` on.

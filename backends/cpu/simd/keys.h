@@ -79,7 +79,9 @@ INLINE uint64_t byte_bits(vi mask) {
 #else
   uint64_t bits = 0;
   UNROLL for (int32_t half = 0; half < 2; half++) {
-    bits |= ((uint64_t)((v64)mask)[half] & UINT64_C(0x8040201008040201)) * UINT64_C(0x0101010101010101) >> 56 << 8 * half;
+    bits |= ((uint64_t)((v64)mask)[half] & UINT64_C(0x8040201008040201)) *
+                UINT64_C(0x0101010101010101) >>
+            56 << 8 * half;
   }
   return bits;
 #endif

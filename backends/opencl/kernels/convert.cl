@@ -46,13 +46,14 @@ INLINE void store_bits(global char *to, int size, index_t count, ulong4 bits) {
   }
 }
 
-// From the nearest f32 to the odd neighbour of the true value. A second, coarser rounding then gives
-// what a single one would.
+// From the nearest f32 to the odd neighbour of the true value. A second, coarser rounding then
+// gives what a single one would.
 INLINE float make_odd(float nearest, bool is_above, bool is_below) {
   return as_float((as_uint(nearest) - is_above) | is_above | is_below);
 }
 
-#define SATURATE(x) (isnan(x) ? 0 : ((x) >= 0x1p63f ? LONG_MAX : ((x) <= -0x1p63f ? LONG_MIN : (long)rint(x))))
+#define SATURATE(x) \
+  (isnan(x) ? 0 : ((x) >= 0x1p63f ? LONG_MAX : ((x) <= -0x1p63f ? LONG_MIN : (long)rint(x))))
 
 INLINE ulong to_integer(int to, long value) {
   return to == I32 ? (uint)clamp(value, (long)INT_MIN, (long)INT_MAX) : value;
@@ -69,14 +70,16 @@ INLINE ulong convert_one(const convert_params *p, int from, int to, float multip
     if (to == F64) return as_ulong((double)whole);
 #endif
     value = (float)whole;
-    if (rounds_again) value = make_odd(value, (ulong)fabs(value) > abs(whole), (ulong)fabs(value) < abs(whole));
+    if (rounds_again)
+      value = make_odd(value, (ulong)fabs(value) > abs(whole), (ulong)fabs(value) < abs(whole));
   } else if (from == F64) {
 #ifdef cl_khr_fp64
     const double wide = as_double(bits);
     if (to_integers) return to_integer(to, SATURATE(wide));
     if (to == F64) return bits;
     value = (float)wide;
-    if (rounds_again) value = make_odd(value, fabs((double)value) > fabs(wide), fabs((double)value) < fabs(wide));
+    if (rounds_again)
+      value = make_odd(value, fabs((double)value) > fabs(wide), fabs((double)value) < fabs(wide));
 #endif
   } else {
     value = from_bits(from, bits);
@@ -94,12 +97,19 @@ kernel void convert(convert_params p, OPERAND(x), OPERAND(multipliers), OPERAND(
   const index_t first = 4 * (index_t)get_global_id(0);
   const index_t count = p.count - first;
   if (count <= 0) return;
-  const ulong4 bits = load_bits(POINTER(char, x) + (long)first * size_of(FROM), size_of(FROM), count);
+  const ulong4 bits =
+      load_bits(POINTER(char, x) + (long)first * size_of(FROM), size_of(FROM), count);
   float multipliers[4];
   UNROLL for (int i = 0; i < 4; i++) {
-    multipliers[i] = FROM == QC8 || TO == QC8 ? POINTER(float, multipliers)[(first + i) / (index_t)p.channel_stride % (index_t)p.channels] : p.multiplier;
+    multipliers[i] =
+        FROM == QC8 || TO == QC8
+            ? POINTER(float,
+                      multipliers)[(first + i) / (index_t)p.channel_stride % (index_t)p.channels]
+            : p.multiplier;
   }
   store_bits(POINTER(char, y) + (long)first * size_of(TO), size_of(TO), count,
-             (ulong4)(convert_one(&p, FROM, TO, multipliers[0], bits.x), convert_one(&p, FROM, TO, multipliers[1], bits.y),
-                      convert_one(&p, FROM, TO, multipliers[2], bits.z), convert_one(&p, FROM, TO, multipliers[3], bits.w)));
+             (ulong4)(convert_one(&p, FROM, TO, multipliers[0], bits.x),
+                      convert_one(&p, FROM, TO, multipliers[1], bits.y),
+                      convert_one(&p, FROM, TO, multipliers[2], bits.z),
+                      convert_one(&p, FROM, TO, multipliers[3], bits.w)));
 }

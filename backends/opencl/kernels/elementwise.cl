@@ -8,10 +8,10 @@ kernel void add_clamp(elementwise_params p, OPERAND(a), OPERAND(b), OPERAND(y)) 
   if (period > 0) {
     global const raw *b = POINTER(raw, b);
     const index_t phase = first % period;
-    value += from_raw4(phase + 4 <= period
-                           ? load4(b + phase, 4, 0)
-                           : (raw4)(b[phase], b[(phase + 1) % period], b[(phase + 2) % period],
-                                    b[(phase + 3) % period]));
+    value +=
+        from_raw4(phase + 4 <= period ? load4(b + phase, 4, 0)
+                                      : (raw4)(b[phase], b[(phase + 1) % period],
+                                               b[(phase + 2) % period], b[(phase + 3) % period]));
   }
   store4(POINTER(raw, y) + first, count, to_raw4(clamp_real4(value, p.low, p.high)));
 }

@@ -81,10 +81,12 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
     }
     if (k < place.k_end) {
       UNROLL for (int i = 0; i < A_LOADS; i++) {
-        store_slice(a_slices[side], A_PITCH, A_ALONG_K, load_position(A_ALONG_K, BM, i), to_terms(next_a[i], p.a_zero));
+        store_slice(a_slices[side], A_PITCH, A_ALONG_K, load_position(A_ALONG_K, BM, i),
+                    to_terms(next_a[i], p.a_zero));
       }
       UNROLL for (int i = 0; i < B_LOADS; i++) {
-        store_slice(b_slices[side], B_PITCH, B_ALONG_K, load_position(B_ALONG_K, BN, i), to_terms(next_b[i], p.b_zero));
+        store_slice(b_slices[side], B_PITCH, B_ALONG_K, load_position(B_ALONG_K, BN, i),
+                    to_terms(next_b[i], p.b_zero));
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -92,9 +94,11 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
 
   const gemm_outputs out = GEMM_OUTPUTS;
   UNROLL for (int j = 0; j < TN / 4; j++) {
-    const columns4 columns = load_columns(&p, &out, place.product, place.left + (j * ITEMS_N + item_n) * 4);
+    const columns4 columns =
+        load_columns(&p, &out, place.product, place.left + (j * ITEMS_N + item_n) * 4);
     UNROLL for (int i = 0; i < TM; i++) {
-      emit4(&p, &out, &place, columns, place.top + (i / 4 * ITEMS_M + item_m) * 4 + i % 4, sums[i][j]);
+      emit4(&p, &out, &place, columns, place.top + (i / 4 * ITEMS_M + item_m) * 4 + i % 4,
+            sums[i][j]);
     }
   }
 }

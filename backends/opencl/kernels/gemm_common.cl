@@ -1,5 +1,6 @@
 // What the matrix kernels share: which tile a work-group has, where the rows of A lie, and how sums
-// become results. The host defines the tile, BM by BN by BK for ITEMS work-items, and A_FORM and B_ALONG_K.
+// become results. The host defines the tile, BM by BN by BK for ITEMS work-items, and A_FORM and
+// B_ALONG_K.
 
 #define QUANTIZED (DTYPE == QS8 || DTYPE == QU8)
 #define A_ALONG_K (A_FORM != A_TRANSPOSED)
@@ -13,8 +14,9 @@ typedef float sum_t;
 typedef float4 sum4;
 #endif
 
-#define GEMM_OPERANDS \
-  OPERAND(a), OPERAND(b), OPERAND(bias), OPERAND(residual), OPERAND(table), OPERAND(multipliers), OPERAND(y), OPERAND(partial)
+#define GEMM_OPERANDS                                                                             \
+  OPERAND(a), OPERAND(b), OPERAND(bias), OPERAND(residual), OPERAND(table), OPERAND(multipliers), \
+      OPERAND(y), OPERAND(partial)
 
 typedef struct {
   global const char *bias, *residual;
@@ -23,8 +25,11 @@ typedef struct {
   global sum4 *partial;  // [split][product][m][n / 4, rounded up]
 } gemm_outputs;
 
-#define GEMM_OUTPUTS \
-  {POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), POINTER(sum4, partial)}
+#define GEMM_OUTPUTS                                                                            \
+  {                                                                                             \
+    POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), \
+        POINTER(sum4, partial)                                                                  \
+  }
 
 typedef struct {
   index_t product, split;
@@ -38,7 +43,8 @@ typedef struct {
 
 // Work-groups go through bands of tiles column by column, so those that run at once share their
 // rows and columns in the cache.
-INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global const raw *b, global const long *table) {
+INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global const raw *b,
+                            global const long *table) {
   const index_t tiles_m = p->tiles_m, tiles_n = p->tiles_n, band = 8;
   const index_t tile = (index_t)get_group_id(0) % (tiles_m * tiles_n);
   const index_t rest = (index_t)get_group_id(0) / (tiles_m * tiles_n);
@@ -71,7 +77,8 @@ INLINE a_row find_row(const gemm_params *p, index_t row) {
   index_t image = min(row, (index_t)p->m - 1);
   found.left = split_off(&image, p->out_width) * (index_t)p->stride[1] - (index_t)p->pad[1];
   found.top = split_off(&image, p->out_height) * (index_t)p->stride[0] - (index_t)p->pad[0];
-  found.corner = ((image * (index_t)p->height + found.top) * (index_t)p->width + found.left) * (index_t)p->a_stride;
+  found.corner = ((image * (index_t)p->height + found.top) * (index_t)p->width + found.left) *
+                 (index_t)p->a_stride;
   if (row >= (index_t)p->m) found.top = p->height;
 #endif
   return found;
@@ -85,7 +92,8 @@ INLINE index_t find_element(const gemm_params *p, const gemm_place *place, a_row
 #if A_FORM == A_IMAGE
   const index_t across = split_off(&tap, p->kernel_width) * (index_t)p->dilation[1];
   const index_t down = tap * (index_t)p->dilation[0];
-  const bool inside = (k < place->k_end) & is_below(from.top + down, p->height) & is_below(from.left + across, width);
+  const bool inside = (k < place->k_end) & is_below(from.top + down, p->height) &
+                      is_below(from.left + across, width);
   return inside ? from.corner + ((down * width + across) * (index_t)p->a_stride + channel) : -1;
 #else
   if (k >= place->k_end || from.top >= (index_t)p->m) return -1;
@@ -113,7 +121,8 @@ INLINE index_t stretch_length(bool along_k, index_t line, index_t lines, index_t
 INLINE raw4 load_a(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
 #if A_IS_GATHERED
   if (p->depth.value % 4 != 0) {
-    return (raw4)(gather_a(p, place, from, k), gather_a(p, place, from, k + 1), gather_a(p, place, from, k + 2), gather_a(p, place, from, k + 3));
+    return (raw4)(gather_a(p, place, from, k), gather_a(p, place, from, k + 1),
+                  gather_a(p, place, from, k + 2), gather_a(p, place, from, k + 3));
   }
   const index_t at = find_element(p, place, from, k);
   return load4(place->a + at, at < 0 ? 0 : 4, p->a_zero);
@@ -185,7 +194,8 @@ typedef struct {
   int4 multipliers;  // as bits
 } columns4;
 
-INLINE columns4 load_columns(const gemm_params *p, const gemm_outputs *out, index_t product, index_t first) {
+INLINE columns4 load_columns(const gemm_params *p, const gemm_outputs *out, index_t product,
+                             index_t first) {
   columns4 found = {product, first, (index_t)p->n - first, (sum4)0, (int4)0};
   const index_t channel = product * (index_t)p->column_batch + first;
   if (found.count <= 0) return found;
@@ -193,7 +203,8 @@ INLINE columns4 load_columns(const gemm_params *p, const gemm_outputs *out, inde
   if (p->has_bias) found.bias = load_words(out->bias, channel, found.count);
   found.multipliers = load_words(out->multipliers, channel, found.count);
 #else
-  if (p->has_bias) found.bias = from_raw4(load4((global const raw *)out->bias + channel, found.count, 0));
+  if (p->has_bias)
+    found.bias = from_raw4(load4((global const raw *)out->bias + channel, found.count, 0));
 #endif
   return found;
 }
@@ -207,13 +218,16 @@ INLINE raw4 to_results(const gemm_params *p, columns4 columns, sum4 sums) {
 }
 
 // Writes one row's results, of which at least one exists.
-INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 columns, index_t row, sum4 sums) {
+INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 columns, index_t row,
+                    sum4 sums) {
   const index_t product = columns.product, column = columns.first, count = columns.count;
-  const index_t addend = row * (index_t)p->residual_stride + product * (index_t)p->column_batch + column;
+  const index_t addend =
+      row * (index_t)p->residual_stride + product * (index_t)p->column_batch + column;
 #if QUANTIZED
   if (p->has_residual) sums = add_sums(sums, load_words(out->residual, addend, count));
 #else
-  if (p->has_residual) sums += from_raw4(load4((global const raw *)out->residual + addend, count, 0));
+  if (p->has_residual)
+    sums += from_raw4(load4((global const raw *)out->residual + addend, count, 0));
 #endif
   const raw4 results = to_results(p, columns, sums);
   global raw *y = out->y + product * (index_t)p->y_batch + row * (index_t)p->y_stride;
@@ -221,7 +235,8 @@ INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 colu
   const raw each[4] = {results.x, results.y, results.z, results.w};
   const index_t block = p->y_block;
   UNROLL for (int i = 0; i < 4; i++) {
-    if (i < count) y[(column + i) / block * (index_t)p->y_block_stride + (column + i) % block] = each[i];
+    if (i < count)
+      y[(column + i) / block * (index_t)p->y_block_stride + (column + i) % block] = each[i];
   }
 #else
   store4(y + column, count, results);
@@ -229,7 +244,8 @@ INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 colu
 }
 
 // Hands over four sums of a tile: as results, or to gemm_combine.
-INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place, columns4 columns, index_t row, sum4 sums) {
+INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place,
+                  columns4 columns, index_t row, sum4 sums) {
   if (row >= (index_t)p->m || columns.count <= 0) return;
   if (p->splits == 1) {
     finish4(p, out, columns, row, sums);

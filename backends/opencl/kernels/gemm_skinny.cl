@@ -58,7 +58,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
   barrier(CLK_LOCAL_MEM_FENCE);
   if (item < 4 * QUADS) {
     sum4 total = 0;
-    UNROLL for (int i = 0; i < 8; i++) total = add_sums(total, shared[item / QUADS][i * QUADS + item % QUADS]);
+    UNROLL for (int i = 0; i < 8; i++) total =
+        add_sums(total, shared[item / QUADS][i * QUADS + item % QUADS]);
     emit4(&p, &out, &place, columns, place.top + item / QUADS, total);
   }
 }

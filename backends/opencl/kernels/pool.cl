@@ -28,7 +28,8 @@ INLINE index_t window_start(const pool_params *p, int axis, index_t window) {
 }
 
 // The first real tap of a window along an axis, and the end of the real ones.
-INLINE void real_taps(const pool_params *p, int axis, index_t window, index_t *first, index_t *end) {
+INLINE void real_taps(const pool_params *p, int axis, index_t window, index_t *first,
+                      index_t *end) {
   const index_t start = window_start(p, axis, window), dilation = p->dilation[axis];
   *first = start < 0 ? start + (dilation - 1 - start) / dilation * dilation : start;
   *end = min(start + ((index_t)p->taps[axis] - 1) * dilation + 1, (index_t)p->size[axis].value);
@@ -68,27 +69,34 @@ kernel void max_pool(pool_params p, OPERAND(x), OPERAND(y), OPERAND(index)) {
 
 INLINE stored4 load_indices(global const stored_t *from, index_t count) {
   if (count >= 4 && is_aligned(from, sizeof(stored4))) return *(global const stored4 *)from;
-  return (stored4)(from[0], count > 1 ? from[1] : -1, count > 2 ? from[2] : -1, count > 3 ? from[3] : -1);
+  return (stored4)(from[0], count > 1 ? from[1] : -1, count > 2 ? from[2] : -1,
+                   count > 3 ? from[3] : -1);
 }
 
 INLINE bool is_tap(const pool_params *p, int axis, index_t window, index_t position) {
   const index_t reach = position - window_start(p, axis, window), dilation = p->dilation[axis];
-  return reach >= 0 && reach <= ((index_t)p->taps[axis] - 1) * dilation && (dilation == 1 || reach % dilation == 0);
+  return reach >= 0 && reach <= ((index_t)p->taps[axis] - 1) * dilation &&
+         (dilation == 1 || reach % dilation == 0);
 }
 
-INLINE void check_index(const pool_params *p, quad out, int lane, stored_t index, global fault_record *fault) {
+INLINE void check_index(const pool_params *p, quad out, int lane, stored_t index,
+                        global fault_record *fault) {
   if (lane >= out.count) return;
   if (index >= 0 && index == (index_t)index) {
     index_t rest = index;
-    const index_t channel = split_off(&rest, p->channels), column = split_off(&rest, p->size[1]), row = split_off(&rest, p->size[0]);
-    if (rest == out.image && channel == out.channel + lane && is_tap(p, 0, out.row, row) && is_tap(p, 1, out.column, column)) return;
+    const index_t channel = split_off(&rest, p->channels), column = split_off(&rest, p->size[1]),
+                  row = split_off(&rest, p->size[0]);
+    if (rest == out.image && channel == out.channel + lane && is_tap(p, 0, out.row, row) &&
+        is_tap(p, 1, out.column, column))
+      return;
   }
   record_fault(fault, FAULT_WINDOW, out.at + lane, index);
 }
 
 // A work-item checks four indices, and gathers four elements of dx from the windows that `runs`
 // lists: a first one and a count for each input row, then for each input column.
-kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(runs), OPERAND(dx), OPERAND(fault)) {
+kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(runs), OPERAND(dx),
+                          OPERAND(fault)) {
   const index_t item = get_global_id(0), channels = p.channels.value;
   if (item < (index_t)p.out_quads) {
     const quad out = find_quad(&p, p.out_size, item);
@@ -104,7 +112,8 @@ kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(ru
   const long2 across = POINTER(long2, runs)[(index_t)p.size[0].value + in.column];
   const stored4 here = (stored4)(0, 1, 2, 3) + (stored_t)in.at;
   const index_t pitch = (index_t)p.out_size[1].value * channels;
-  const index_t corner = (in.image * (index_t)p.out_size[0].value + (index_t)down.x) * pitch + (index_t)across.x * channels + in.channel;
+  const index_t corner = (in.image * (index_t)p.out_size[0].value + (index_t)down.x) * pitch +
+                         (index_t)across.x * channels + in.channel;
 #if DTYPE == I8
   int4 sums = 0;
 #else
@@ -112,9 +121,11 @@ kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(ru
 #endif
   for (index_t i = 0; i < (index_t)down.y; i++) {
     for (index_t j = 0; j < (index_t)across.y; j++) {
-      const index_t at = corner + i * (index_t)p.steps[0] * pitch + j * (index_t)p.steps[1] * channels;
+      const index_t at =
+          corner + i * (index_t)p.steps[0] * pitch + j * (index_t)p.steps[1] * channels;
       const raw4 bits = load4(POINTER(raw, dy) + at, in.count, 0);
-      const int4 matches = convert_int4(load_indices(POINTER(stored_t, index) + at, in.count) == here);
+      const int4 matches =
+          convert_int4(load_indices(POINTER(stored_t, index) + at, in.count) == here);
 #if DTYPE == I8
       sums += convert_int4(as_char4(bits)) & matches;
 #else

@@ -1,9 +1,9 @@
-// reduce, by keys (see common/reduce_shape.h). A work-group has some outputs, and `lanes` work-items
-// for each, which share out one part of its positions. With several parts, a second launch of the
-// same kernel picks among the parts' winners.
+// reduce, by keys (see common/reduce_shape.h). A work-group has some outputs, and `lanes`
+// work-items for each, which share out one part of its positions. With several parts, a second
+// launch of the same kernel picks among the parts' winners.
 //
-// Sizes and strides count units of UNIT neighbouring elements: so many positions where ALONG_ROWS, and
-// else so many outputs.
+// Sizes and strides count units of UNIT neighbouring elements: so many positions where ALONG_ROWS,
+// and else so many outputs.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -28,7 +28,8 @@ INLINE key_t key_of(const reduce_params *p, raw bits) {
   const key_t magnitude = bits & (SIGN_BIT - 1);
   if (magnitude > (key_t)p->infinity) return p->skips_nan ? -GREATEST_KEY : GREATEST_KEY;
 #endif
-  const bool is_negative = p->fn != REDUCE_AMAX && ((bits & SIGN_BIT) != 0) != (p->fn == REDUCE_MIN);
+  const bool is_negative =
+      p->fn != REDUCE_AMAX && ((bits & SIGN_BIT) != 0) != (p->fn == REDUCE_MIN);
   return is_negative ? -magnitude : magnitude;
 }
 
@@ -59,11 +60,13 @@ INLINE candidate better(candidate a, candidate b) {
 }
 
 INLINE raw blend(const reduce_params *p, raw bits, global const raw *old) {
-  if (p->fn == REDUCE_AMAX) bits = DTYPE == I8 ? min((int)abs((int)(char)bits), 127) : bits & (SIGN_BIT - 1);
+  if (p->fn == REDUCE_AMAX)
+    bits = DTYPE == I8 ? min((int)abs((int)(char)bits), 127) : bits & (SIGN_BIT - 1);
   if (!p->blends) return bits;
 #if DTYPE != F64
   const float scaled = as_float((uint)p->alpha) * from_bits(DTYPE, bits);
-  return to_bits(DTYPE, p->reads_old ? scaled + as_float((uint)p->beta) * from_bits(DTYPE, *old) : scaled);
+  return to_bits(DTYPE,
+                 p->reads_old ? scaled + as_float((uint)p->beta) * from_bits(DTYPE, *old) : scaled);
 #elif defined(cl_khr_fp64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
   const double scaled = as_double(p->alpha) * as_double(bits);
@@ -73,13 +76,15 @@ INLINE raw blend(const reduce_params *p, raw bits, global const raw *old) {
 #endif
 }
 
-INLINE void scan(const reduce_params *p, global const unit *x, bool aligned, index_t begin, index_t end, int lanes, candidate best[UNIT]) {
+INLINE void scan(const reduce_params *p, global const unit *x, bool aligned, index_t begin,
+                 index_t end, int lanes, candidate best[UNIT]) {
   for (index_t first = begin; first < end; first += BATCH * lanes) {
     // Past the end, the first position is read again, and cannot win again.
     aligned_unit loaded[BATCH];
     UNROLL for (int i = 0; i < BATCH; i++) {
       const index_t position = first + i * lanes < end ? first + i * lanes : first;
-      global const unit *from = x + (SEVERAL_RUNS ? offset_of(&p->reduced, position) : position * (index_t)p->reduced.strides[0]);
+      global const unit *from = x + (SEVERAL_RUNS ? offset_of(&p->reduced, position)
+                                                  : position * (index_t)p->reduced.strides[0]);
       if (aligned) {
         loaded[i] = *(global const aligned_unit *)from;
       } else {
@@ -100,7 +105,8 @@ INLINE void scan(const reduce_params *p, global const unit *x, bool aligned, ind
 kernel void reduce(reduce_params p, OPERAND(x), OPERAND(positions), OPERAND(y), OPERAND(index)) {
   local candidate shared[RESULTS][256];
   // Neighbouring work-items read neighbouring elements. Both counts are powers of two.
-  const int item = get_local_id(0), lanes = 1 << p.lane_bits, width = get_local_size(0) >> p.lane_bits;
+  const int item = get_local_id(0), lanes = 1 << p.lane_bits,
+            width = get_local_size(0) >> p.lane_bits;
   const int lane = ALONG_ROWS ? item & (lanes - 1) : item >> (31 - clz(width));
   const index_t parts = p.parts.value;
   index_t block = get_group_id(0);
@@ -129,7 +135,8 @@ kernel void reduce(reduce_params p, OPERAND(x), OPERAND(positions), OPERAND(y), 
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int j = 0; j < RESULTS; j++) {
-      if (lane < distance) best[j] = better(best[j], shared[j][item + distance * (ALONG_ROWS ? 1 : width)]);
+      if (lane < distance)
+        best[j] = better(best[j], shared[j][item + distance * (ALONG_ROWS ? 1 : width)]);
     }
   }
   if (!exists || lane > 0) return;
@@ -137,10 +144,13 @@ kernel void reduce(reduce_params p, OPERAND(x), OPERAND(positions), OPERAND(y), 
   raw winners[RESULTS];
   UNROLL for (int j = 0; j < RESULTS; j++) {
     const index_t place = best[j].place;
-    winners[j] = x[offset_of(&p.reduced, ALONG_ROWS ? place / UNIT : place)].elements[ALONG_ROWS ? place % UNIT : j];
+    winners[j] = x[offset_of(&p.reduced, ALONG_ROWS ? place / UNIT : place)]
+                     .elements[ALONG_ROWS ? place % UNIT : j];
   }
   UNROLL for (int j = 0; j < RESULTS; j++) {
-    const long position = p.has_positions ? POINTER(long, positions)[output * (index_t)p.length + best[j].place] : best[j].place;
+    const long position = p.has_positions
+                              ? POINTER(long, positions)[output * (index_t)p.length + best[j].place]
+                              : best[j].place;
     const index_t at = (output * RESULTS + j) * parts + part;
     POINTER(raw, y)[at] = parts > 1 ? winners[j] : blend(&p, winners[j], POINTER(raw, y) + at);
     if (p.index_size == 4) POINTER(int, index)[at] = position;

@@ -12,7 +12,13 @@ COMMAND = [BUILD / "bin/sweep-runner", "--backend=opencl", "--verbose", "--case=
 
 def start(*args, **env):
     environment = os.environ | {key: str(value) for key, value in env.items()}
-    return subprocess.Popen([*COMMAND, *args], env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return subprocess.Popen(
+        [*COMMAND, *args],
+        env=environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
 
 
 def finish(process, status=0):
@@ -40,7 +46,15 @@ def test_a_driver_without_its_icd_file_is_explained(tmp_path):
     assert "/etc/OpenCL/vendors/nvidia.icd" in output
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:3], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1])])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b[: len(b) // 2],
+        lambda b: b[:3],
+        lambda b: b"",
+        lambda b: b[:-1] + bytes([b[-1] ^ 1]),
+    ],
+)
 def test_a_damaged_entry_is_built_again(tmp_path, damage):
     assert "built a program" in finish(start(TENON_CACHE_DIR=tmp_path))
     (entry,) = tmp_path.iterdir()

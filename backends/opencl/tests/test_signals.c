@@ -8,7 +8,8 @@ static void ignore(int number) {
 
 static void handlers_stay_as_they_were(void **state) {
   static const int numbers[] = {SIGINT, SIGTERM, SIGFPE, SIGSEGV, SIGUSR1};
-  for (int32_t i = 0; i < TENON_COUNT(numbers); i++) assert_true(signal(numbers[i], ignore) != SIG_ERR);
+  for (int32_t i = 0; i < TENON_COUNT(numbers); i++)
+    assert_true(signal(numbers[i], ignore) != SIG_ERR);
   tenon_backend *backend = NULL;
   OK(tenon_backend_open("opencl", NULL, &backend));
   sketch s = start_sketch();
@@ -17,7 +18,8 @@ static void handlers_stay_as_they_were(void **state) {
   float y[2];
   evaluate(&s, backend, PORTS({"x", FLOATS(1, 2)}, {"y", y}));
   assert_floats(y, FLOATS(2, 4), 2, 0);
-  for (int32_t i = 0; i < TENON_COUNT(numbers); i++) assert_true(signal(numbers[i], SIG_DFL) == ignore);
+  for (int32_t i = 0; i < TENON_COUNT(numbers); i++)
+    assert_true(signal(numbers[i], SIG_DFL) == ignore);
   tenon_module_destroy(s.module);
   tenon_backend_close(backend);
 }

@@ -28,8 +28,9 @@ enum {
   TENON_FEATURE_DILATION = 1 << 4,
   TENON_FEATURE_TRANSPOSE = 1 << 5,
   TENON_FEATURE_RNDNU = 1 << 6,
-  TENON_FEATURE_OLD_OUTPUT = 1 << 7,  // the first output's earlier contents are read, or partly kept
-  TENON_FEATURE_PACKED_A = 1 << 8,    // gemm's a_panel
+  TENON_FEATURE_OLD_OUTPUT =
+      1 << 7,                       // the first output's earlier contents are read, or partly kept
+  TENON_FEATURE_PACKED_A = 1 << 8,  // gemm's a_panel
 };
 
 // Worked out by the core, so that no kernel divides by a scale. A quantized result is
@@ -49,7 +50,7 @@ typedef struct tenon_node {
   const char *name;
   const void *attrs;  // the operator's struct from ops.h
   uint64_t features;
-  int32_t input_count;                // absent optional inputs are counted
+  int32_t input_count;  // absent optional inputs are counted
   int32_t output_count;
   const tenon_tensor *const *inputs;  // NULL for an absent optional input
   const tenon_tensor *const *outputs;
@@ -137,7 +138,8 @@ struct tenon_host {
   // Sets the calling thread's error message and returns `status`.
   tenon_status (*fail)(tenon_status status, const char *format, ...) TENON_PRINTF(2);
   // Fails as TENON_INVALID, with the words that every backend uses for the fault.
-  tenon_status (*reject)(const tenon_node *node, tenon_fault fault, int64_t position, int64_t value);
+  tenon_status (*reject)(const tenon_node *node, tenon_fault fault, int64_t position,
+                         int64_t value);
   void (*log)(const tenon_host *host, tenon_log_level level, const char *format, ...)
       TENON_PRINTF(3);
   // Runs the tasks 0 to count - 1 on at most `threads` threads, and waits for them.

@@ -58,7 +58,9 @@ typedef struct tenon_clamp_attrs {
   double clamp[2];
 } tenon_clamp_attrs;
 #define TENON_CLAMP_DEFAULTS \
-  { {-INFINITY, INFINITY} }
+  {                          \
+    { -INFINITY, INFINITY }  \
+  }
 
 // C = clamp(A·Bᵀ + bias + accumulator), with A and C laid out as microkernels see them.
 // gemm:  a [any length], b [n,k], bias [n], accumulator [m,n] -> y [up to C's last element]
@@ -67,10 +69,10 @@ typedef struct tenon_clamp_attrs {
 enum { TENON_INPUT_TABLE = 4 };
 typedef struct tenon_gemm_attrs {
   int64_t m;
-  int64_t a_stride;   // from one row of A to the next
-  int64_t a_offset;   // of A's row 0
-  int64_t a_panel;    // gemm: if not 0, A is packed as [m / a_panel][k][a_panel]
-  int64_t nr;         // C(i,j) is at i * cm_stride + j / nr * cn_stride + j % nr
+  int64_t a_stride;  // from one row of A to the next
+  int64_t a_offset;  // of A's row 0
+  int64_t a_panel;   // gemm: if not 0, A is packed as [m / a_panel][k][a_panel]
+  int64_t nr;        // C(i,j) is at i * cm_stride + j / nr * cn_stride + j % nr
   int64_t cm_stride;
   int64_t cn_stride;
   double clamp[2];
@@ -92,7 +94,10 @@ typedef enum tenon_table_format {
   TENON_TABLE_FUSED = 2,    // u8 rows of codes, scale and offset
 } tenon_table_format;
 
-typedef enum tenon_accumulate { TENON_ACCUMULATE_F32 = 0, TENON_ACCUMULATE_F16 = 1 } tenon_accumulate;
+typedef enum tenon_accumulate {
+  TENON_ACCUMULATE_F32 = 0,
+  TENON_ACCUMULATE_F16 = 1
+} tenon_accumulate;
 
 // table [rows,dim], indices i64 [count], lengths i32 [bags], weights [count], scales [rows],
 // offsets [rows] -> y [bags,dim]
@@ -111,7 +116,11 @@ typedef struct tenon_sparse_lengths_sum_attrs {
 #define TENON_SPARSE_LENGTHS_SUM_DEFAULTS \
   { TENON_TABLE_PLAIN, TENON_ACCUMULATE_F32 }
 
-typedef enum tenon_reduction { TENON_REDUCE_MAX = 0, TENON_REDUCE_MIN = 1, TENON_REDUCE_AMAX = 2 } tenon_reduction;
+typedef enum tenon_reduction {
+  TENON_REDUCE_MAX = 0,
+  TENON_REDUCE_MIN = 1,
+  TENON_REDUCE_AMAX = 2
+} tenon_reduction;
 typedef enum tenon_nan_rule { TENON_NAN_PROPAGATE = 0, TENON_NAN_SKIP = 1 } tenon_nan_rule;
 
 // x -> y, index. Negative axes count from the end; backends get them from the start.
@@ -133,8 +142,12 @@ typedef struct tenon_pool_attrs {
   int64_t dilation[2];
   int64_t input[4];  // the gradient only: the shape of x
 } tenon_pool_attrs;
-#define TENON_POOL_DEFAULTS \
-  { {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, {0, 0, 0, 0} }
+#define TENON_POOL_DEFAULTS                 \
+  {                                         \
+    {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, { \
+      0, 0, 0, 0                            \
+    }                                       \
+  }
 
 // x -> y. A quantized y takes its quantization from the node's options.
 typedef struct tenon_convert_attrs {

@@ -47,7 +47,8 @@ TENON_EXPORT void tenon_narrow(tenon_dtype dtype, const double *from, int64_t co
 
 // The scale and zero point of qs8 or qu8 for values from `low` to `high`: the range is widened to
 // hold 0, and spread over 255 steps. For qc8, the scale of one channel.
-TENON_EXPORT tenon_quantization tenon_choose_quantization(tenon_dtype dtype, double low, double high);
+TENON_EXPORT tenon_quantization tenon_choose_quantization(tenon_dtype dtype, double low,
+                                                          double high);
 
 // An 8-bit table for sparse_lengths_sum. In each row, value = code * scale + offset.
 typedef struct tenon_table_options {
@@ -59,17 +60,19 @@ typedef struct tenon_table_options {
 
 // `out_table` has dim bytes a row, and in the fused format room for a scale and an offset after
 // them. The other two are for the rowwise format, and have one element a row.
-TENON_EXPORT tenon_status tenon_quantize_table(const float *values, const tenon_table_options *options,
-                                               uint8_t *out_table, void *out_scales, void *out_offsets);
+TENON_EXPORT tenon_status tenon_quantize_table(const float *values,
+                                               const tenon_table_options *options,
+                                               uint8_t *out_table, void *out_scales,
+                                               void *out_offsets);
 
 // ---- Operators
 
 typedef enum tenon_field_kind {
-  TENON_FIELD_INT,    // int64_t[count]; in text, one number stands for all
-  TENON_FIELD_REAL,   // double[count]
-  TENON_FIELD_BOOL,   // bool
-  TENON_FIELD_WORD,   // an enum, named by `words`
-  TENON_FIELD_LIST,   // tenon_list
+  TENON_FIELD_INT,   // int64_t[count]; in text, one number stands for all
+  TENON_FIELD_REAL,  // double[count]
+  TENON_FIELD_BOOL,  // bool
+  TENON_FIELD_WORD,  // an enum, named by `words`
+  TENON_FIELD_LIST,  // tenon_list
 } tenon_field_kind;
 
 // One member of an attribute struct.
@@ -292,8 +295,8 @@ TENON_EXPORT tenon_status tenon_wait(tenon_context *context);
 // The range of each f32 value of a function, over the sample inputs that it has seen.
 typedef struct tenon_profile tenon_profile;
 
-TENON_EXPORT tenon_status tenon_profile_create(const tenon_function *function, tenon_backend *backend,
-                                               tenon_profile **out_profile);
+TENON_EXPORT tenon_status tenon_profile_create(const tenon_function *function,
+                                               tenon_backend *backend, tenon_profile **out_profile);
 TENON_EXPORT void tenon_profile_destroy(tenon_profile *profile);
 // Bind the inputs of a sample to this context, which the profile owns, then call tenon_profile_run.
 TENON_EXPORT tenon_context *tenon_profile_context(tenon_profile *profile);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define TENON_EXPORT __attribute__((visibility("default")))
-#define TENON_PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define TENON_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define TENON_COUNT(array) ((int32_t)(sizeof(array) / sizeof((array)[0])))
 
 #define TENON_MAX_RANK 8
@@ -24,10 +24,10 @@ typedef enum tenon_status {
 } tenon_status;
 
 // Returns from the calling function when `call` fails.
-#define TENON_TRY(call)                                \
-  do {                                                 \
-    const tenon_status tenon_tried = (call);           \
-    if (tenon_tried != TENON_OK) return tenon_tried;   \
+#define TENON_TRY(call)                              \
+  do {                                               \
+    const tenon_status tenon_tried = (call);         \
+    if (tenon_tried != TENON_OK) return tenon_tried; \
   } while (0)
 
 typedef enum tenon_dtype {
@@ -88,7 +88,8 @@ typedef struct tenon_type {
 // The elements from one channel of a qc8 tensor to the next.
 static inline int64_t tenon_channel_stride(const tenon_type *type) {
   int64_t stride = 1;
-  for (int32_t axis = type->rank - 1; type->dtype == TENON_QC8 && axis > type->quantization.channel_axis; axis--) {
+  for (int32_t axis = type->rank - 1;
+       type->dtype == TENON_QC8 && axis > type->quantization.channel_axis; axis--) {
     stride *= type->shape[axis];
   }
   return stride;

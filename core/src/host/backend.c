@@ -58,7 +58,7 @@ static tenon_status start_host(tenon_backend *backend, const tenon_backend_optio
   backend->host = (tenon_host){TENON_SIZED(tenon_host),
                                .thread_count = threads > 0 ? (int32_t)threads : available_cpus(""),
                                .fail = tenon_fail,
- .reject = reject_value,
+                               .reject = reject_value,
                                .log = host_log,
                                .parallel_for = host_parallel_for,
                                .pack = step_pack,
@@ -129,9 +129,9 @@ static tenon_status open_instance(tenon_backend *backend, const tenon_backend_op
   backend->info.options = keys;
   TENON_TRY(check_options(backend, options));
 
-  backend->instance = (tenon_instance){TENON_SIZED(tenon_instance), .device = "host",
-                                       .kernels = plugin->kernels,
-                                       .kernel_count = plugin->kernel_count};
+  backend->instance =
+      (tenon_instance){TENON_SIZED(tenon_instance), .device = "host", .kernels = plugin->kernels,
+                       .kernel_count = plugin->kernel_count};
   if (plugin->open != NULL) TENON_TRY(plugin->open(&backend->host, values, &backend->instance));
   backend->opened = true;
   backend->info.name = plugin->name;
@@ -147,7 +147,8 @@ static tenon_status read_kernels(tenon_backend *backend) {
   if (instance->kernel_count < 1 || instance->kernels == NULL) {
     return refuse_plugin(backend, "it has no kernels");
   }
-  backend->kernels = region_allocate(&backend->region, instance->kernel_count, sizeof(tenon_kernel));
+  backend->kernels =
+      region_allocate(&backend->region, instance->kernel_count, sizeof(tenon_kernel));
   backend->variants =
       region_allocate(&backend->region, instance->kernel_count, sizeof(tenon_variant_info));
   if (backend->kernels == NULL || backend->variants == NULL) return fail_no_memory();
@@ -156,11 +157,12 @@ static tenon_status read_kernels(tenon_backend *backend) {
     const char *given = (const char *)instance->kernels + i * instance->kernels->struct_size;
     tenon_kernel *row = &backend->kernels[i];
     if (read_sized_struct(given, row, sizeof *row) != TENON_OK || row->name == NULL ||
-        row->op == NULL || row->dtypes == 0 || (row->run == NULL && backend->compiler.run == NULL)) {
+        row->op == NULL || row->dtypes == 0 ||
+        (row->run == NULL && backend->compiler.run == NULL)) {
       return refuse_plugin(backend, "a kernel lacks its struct_size, name, op, dtypes or run");
     }
-    backend->variants[i] = (tenon_variant_info){row->name, row->op, row->dtypes, row->tile,
-                                                row->numerics};
+    backend->variants[i] =
+        (tenon_variant_info){row->name, row->op, row->dtypes, row->tile, row->numerics};
   }
   return TENON_OK;
 }

@@ -34,8 +34,8 @@ static tenon_status host_finish(void *instance) {
   return TENON_OK;
 }
 
-const tenon_memory host_memory = {sizeof(tenon_memory), host_allocate, host_free,  host_write,
-                                  host_read,            host_copy,     host_finish};
+const tenon_memory host_memory = {
+    sizeof(tenon_memory), host_allocate, host_free, host_write, host_read, host_copy, host_finish};
 
 tenon_status buffer_allocate(tenon_buffer *buffer, const tenon_backend *backend, int64_t bytes) {
   void *handle = NULL;

@@ -62,7 +62,8 @@ int32_t available_cpus(const char *root) {
   (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
   FILE *groups = fopen(line, "re");
   if (groups == NULL) return (int32_t)count;
-  while (fgets(line, sizeof line, groups) != NULL) count = tenon_min(count, quota_along(root, line));
+  while (fgets(line, sizeof line, groups) != NULL)
+    count = tenon_min(count, quota_along(root, line));
   (void)fclose(groups);
   return (int32_t)count;
 }

@@ -104,7 +104,8 @@ static bool scan_directory(void *argument, const char *directory, int length) {
   for (int i = 0; i < count; i++) {
     char *file = entries[i]->d_name;
     char *suffix = strrchr(file, '.');
-    if (strncmp(file, PREFIX, strlen(PREFIX)) == 0 && suffix != NULL && strcmp(suffix, SUFFIX) == 0) {
+    if (strncmp(file, PREFIX, strlen(PREFIX)) == 0 && suffix != NULL &&
+        strcmp(suffix, SUFFIX) == 0) {
       *suffix = '\0';
       listing->found(listing->user, file + strlen(PREFIX));
     }

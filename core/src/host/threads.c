@@ -1,35 +1,122 @@
+// A caller offers its job to the workers that it wants, works on it too, and then takes back each
+// offer that was not accepted. So it never waits for a thread that is asleep or has lost its core.
 #include "host/threads.h"
 
 #include <pthread.h>
-#include <pthreadpool.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "allocation.h"
 #include "status.h"
 
+// A waiting thread spins for some microseconds, then yields its core for about half a millisecond,
+// which bridges the gaps between nodes and between runs. A worker then sleeps.
+enum { SPINS = 500, YIELDS = 1500 };
+
+typedef enum worker_state { IDLE, ASLEEP, OFFERED, WORKING, STOPPED } worker_state;
+
+typedef struct job {
+  tenon_task task;
+  void *argument;
+  int64_t count;
+  _Atomic int64_t next;
+} job;
+
+typedef struct worker {
+  _Alignas(64) _Atomic worker_state state;
+  job *job;
+  int32_t number;
+  sem_t wake;
+  pthread_t thread;
+} worker;
+
 struct thread_pool {
-  pthreadpool_t workers;
-  int32_t threads;
+  int32_t threads;  // the caller and the workers
   int32_t users;
   atomic_bool busy;
   thread_pool *next;
+  worker workers[];  // from 1 on
 };
 
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 static thread_pool *pools;
 
-static thread_pool *create_pool(int32_t threads) {
-  thread_pool *pool = calloc(1, sizeof *pool);
-  if (pool == NULL) return NULL;
-  pool->workers = pthreadpool_create(threads);
-  if (pool->workers == NULL) {
-    free(pool);
-    return NULL;
+static void pause_for(int32_t turn) {
+  if (turn >= SPINS) {
+    sched_yield();
+    return;
   }
-  pool->threads = threads;
-  pool->next = pools;
-  pools = pool;
-  return pool;
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+// A thread's first task is always the same, which keeps its cache warm.
+static void work(job *shared, int32_t thread) {
+  for (int64_t index = thread; index < shared->count; index = shared->next++) {
+    shared->task(shared->argument, index, thread);
+  }
+}
+
+static bool change_state(worker *self, worker_state from, worker_state to) {
+  return self->state == from && atomic_compare_exchange_strong(&self->state, &from, to);
+}
+
+static void *serve(void *argument) {
+  worker *self = argument;
+  for (int32_t turn = 0; self->state != STOPPED; turn++) {
+    if (change_state(self, OFFERED, WORKING)) {
+      work(self->job, self->number);
+      atomic_store_explicit(&self->state, IDLE, memory_order_release);
+      turn = 0;
+    } else if (turn > SPINS + YIELDS && change_state(self, IDLE, ASLEEP)) {
+      while (sem_wait(&self->wake) != 0) {
+      }
+      turn = 0;
+    } else {
+      pause_for(turn);
+    }
+  }
+  return NULL;
+}
+
+static void tell(worker *told, worker_state state) {
+  if (atomic_exchange(&told->state, state) == ASLEEP) sem_post(&told->wake);
+}
+
+static void destroy_pool(thread_pool *pool) {
+  for (worker *each = pool->workers + 1; each < pool->workers + pool->threads; each++) {
+    tell(each, STOPPED);
+    pthread_join(each->thread, NULL);
+    sem_destroy(&each->wake);
+  }
+  free(pool);
+}
+
+static thread_pool *create_pool(int32_t threads) {
+  thread_pool *pool = allocate_aligned((int64_t)(sizeof *pool + threads * sizeof(worker)));
+  if (pool == NULL) return NULL;
+  *pool = (thread_pool){.threads = 1, .next = pools};
+  // Workers take no signal that is meant for the process, only those of their own faults.
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int *fault = (const int[]){SIGSEGV, SIGBUS, SIGFPE, SIGILL, 0}; *fault != 0; fault++)
+    sigdelset(&blocked, *fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  for (; pool->threads < threads; pool->threads++) {
+    worker *added = &pool->workers[pool->threads];
+    *added = (worker){.state = IDLE, .number = pool->threads};
+    sem_init(&added->wake, 0, 0);
+    if (pthread_create(&added->thread, NULL, serve, added) != 0) break;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (pool->threads == threads) return pools = pool;
+  destroy_pool(pool);
+  return NULL;
 }
 
 tenon_status thread_pool_acquire(int32_t threads, thread_pool **out_pool) {
@@ -40,7 +127,8 @@ tenon_status thread_pool_acquire(int32_t threads, thread_pool **out_pool) {
   if (pool != NULL) pool->users++;
   pthread_mutex_unlock(&pools_lock);
   *out_pool = pool;
-  return pool != NULL ? TENON_OK : fail_no_memory();
+  return pool != NULL ? TENON_OK
+                      : tenon_fail(TENON_OUT_OF_MEMORY, "cannot start %d threads", threads);
 }
 
 void thread_pool_release(thread_pool *pool) {
@@ -50,26 +138,9 @@ void thread_pool_release(thread_pool *pool) {
     thread_pool **link = &pools;
     while (*link != pool) link = &(*link)->next;
     *link = pool->next;
-    pthreadpool_destroy(pool->workers);
-    free(pool);
+    destroy_pool(pool);
   }
   pthread_mutex_unlock(&pools_lock);
-}
-
-typedef struct job {
-  tenon_task task;
-  void *argument;
-  int64_t count;
-  _Alignas(64) _Atomic int64_t next;
-} job;
-
-// pthreadpool gives a task no thread id, so it gets one item for each thread, and the items share
-// the real tasks out. A thread's first task is always the same, which keeps its cache warm.
-static void work(void *argument, size_t thread) {
-  job *shared = argument;
-  for (int64_t index = (int64_t)thread; index < shared->count; index = shared->next++) {
-    shared->task(shared->argument, index, (int32_t)thread);
-  }
 }
 
 void thread_pool_run(thread_pool *pool, int64_t count, int32_t threads, tenon_task task,
@@ -80,6 +151,16 @@ void thread_pool_run(thread_pool *pool, int64_t count, int32_t threads, tenon_ta
     return;
   }
   job shared = {.task = task, .argument = argument, .count = count, .next = team};
-  pthreadpool_parallelize_1d(pool->workers, work, &shared, team, 0);
+  for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
+    each->job = &shared;
+    tell(each, OFFERED);
+  }
+  work(&shared, 0);
+  for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
+    if (change_state(each, OFFERED, IDLE)) task(argument, each->number, 0);
+  }
+  for (const worker *each = pool->workers + 1; each < pool->workers + team; each++) {
+    for (int32_t turn = 0; each->state == WORKING; turn += turn < SPINS) pause_for(turn);
+  }
   atomic_store_explicit(&pool->busy, false, memory_order_release);
 }

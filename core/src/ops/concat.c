@@ -16,10 +16,11 @@ static tenon_status infer(const tenon_node *concat, inference *result) {
     tenon_type wanted = *first;
     wanted.shape[attrs->axis] = x->shape[attrs->axis];
     REQUIRE(x->dtype == first->dtype && same_shape(x, &wanted),
-            "x%d is %s and x0 is %s, but they may differ only along axis %" PRId64, i, print_type(x).text,
-            print_type(first).text, attrs->axis);
+            "x%d is %s and x0 is %s, but they may differ only along axis %" PRId64, i,
+            print_type(x).text, print_type(first).text, attrs->axis);
     y->shape[attrs->axis] += x->shape[attrs->axis];
-    REQUIRE(y->shape[attrs->axis] <= TENON_MAX_BYTES, "the result's size overflows the limit of 2^48 bytes");
+    REQUIRE(y->shape[attrs->axis] <= TENON_MAX_BYTES,
+            "the result's size overflows the limit of 2^48 bytes");
   }
   return TENON_OK;
 }
@@ -30,7 +31,8 @@ static tenon_status scale(const tenon_node *concat, region *owner, tenon_scaling
   if (!tenon_dtype_in(y->dtype, TENON_DTYPES_QUANTIZED)) return TENON_OK;
   float *multipliers = NULL;
   TENON_TRY(start_scaling(y, concat->input_count, owner, out_scaling, &multipliers));
-  for (int32_t i = 0; i < concat->input_count; i++) multipliers[i] = scale_ratio(&concat->inputs[i]->type, y, 0);
+  for (int32_t i = 0; i < concat->input_count; i++)
+    multipliers[i] = scale_ratio(&concat->inputs[i]->type, y, 0);
   return TENON_OK;
 }
 

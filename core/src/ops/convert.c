@@ -11,7 +11,8 @@ static tenon_status infer(const tenon_node *convert, inference *result) {
   y->quantization = result->quantization;
   REQUIRE(x->dtype != TENON_QC8 || y->dtype != TENON_QC8 ||
               x->quantization.channel_axis == y->quantization.channel_axis,
-          "x has channel axis %d, but y has %d", x->quantization.channel_axis, y->quantization.channel_axis);
+          "x has channel axis %d, but y has %d", x->quantization.channel_axis,
+          y->quantization.channel_axis);
   return TENON_OK;
 }
 
@@ -19,9 +20,12 @@ static tenon_status infer(const tenon_node *convert, inference *result) {
 static tenon_status scale(const tenon_node *convert, region *owner, tenon_scaling *out_scaling) {
   const tenon_type *x = &convert->inputs[0]->type;
   const tenon_type *y = &convert->outputs[0]->type;
-  if (!tenon_dtype_in(x->dtype, TENON_DTYPES_QUANTIZED) && !tenon_dtype_in(y->dtype, TENON_DTYPES_QUANTIZED)) return TENON_OK;
+  if (!tenon_dtype_in(x->dtype, TENON_DTYPES_QUANTIZED) &&
+      !tenon_dtype_in(y->dtype, TENON_DTYPES_QUANTIZED))
+    return TENON_OK;
   float *multipliers = NULL;
-  TENON_TRY(start_scaling(y, scale_count(x->dtype == TENON_QC8 ? x : y), owner, out_scaling, &multipliers));
+  TENON_TRY(start_scaling(y, scale_count(x->dtype == TENON_QC8 ? x : y), owner, out_scaling,
+                          &multipliers));
   for (int64_t i = 0; i < out_scaling->count; i++) multipliers[i] = scale_ratio(x, y, i);
   return TENON_OK;
 }

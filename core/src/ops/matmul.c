@@ -28,8 +28,7 @@ static tenon_status infer(const tenon_node *product, inference *result) {
           "a is %s and b is %s: their batch or their k differs", print_type(a).text,
           print_type(b).text);
   result->types[0] = (tenon_type){
-      .rank = 3,
-      .shape = {a->shape[0], a->shape[attrs->transpose_a ? 2 : 1], b->shape[columns]}};
+      .rank = 3, .shape = {a->shape[0], a->shape[attrs->transpose_a ? 2 : 1], b->shape[columns]}};
   return infer_product(product, &op_matmul, result);
 }
 

@@ -16,7 +16,8 @@ static const tenon_field fields[] = {
     TENON_INT_FIELD(tenon_pool_attrs, dilation, 2, 1),
 };
 
-static bool has_real_tap(const tenon_pool_attrs *attrs, int32_t axis, int64_t size, int64_t window) {
+static bool has_real_tap(const tenon_pool_attrs *attrs, int32_t axis, int64_t size,
+                         int64_t window) {
   const int64_t start = window * attrs->stride[axis] - attrs->pad[axis];
   const int64_t skipped = tenon_ceil_div(tenon_max(-start, 0), attrs->dilation[axis]);
   return skipped < attrs->kernel[axis] && start + skipped * attrs->dilation[axis] < size;
@@ -24,23 +25,27 @@ static bool has_real_tap(const tenon_pool_attrs *attrs, int32_t axis, int64_t si
 
 // A window between the first and the last can miss only by stepping over the whole input, and where
 // those steps land repeats after at most `size` windows.
-static tenon_status check_windows(const tenon_pool_attrs *attrs, int32_t axis, int64_t size, int64_t count) {
+static tenon_status check_windows(const tenon_pool_attrs *attrs, int32_t axis, int64_t size,
+                                  int64_t count) {
   const int64_t tried = attrs->dilation[axis] > size ? tenon_min(count, size + 1) : 1;
   for (int64_t i = 0; i <= tried; i++) {
     const int64_t window = i < tried ? i : count - 1;
-    REQUIRE(has_real_tap(attrs, axis, size, window), "window %" PRId64 " along the %s lies wholly in the padding",
-            window, axis == 0 ? "height" : "width");
+    REQUIRE(has_real_tap(attrs, axis, size, window),
+            "window %" PRId64 " along the %s lies wholly in the padding", window,
+            axis == 0 ? "height" : "width");
   }
   return TENON_OK;
 }
 
 // Gives the types of y and of the index.
-static tenon_status pool_types(const tenon_pool_attrs *attrs, const tenon_tensor *x, tenon_type types[2]) {
+static tenon_status pool_types(const tenon_pool_attrs *attrs, const tenon_tensor *x,
+                               tenon_type types[2]) {
   types[0] = x->type;
   for (int32_t axis = 0; axis < 2; axis++) {
     const int64_t size = x->type.shape[axis + 1];
     int64_t *count = &types[0].shape[axis + 1];
-    TENON_TRY(count_windows(axis, size, attrs->kernel[axis], attrs->stride, attrs->pad, attrs->dilation, count));
+    TENON_TRY(count_windows(axis, size, attrs->kernel[axis], attrs->stride, attrs->pad,
+                            attrs->dilation, count));
     TENON_TRY(check_windows(attrs, axis, size, *count));
   }
   types[1] = types[0];

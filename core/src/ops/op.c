@@ -4,7 +4,19 @@
 #include <string.h>
 
 static const op_descriptor *const descriptors[] = {
-    &op_add, &op_clamp, &op_concat, &op_conv2d, &op_convert, &op_fully_connected, &op_gemm, &op_igemm, &op_matmul, &op_max_pool2d, &op_max_pool2d_grad, &op_reduce, &op_sparse_lengths_sum,
+    &op_add,
+    &op_clamp,
+    &op_concat,
+    &op_conv2d,
+    &op_convert,
+    &op_fully_connected,
+    &op_gemm,
+    &op_igemm,
+    &op_matmul,
+    &op_max_pool2d,
+    &op_max_pool2d_grad,
+    &op_reduce,
+    &op_sparse_lengths_sum,
 };
 
 const op_descriptor *find_op(const char *name) {
@@ -88,21 +100,29 @@ tenon_status check_clamp(const double clamp[2]) {
 }
 
 tenon_status resolve_axis(const tenon_type *type, int64_t *axis) {
-  REQUIRE(*axis >= -type->rank && *axis < type->rank, "%s has no axis %" PRId64, print_type(type).text, *axis);
+  REQUIRE(*axis >= -type->rank && *axis < type->rank, "%s has no axis %" PRId64,
+          print_type(type).text, *axis);
   if (*axis < 0) *axis += type->rank;
   return TENON_OK;
 }
 
-static tenon_status describe_fault(const tenon_node *failed, tenon_fault fault, int64_t position, int64_t value) {
-  REQUIRE(fault != TENON_FAULT_ROW, "indices[%" PRId64 "] is %" PRId64 ", but the table has %" PRId64 " rows",
-          position, value, failed->inputs[TENON_SPARSE_TABLE]->type.shape[0]);
-  REQUIRE(fault != TENON_FAULT_LENGTH, "lengths[%" PRId64 "] is %" PRId64 ", which is negative", position, value);
-  REQUIRE(fault != TENON_FAULT_TOTAL, "the lengths, up to lengths[%" PRId64 "], add up to %" PRId64 ", but there are %" PRId64 " indices",
+static tenon_status describe_fault(const tenon_node *failed, tenon_fault fault, int64_t position,
+                                   int64_t value) {
+  REQUIRE(fault != TENON_FAULT_ROW,
+          "indices[%" PRId64 "] is %" PRId64 ", but the table has %" PRId64 " rows", position,
+          value, failed->inputs[TENON_SPARSE_TABLE]->type.shape[0]);
+  REQUIRE(fault != TENON_FAULT_LENGTH, "lengths[%" PRId64 "] is %" PRId64 ", which is negative",
+          position, value);
+  REQUIRE(fault != TENON_FAULT_TOTAL,
+          "the lengths, up to lengths[%" PRId64 "], add up to %" PRId64 ", but there are %" PRId64
+          " indices",
           position, value, failed->inputs[TENON_SPARSE_INDICES]->elements);
-  return tenon_fail(TENON_INVALID, "index[%" PRId64 "] is %" PRId64 ", which is outside its window", position, value);
+  return tenon_fail(TENON_INVALID, "index[%" PRId64 "] is %" PRId64 ", which is outside its window",
+                    position, value);
 }
 
-tenon_status reject_value(const tenon_node *failed, tenon_fault fault, int64_t position, int64_t value) {
+tenon_status reject_value(const tenon_node *failed, tenon_fault fault, int64_t position,
+                          int64_t value) {
   return fail_in_node(describe_fault(failed, fault, position, value), failed);
 }
 

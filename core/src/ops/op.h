@@ -40,11 +40,13 @@ struct op_descriptor {
   bool (*absorb)(node *producer, const node *consumer);
 };
 
-extern const op_descriptor op_add, op_clamp, op_concat, op_conv2d, op_convert, op_fully_connected, op_gemm, op_igemm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_reduce, op_sparse_lengths_sum;
+extern const op_descriptor op_add, op_clamp, op_concat, op_conv2d, op_convert, op_fully_connected,
+    op_gemm, op_igemm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_reduce,
+    op_sparse_lengths_sum;
 
 const op_descriptor *find_op(const char *name);
 
-#define ATTRS(table, default_values)                                                 \
+#define ATTRS(table, default_values)                                                   \
   .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
   .attrs_size = sizeof(default_values)
 
@@ -64,7 +66,8 @@ static inline tenon_dtype index_dtype(int64_t elements) {
 }
 
 // The host's reject.
-tenon_status reject_value(const tenon_node *failed, tenon_fault fault, int64_t position, int64_t value);
+tenon_status reject_value(const tenon_node *failed, tenon_fault fault, int64_t position,
+                          int64_t value);
 
 // The number of positions of a sliding window along the height (axis 0) or the width (axis 1).
 tenon_status count_windows(int32_t axis, int64_t size, int64_t kernel, const int64_t stride[2],

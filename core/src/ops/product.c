@@ -37,7 +37,9 @@ tenon_status check_addends(const tenon_node *checked, const tenon_type *y) {
   if (bias != NULL) TENON_TRY(check_type("bias", bias, &row));
   tenon_type whole = *y;
   whole.dtype = row.dtype;
-  return residual != NULL ? check_type(find_op(checked->op)->info.inputs[TENON_INPUT_RESIDUAL], residual, &whole) : TENON_OK;
+  return residual != NULL
+             ? check_type(find_op(checked->op)->info.inputs[TENON_INPUT_RESIDUAL], residual, &whole)
+             : TENON_OK;
 }
 
 static bool has_input(const tenon_node *checked, int32_t index) {
@@ -66,9 +68,11 @@ tenon_status scale_product(const tenon_node *checked, const double clamp[2], reg
   const tenon_type *w = &checked->inputs[1]->type;
   tenon_scaling scaling;
   float *multipliers = NULL;
-  TENON_TRY(start_scaling(y, w->shape[find_op(checked->op)->column_axis(checked)], owner, &scaling, &multipliers));
+  TENON_TRY(start_scaling(y, w->shape[find_op(checked->op)->column_axis(checked)], owner, &scaling,
+                          &multipliers));
   for (int64_t column = 0; column < scaling.count; column++) {
-    const double exact = scale_at(&checked->inputs[0]->type, 0) * scale_at(w, column) / scale_at(y, 0);
+    const double exact =
+        scale_at(&checked->inputs[0]->type, 0) * scale_at(w, column) / scale_at(y, 0);
     // Below this range every i32 sum rounds to 0, and above it every other sum saturates. Holding
     // to it changes no result, and keeps rndnu's shift between 15 and 62.
     multipliers[column] = (float)fmin(fmax(exact, 0x1p-39), 256);

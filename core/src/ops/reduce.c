@@ -16,13 +16,15 @@ static const tenon_field fields[] = {
 static tenon_status infer(const tenon_node *reduce, inference *result) {
   tenon_reduce_attrs *attrs = result->attrs;
   const tenon_type *x = &reduce->inputs[0]->type;
-  TENON_TRY(check_dtype("x", reduce->inputs[0], (TENON_DTYPES_FLOAT & ~TENON_DTYPES_FP8) | TENON_DTYPE_BIT(TENON_I8)));
+  TENON_TRY(check_dtype("x", reduce->inputs[0],
+                        (TENON_DTYPES_FLOAT & ~TENON_DTYPES_FP8) | TENON_DTYPE_BIT(TENON_I8)));
   bool reduced[TENON_MAX_RANK] = {false};
   int64_t length = 1;
   for (int64_t *axis = attrs->over.values; axis < attrs->over.values + attrs->over.count; axis++) {
     TENON_TRY(resolve_axis(x, axis));
     REQUIRE(!reduced[*axis], "over has axis %" PRId64 " twice", *axis);
-    REQUIRE(x->shape[*axis] > 0, "axis %" PRId64 " of %s is empty, so it has no extreme", *axis, print_type(x).text);
+    REQUIRE(x->shape[*axis] > 0, "axis %" PRId64 " of %s is empty, so it has no extreme", *axis,
+            print_type(x).text);
     reduced[*axis] = true;
     length *= x->shape[*axis];
   }

@@ -44,7 +44,8 @@ static tenon_status evaluate(node *folded, tenon_backend *interpreter, evaluatio
     if (result->blob == NULL) return fail_no_memory();
     result->kind = VALUE_CONSTANT;
     result->tensor.data = result->blob->owned;
-    TENON_TRY(tenon_bind_output(work->context, names[i], result->blob->owned, result->tensor.bytes));
+    TENON_TRY(
+        tenon_bind_output(work->context, names[i], result->blob->owned, result->tensor.bytes));
   }
   return tenon_run(work->context);
 }
@@ -83,13 +84,15 @@ static tenon_status visit(tenon_function *function, node *visited, bool wanted,
                           tenon_backend **interpreter) {
   bool foldable = wanted && (visited->abi.features & TENON_FEATURE_OLD_OUTPUT) == 0;
   for (int32_t i = 0; i < visited->abi.input_count; i++) {
-    if (visited->inputs[i] == NULL || value_of(visited->inputs[i])->kind == VALUE_CONSTANT) continue;
+    if (visited->inputs[i] == NULL || value_of(visited->inputs[i])->kind == VALUE_CONSTANT)
+      continue;
     foldable = false;
     if (!must_be_constant(visited, i)) continue;
     (void)tenon_fail(TENON_INVALID, "%s must be a constant", visited->op->info.inputs[i]);
     return fail_in_node(TENON_INVALID, &visited->abi);
   }
-  if (visited->op->check_constants != NULL && visited->op->check_constants(&visited->abi) != TENON_OK) {
+  if (visited->op->check_constants != NULL &&
+      visited->op->check_constants(&visited->abi) != TENON_OK) {
     return fail_in_node(TENON_INVALID, &visited->abi);
   }
   return foldable ? fold_node(function, visited, interpreter) : TENON_OK;

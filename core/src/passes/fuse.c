@@ -35,7 +35,8 @@ static tenon_status try_fusion(tenon_function *function, node *producer, node *c
 }
 
 tenon_status fuse_nodes(tenon_function *function, fusion_filter filter) {
-  usage *uses = region_allocate(&function->module->region, function->module->value_count, sizeof *uses);
+  usage *uses =
+      region_allocate(&function->module->region, function->module->value_count, sizeof *uses);
   if (uses == NULL) return fail_no_memory();
   for (const function_output *output = function->outputs; output != NULL; output = output->next) {
     uses[output->value->index].count++;

@@ -16,11 +16,15 @@ typedef struct narrowing {
   region scratch;
 } narrowing;
 
-static tenon_status add_convert(const narrowing *pass, const tenon_value *input, const tenon_type *to,
-                                const tenon_value **out_value) {
+static tenon_status add_convert(const narrowing *pass, const tenon_value *input,
+                                const tenon_type *to, const tenon_value **out_value) {
   const tenon_convert_attrs attrs = {to->dtype};
-  const tenon_node_options options = {TENON_SIZED(tenon_node_options), .op = "convert", .inputs = &input,
-                                      .input_count = 1, .attrs = &attrs, .attrs_size = sizeof attrs,
+  const tenon_node_options options = {TENON_SIZED(tenon_node_options),
+                                      .op = "convert",
+                                      .inputs = &input,
+                                      .input_count = 1,
+                                      .attrs = &attrs,
+                                      .attrs_size = sizeof attrs,
                                       .quantization = to->quantization};
   return tenon_function_add_node(pass->function, &options, out_value);
 }
@@ -35,7 +39,8 @@ static tenon_type narrow_type(const narrowing *pass, const tenon_value *old) {
   return type;
 }
 
-static tenon_status get_wide(narrowing *pass, const tenon_value *old, const tenon_value **out_value) {
+static tenon_status get_wide(narrowing *pass, const tenon_value *old,
+                             const tenon_value **out_value) {
   counterparts *made = &pass->values[old->index];
   if (made->wide == NULL) {
     TENON_TRY(made->narrow != NULL ? add_convert(pass, made->narrow, &old->tensor.type, &made->wide)
@@ -45,13 +50,15 @@ static tenon_status get_wide(narrowing *pass, const tenon_value *old, const teno
   return TENON_OK;
 }
 
-static tenon_status get_narrow(narrowing *pass, const tenon_value *old, const tenon_value **out_value) {
+static tenon_status get_narrow(narrowing *pass, const tenon_value *old,
+                               const tenon_value **out_value) {
   counterparts *made = &pass->values[old->index];
   if (made->narrow == NULL) {
     const tenon_type type = narrow_type(pass, old);
     const tenon_value *wide = NULL;
     if (old->kind == VALUE_PLACEHOLDER && pass->options.narrow_ports && made->wide == NULL) {
-      TENON_TRY(tenon_module_add_placeholder(pass->function->module, old->name, &type, &made->narrow));
+      TENON_TRY(
+          tenon_module_add_placeholder(pass->function->module, old->name, &type, &made->narrow));
     } else {
       TENON_TRY(get_wide(pass, old, &wide));
       TENON_TRY(add_convert(pass, wide, &type, &made->narrow));
@@ -61,7 +68,8 @@ static tenon_status get_narrow(narrowing *pass, const tenon_value *old, const te
   return TENON_OK;
 }
 
-static tenon_status get_per_channel(narrowing *pass, const tenon_value *old, int32_t axis, const tenon_value **out_value) {
+static tenon_status get_per_channel(narrowing *pass, const tenon_value *old, int32_t axis,
+                                    const tenon_value **out_value) {
   tenon_type type = old->tensor.type;
   float *scales = region_allocate(&pass->scratch, type.shape[axis], sizeof(float));
   if (scales == NULL) return fail_no_memory();
@@ -81,41 +89,52 @@ static tenon_status get_per_channel(narrowing *pass, const tenon_value *old, int
 }
 
 // `inputs` has the node's quantized factors.
-static tenon_status get_integer_bias(narrowing *pass, const tenon_tensor *old, const tenon_value **inputs) {
+static tenon_status get_integer_bias(narrowing *pass, const tenon_tensor *old,
+                                     const tenon_value **inputs) {
   int32_t *codes = region_allocate(&pass->scratch, old->elements, sizeof(int32_t));
   if (codes == NULL) return fail_no_memory();
   for (int64_t i = 0; i < old->elements; i++) {
-    const double steps = ((const float *)old->data)[i] / (scale_at(&inputs[0]->tensor.type, 0) * scale_at(&inputs[1]->tensor.type, i));
+    const double steps = ((const float *)old->data)[i] / (scale_at(&inputs[0]->tensor.type, 0) *
+                                                          scale_at(&inputs[1]->tensor.type, i));
     tenon_narrow(TENON_I32, &steps, 1, &codes[i]);
   }
-  return tenon_module_add_constant(pass->function->module, &(tenon_type){TENON_I32, 1, {old->elements}}, codes,
-                                   old->bytes, &inputs[TENON_INPUT_BIAS]);
+  return tenon_module_add_constant(pass->function->module,
+                                   &(tenon_type){TENON_I32, 1, {old->elements}}, codes, old->bytes,
+                                   &inputs[TENON_INPUT_BIAS]);
 }
 
-static tenon_status narrow_input(narrowing *pass, const node *old, int32_t index, const tenon_value **inputs) {
+static tenon_status narrow_input(narrowing *pass, const node *old, int32_t index,
+                                 const tenon_value **inputs) {
   const tenon_value *input = value_of(old->inputs[index]);
-  const bool is_quantized_product = old->op->column_axis != NULL && tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED);
-  if (is_quantized_product && index == TENON_INPUT_BIAS) return get_integer_bias(pass, &input->tensor, inputs);
-  if (is_quantized_product && index == TENON_INPUT_W && pass->options.dtype == TENON_QC8 && input->kind == VALUE_CONSTANT) {
+  const bool is_quantized_product =
+      old->op->column_axis != NULL && tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED);
+  if (is_quantized_product && index == TENON_INPUT_BIAS)
+    return get_integer_bias(pass, &input->tensor, inputs);
+  if (is_quantized_product && index == TENON_INPUT_W && pass->options.dtype == TENON_QC8 &&
+      input->kind == VALUE_CONSTANT) {
     return get_per_channel(pass, input, old->op->column_axis(&old->abi), &inputs[index]);
   }
   return get_narrow(pass, input, &inputs[index]);
 }
 
 static bool narrows(const narrowing *pass, const node *old) {
-  const uint64_t obstacles = tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED) ? TENON_FEATURE_RESIDUAL : 0;
-  return old->inputs[0]->type.dtype == TENON_F32 && tenon_dtype_in(pass->dtype, old->op->narrow_dtypes) &&
+  const uint64_t obstacles =
+      tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED) ? TENON_FEATURE_RESIDUAL : 0;
+  return old->inputs[0]->type.dtype == TENON_F32 &&
+         tenon_dtype_in(pass->dtype, old->op->narrow_dtypes) &&
          (old->abi.features & (obstacles | TENON_FEATURE_OLD_OUTPUT)) == 0;
 }
 
 static tenon_status rebuild_node(narrowing *pass, const node *old) {
   const bool is_narrow = narrows(pass, old);
-  const tenon_value **inputs = region_allocate(&pass->scratch, old->abi.input_count, sizeof(tenon_value *));
+  const tenon_value **inputs =
+      region_allocate(&pass->scratch, old->abi.input_count, sizeof(tenon_value *));
   if (inputs == NULL) return fail_no_memory();
   for (int32_t i = 0; i < old->abi.input_count; i++) {
     if (old->inputs[i] == NULL) continue;
-    TENON_TRY(is_narrow && old->inputs[i]->type.dtype == TENON_F32 ? narrow_input(pass, old, i, inputs)
-                                                                   : get_wide(pass, value_of(old->inputs[i]), &inputs[i]));
+    TENON_TRY(is_narrow && old->inputs[i]->type.dtype == TENON_F32
+                  ? narrow_input(pass, old, i, inputs)
+                  : get_wide(pass, value_of(old->inputs[i]), &inputs[i]));
   }
   tenon_node_options options = node_options(old, inputs);
   if (is_narrow) options.quantization = narrow_type(pass, value_of(old->outputs[0])).quantization;
@@ -123,7 +142,8 @@ static tenon_status rebuild_node(narrowing *pass, const node *old) {
   TENON_TRY(tenon_function_add_node(pass->function, &options, outputs));
   for (int32_t i = 0; i < old->abi.output_count; i++) {
     counterparts *made = &pass->values[value_of(old->outputs[i])->index];
-    *(is_narrow && old->outputs[i]->type.dtype == TENON_F32 ? &made->narrow : &made->wide) = outputs[i];
+    *(is_narrow && old->outputs[i]->type.dtype == TENON_F32 ? &made->narrow : &made->wide) =
+        outputs[i];
   }
   return TENON_OK;
 }
@@ -133,14 +153,18 @@ static tenon_status rebuild(narrowing *pass, const tenon_function *old) {
   if (pass->values == NULL) return fail_no_memory();
   const tenon_value *value = NULL;
   for (const tenon_value *each = old->module->values; each != NULL; each = each->next) {
-    if (pass->options.narrow_ports && each->kind == VALUE_PLACEHOLDER && each->tensor.type.dtype == TENON_F32) {
+    if (pass->options.narrow_ports && each->kind == VALUE_PLACEHOLDER &&
+        each->tensor.type.dtype == TENON_F32) {
       TENON_TRY(get_narrow(pass, each, &value));
     }
   }
-  for (const node *each = old->first; each != NULL; each = each->next) TENON_TRY(rebuild_node(pass, each));
+  for (const node *each = old->first; each != NULL; each = each->next)
+    TENON_TRY(rebuild_node(pass, each));
   for (const function_output *each = old->outputs; each != NULL; each = each->next) {
-    const bool is_narrow = pass->options.narrow_ports && each->value->tensor.type.dtype == TENON_F32;
-    TENON_TRY(is_narrow ? get_narrow(pass, each->value, &value) : get_wide(pass, each->value, &value));
+    const bool is_narrow =
+        pass->options.narrow_ports && each->value->tensor.type.dtype == TENON_F32;
+    TENON_TRY(is_narrow ? get_narrow(pass, each->value, &value)
+                        : get_wide(pass, each->value, &value));
     TENON_TRY(tenon_function_add_output(pass->function, each->name, value));
   }
   return TENON_OK;
@@ -153,7 +177,8 @@ tenon_status tenon_function_convert(tenon_function *function, const tenon_conver
   REQUIRE_ARGUMENTS(function != NULL && options != NULL && out_function != NULL);
   const tenon_dtype dtype = pass.options.dtype;
   const tenon_profile *profile = pass.options.profile;
-  REQUIRE((uint32_t)dtype < TENON_DTYPE_COUNT && tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_QUANTIZED),
+  REQUIRE((uint32_t)dtype < TENON_DTYPE_COUNT &&
+              tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_QUANTIZED),
           "a function can be converted to f16, bf16, qs8, qu8 or qc8");
   const bool quantizes = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
   REQUIRE(!quantizes || (profile != NULL && profile->source == function && profile->run_count > 0),

@@ -42,7 +42,8 @@ static tenon_status add_probe(tenon_profile *profile, tenon_tensor *tensor) {
       profile->samples[value->index] != NULL) {
     return TENON_OK;
   }
-  profile->samples[value->index] = region_allocate(&profile->function->module->region, tensor->elements, sizeof(float));
+  profile->samples[value->index] =
+      region_allocate(&profile->function->module->region, tensor->elements, sizeof(float));
   if (profile->samples[value->index] == NULL) return fail_no_memory();
   return tenon_function_add_output(profile->function, name_probe(value).text, value);
 }
@@ -57,8 +58,10 @@ static tenon_status start_profile(tenon_profile *profile, tenon_backend *backend
   if (profile->ranges == NULL || profile->samples == NULL) return fail_no_memory();
   function_output *outputs = function->outputs;
   for (const node *each = function->first; each != NULL; each = each->next) {
-    for (int32_t i = 0; i < each->abi.input_count; i++) TENON_TRY(add_probe(profile, each->inputs[i]));
-    for (int32_t i = 0; i < each->abi.output_count; i++) TENON_TRY(add_probe(profile, each->outputs[i]));
+    for (int32_t i = 0; i < each->abi.input_count; i++)
+      TENON_TRY(add_probe(profile, each->inputs[i]));
+    for (int32_t i = 0; i < each->abi.output_count; i++)
+      TENON_TRY(add_probe(profile, each->outputs[i]));
   }
   TENON_TRY(tenon_compile(function, backend, NULL, &profile->executable));
   TENON_TRY(tenon_context_create(profile->executable, &profile->context));
@@ -66,7 +69,8 @@ static tenon_status start_profile(tenon_profile *profile, tenon_backend *backend
   for (const function_output *each = function->outputs; each != NULL; each = each->next) {
     is_probe &= each != outputs;
     const int64_t bytes = each->value->tensor.bytes;
-    void *memory = is_probe ? profile->samples[each->value->index] : region_allocate(&module->region, bytes, 1);
+    void *memory = is_probe ? profile->samples[each->value->index]
+                            : region_allocate(&module->region, bytes, 1);
     if (memory == NULL) return fail_no_memory();
     TENON_TRY(tenon_bind_output(profile->context, each->name, memory, bytes));
   }
@@ -74,7 +78,8 @@ static tenon_status start_profile(tenon_profile *profile, tenon_backend *backend
   return TENON_OK;
 }
 
-tenon_status tenon_profile_create(const tenon_function *function, tenon_backend *backend, tenon_profile **out_profile) {
+tenon_status tenon_profile_create(const tenon_function *function, tenon_backend *backend,
+                                  tenon_profile **out_profile) {
   REQUIRE_ARGUMENTS(function != NULL && backend != NULL && out_profile != NULL);
   tenon_profile *profile = calloc(1, sizeof *profile);
   if (profile == NULL) return fail_no_memory();
@@ -103,7 +108,8 @@ tenon_context *tenon_profile_context(tenon_profile *profile) {
 tenon_status tenon_profile_run(tenon_profile *profile) {
   REQUIRE_ARGUMENTS(profile != NULL);
   TENON_TRY(tenon_run(profile->context));
-  for (const tenon_value *each = profile->function->module->values; each != NULL; each = each->next) {
+  for (const tenon_value *each = profile->function->module->values; each != NULL;
+       each = each->next) {
     const float *sample = profile->samples[each->index];
     if (sample != NULL) widen_range(&profile->ranges[each->index], sample, each->tensor.elements);
   }

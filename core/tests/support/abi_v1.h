@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #define TENON_EXPORT __attribute__((visibility("default")))
-#define TENON_PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define TENON_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define TENON_COUNT(array) ((int32_t)(sizeof(array) / sizeof((array)[0])))
 #define TENON_MAX_RANK 8
 #define TENON_MAX_BYTES (INT64_C(1) << 48)

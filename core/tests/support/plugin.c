@@ -1,5 +1,5 @@
-// A plug-in that knows only version 1 of the ABI: fully_connected in f32, with no optional features.
-// It logs each time that it packs weights.
+// A plug-in that knows only version 1 of the ABI: fully_connected in f32, with no optional
+// features. It logs each time that it packs weights.
 #include <stdio.h>
 
 #include "abi_v1.h"
@@ -14,7 +14,8 @@ static void transpose(const void *argument, void *packed) {
   const tenon_tensor *w = step->node->inputs[TENON_INPUT_W];
   const int64_t k = w->type.shape[0];
   const int64_t n = w->type.shape[1];
-  for (int64_t i = 0; i < k * n; i++) ((float *)packed)[i % n * k + i / n] = ((const float *)w->data)[i];
+  for (int64_t i = 0; i < k * n; i++)
+    ((float *)packed)[i % n * k + i / n] = ((const float *)w->data)[i];
   step->host->log(step->host, TENON_LOG_INFO, "packed");
 }
 
@@ -46,14 +47,17 @@ static tenon_status clamp(const tenon_call *call) {
   const double *ends = ((const tenon_clamp_attrs *)call->step->node->attrs)->clamp;
   for (int64_t i = 0; i < call->step->node->outputs[0]->elements; i++) {
     const float x = ((const float *)call->inputs[0].data)[i];
-    ((float *)call->outputs[0].data)[i] = x < ends[0] ? (float)ends[0] : (x > ends[1] ? (float)ends[1] : x);
+    ((float *)call->outputs[0].data)[i] =
+        x < ends[0] ? (float)ends[0] : (x > ends[1] ? (float)ends[1] : x);
   }
   return TENON_OK;
 }
 
 static const tenon_kernel kernels[] = {
-    {sizeof(tenon_kernel), "short", "fully_connected", TENON_DTYPE_BIT(TENON_F32), .refuse = refuse_long_rows, .prepare = prepare, .run = multiply},
-    {sizeof(tenon_kernel), "any", "fully_connected", TENON_DTYPE_BIT(TENON_F32), .prepare = prepare, .run = multiply},
+    {sizeof(tenon_kernel), "short", "fully_connected", TENON_DTYPE_BIT(TENON_F32),
+     .refuse = refuse_long_rows, .prepare = prepare, .run = multiply},
+    {sizeof(tenon_kernel), "any", "fully_connected", TENON_DTYPE_BIT(TENON_F32), .prepare = prepare,
+     .run = multiply},
     {sizeof(tenon_kernel), "any", "clamp", TENON_DTYPE_BIT(TENON_F32), .run = clamp},
 };
 
@@ -63,6 +67,7 @@ const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
 #else
   enum { VERSION = TENON_ABI_VERSION };
 #endif
-  static const tenon_plugin plugin = {sizeof plugin, VERSION, "frozen", kernels, TENON_COUNT(kernels)};
+  static const tenon_plugin plugin = {sizeof plugin, VERSION, "frozen", kernels,
+                                      TENON_COUNT(kernels)};
   return &plugin;
 }

@@ -2,7 +2,8 @@
 
 tenon_backend *backends[4];
 
-void expect_status(tenon_status got, tenon_status wanted, const char *words, const char *file, int line) {
+void expect_status(tenon_status got, tenon_status wanted, const char *words, const char *file,
+                   int line) {
   if (got == wanted && strstr(tenon_error_message(), words) != NULL) return;
   fail_msg("%s:%d: wanted status %d with \"%s\", but got %d: %s", file, line, wanted, words, got,
            got != TENON_OK ? tenon_error_message() : "");
@@ -41,14 +42,21 @@ const tenon_value *constant(const sketch *in, const tenon_type *type, const void
   return value;
 }
 
-tenon_status try_node(sketch *in, const char *op, const void *attrs, const tenon_value *const *inputs, int32_t count) {
-  const tenon_node_options options = {TENON_SIZED(tenon_node_options), .op = op, .inputs = inputs, .input_count = count,
-                                      .attrs = attrs, .attrs_size = attrs != NULL ? tenon_op_find(op)->attrs_size : 0,
-                                      .quantization = in->quantization};
+tenon_status try_node(sketch *in, const char *op, const void *attrs,
+                      const tenon_value *const *inputs, int32_t count) {
+  const tenon_node_options options = {
+      TENON_SIZED(tenon_node_options),
+      .op = op,
+      .inputs = inputs,
+      .input_count = count,
+      .attrs = attrs,
+      .attrs_size = attrs != NULL ? tenon_op_find(op)->attrs_size : 0,
+      .quantization = in->quantization};
   return tenon_function_add_node(in->function, &options, in->results);
 }
 
-const tenon_value *node(sketch *in, const char *op, const void *attrs, const tenon_value *const *inputs, int32_t count) {
+const tenon_value *node(sketch *in, const char *op, const void *attrs,
+                        const tenon_value *const *inputs, int32_t count) {
   OK(try_node(in, op, attrs, inputs, count));
   return in->results[0];
 }
@@ -57,12 +65,14 @@ void output(const sketch *in, const char *name, const tenon_value *value) {
   OK(tenon_function_add_output(in->function, name, value));
 }
 
-void bind_ports(const tenon_executable *executable, tenon_context *context, const port_data *ports) {
+void bind_ports(const tenon_executable *executable, tenon_context *context,
+                const port_data *ports) {
   for (; ports->name != NULL; ports++) {
     const tenon_port_info *port = NULL;
     for (int64_t i = 0; (port = tenon_executable_port(executable, i)) != NULL; i++) {
       if (strcmp(port->name, ports->name) != 0) continue;
-      OK(port->is_output ? tenon_bind_output(context, port->name, (void *)(uintptr_t)ports->data, port->tensor->bytes)
+      OK(port->is_output ? tenon_bind_output(context, port->name, (void *)(uintptr_t)ports->data,
+                                             port->tensor->bytes)
                          : tenon_bind_input(context, port->name, ports->data, port->tensor->bytes));
     }
   }
@@ -70,7 +80,9 @@ void bind_ports(const tenon_executable *executable, tenon_context *context, cons
 
 tenon_executable *compile(const sketch *from, tenon_backend *backend, const char *variant) {
   tenon_executable *executable = NULL;
-  OK(tenon_compile(from->function, backend, &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .variant = variant}, &executable));
+  OK(tenon_compile(from->function, backend,
+                   &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .variant = variant},
+                   &executable));
   return executable;
 }
 
@@ -104,14 +116,17 @@ float *random_floats(int64_t count, int64_t limit) {
   float *values = calloc(count + 1, sizeof *values);
   if (values == NULL) abort();
   for (int64_t i = 0; i < count; i++) {
-    values[i] = limit > 0 ? (float)(random_below(2 * limit + 1) - limit) : (float)random_below(1 << 24) * 0x1p-23F - 1;
+    values[i] = limit > 0 ? (float)(random_below(2 * limit + 1) - limit)
+                          : (float)random_below(1 << 24) * 0x1p-23F - 1;
   }
   return values;
 }
 
 void assert_floats(const float *got, const float *wanted, int64_t count, double tolerance) {
   for (int64_t i = 0; i < count; i++) {
-    if (got[i] == wanted[i] || fabs((double)got[i] - wanted[i]) <= tolerance || (isnan(got[i]) && isnan(wanted[i]))) continue;
+    if (got[i] == wanted[i] || fabs((double)got[i] - wanted[i]) <= tolerance ||
+        (isnan(got[i]) && isnan(wanted[i])))
+      continue;
     fail_msg("element %jd is %.9g, not %.9g", (intmax_t)i, got[i], wanted[i]);
   }
 }

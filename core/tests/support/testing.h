@@ -16,12 +16,15 @@
 
 #define OK(call) expect_status(call, TENON_OK, "", __FILE__, __LINE__)
 #define FAILS(call, status, words) expect_status(call, status, words, __FILE__, __LINE__)
-void expect_status(tenon_status got, tenon_status wanted, const char *words, const char *file, int line);
+void expect_status(tenon_status got, tenon_status wanted, const char *words, const char *file,
+                   int line);
 
-#define TYPE(dtype, ...) (&(tenon_type){dtype, TENON_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+#define TYPE(dtype, ...) \
+  (&(tenon_type){dtype, TENON_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 #define F32(...) TYPE(TENON_F32, __VA_ARGS__)
 #define FLOATS(...) ((const float[]){__VA_ARGS__})
-#define VALUES(...) (const tenon_value *[]){__VA_ARGS__}, TENON_COUNT(((const tenon_value *[]){__VA_ARGS__}))
+#define VALUES(...) \
+  (const tenon_value *[]){__VA_ARGS__}, TENON_COUNT(((const tenon_value *[]){__VA_ARGS__}))
 
 // interp, cpu, and opencl if it is built, opened once for a group of tests. Ended by NULL.
 extern tenon_backend *backends[4];
@@ -31,7 +34,7 @@ int close_backends(void **state);
 typedef struct sketch {
   tenon_module *module;
   tenon_function *function;
-  tenon_quantization quantization;  // of the next node's result
+  tenon_quantization quantization;                // of the next node's result
   const tenon_value *results[TENON_MAX_OUTPUTS];  // of the last node
 } sketch;
 
@@ -39,8 +42,10 @@ sketch start_sketch(void);
 const tenon_value *placeholder(const sketch *in, const char *name, const tenon_type *type);
 const tenon_value *constant(const sketch *in, const tenon_type *type, const void *data);
 // `attrs` is NULL for the defaults.
-tenon_status try_node(sketch *in, const char *op, const void *attrs, const tenon_value *const *inputs, int32_t count);
-const tenon_value *node(sketch *in, const char *op, const void *attrs, const tenon_value *const *inputs, int32_t count);
+tenon_status try_node(sketch *in, const char *op, const void *attrs,
+                      const tenon_value *const *inputs, int32_t count);
+const tenon_value *node(sketch *in, const char *op, const void *attrs,
+                        const tenon_value *const *inputs, int32_t count);
 void output(const sketch *in, const char *name, const tenon_value *value);
 
 // A list of these ends with an empty one. An output's `data` is written to.
