@@ -8,6 +8,8 @@
 extern const char source_depthwise_cl[], source_gemm_common_cl[], source_gemm_cl[],
     source_gemm_mma_cl[], source_gemm_skinny_cl[];
 
+enum { Y_OPERAND = 6 };  // in GEMM_OPERANDS
+
 typedef struct tiling {
   const char *name;
   const char *source;
@@ -123,8 +125,17 @@ static tenon_status prepare(tenon_step *step) {
   launch pass;
   TENON_TRY(start_launch(step, &made, &pass));
   pass.groups = p->batch * p->tiles_m * p->tiles_n * p->splits;
-  TENON_TRY(plan_launch(step, &pass, p, sizeof *p));
-  if (p->splits == 1) return TENON_OK;
+  if (p->splits == 1) return plan_launch(step, &pass, p, sizeof *p);
+
+  // Each buffer adds to the cost of a launch, so neither gets those that only the other needs.
+  const operand none = {OPERAND_INPUT, step->node->input_count};
+  launch first = pass;
+  gemm_params partial = *p;
+  partial.has_bias = false;
+  first.operands[TENON_INPUT_BIAS] = first.operands[TENON_INPUT_RESIDUAL] =
+      first.operands[Y_OPERAND] = none;
+  TENON_TRY(plan_launch(step, &first, &partial, sizeof partial));
+  pass.operands[0] = pass.operands[1] = none;
   pass.kernel = "gemm_combine";
   pass.group_size = tenon_min(usual_group_size(step->instance), 64);
   pass.groups = tenon_ceil_div(quads, pass.group_size);

@@ -34,6 +34,9 @@ static tenon_status screen(const char *text, size_t size) {
     depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
     if (depth > MAX_JSON_DEPTH) return fail_at(text, at, "nesting is over the limit of 64");
     if (*at == '/' || *at == '#') return fail_at(text, at, "JSON has no comments");
+    if (strncmp(at, "NaN", 3) == 0 || strncmp(at, "Infinity", 8) == 0)
+      return fail_at(
+          text, at, "JSON has no such number; write \"nan\", \"inf\" or \"-inf\", with the quotes");
     if (*at == '\'') return fail_at(text, at, "JSON strings take double quotes");
     if ((*at == ']' || *at == '}') && *last == ',')
       return fail_at(text, last, "JSON allows no comma after the last item");

@@ -105,6 +105,7 @@ def test_a_grid_as_people_save_it(run, change):
             SAMPLE.replace("filters", "filtres"),
             "suite 'small': params: unknown parameter 'filtres'; did you mean 'filters'",
         ),
+        (SAMPLE.replace('"inf"', "Infinity"), 'write "nan", "inf"'),
         (SAMPLE.replace("axes", "axis"), "did you mean 'axes'"),
         (SAMPLE.replace("conv2d", "conv"), "did you mean 'conv2d'"),
         (SAMPLE.replace("f16", "fp16"), "did you mean 'f16'"),

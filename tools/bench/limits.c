@@ -5,8 +5,8 @@
 
 #include "support.h"
 
-// Operations a second, in f32 or in 8-bit integers, with vectors of 256 or 512 bits.
-TENON_EXPORT double limit_operations(bool integers, bool wide, int32_t threads);
+// Operations a second on elements of 4, 2 (bf16) or 1 bytes, with vectors of 256 or 512 bits.
+TENON_EXPORT double limit_operations(int32_t size, bool wide, int32_t threads);
 // Bytes a second, over a buffer of `bytes`.
 TENON_EXPORT double limit_bandwidth(int64_t bytes, int32_t threads);
 
@@ -32,11 +32,14 @@ BUSY_LOOP(reals_256, "avx2,fma", __m256, _mm256_fmadd_ps(a, a, sum), 16)
 BUSY_LOOP(reals_512, "avx512f", __m512, _mm512_fmadd_ps(a, a, sum), 32)
 // Without VNNI, the pair of instructions that multiplies bytes and widens their sums.
 BUSY_LOOP(bytes_256, "avx2", __m256i, _mm256_madd_epi16(_mm256_maddubs_epi16(sum, a), a), 64)
+BUSY_LOOP(halves_512, "avx512f,avx512bf16", __m512, _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)a),
+          64)
 BUSY_LOOP(bytes_512, "avx512f,avx512vnni", __m512i, _mm512_dpbusd_epi32(sum, a, a), 128)
 
-double limit_operations(bool integers, bool wide, int32_t threads) {
+double limit_operations(int32_t size, bool wide, int32_t threads) {
   double (*loop)(void) = wide && __builtin_cpu_supports("avx512f") ? reals_512 : reals_256;
-  if (integers) loop = wide && __builtin_cpu_supports("avx512vnni") ? bytes_512 : bytes_256;
+  if (size == 2 && wide && __builtin_cpu_supports("avx512bf16")) loop = halves_512;
+  if (size == 1) loop = wide && __builtin_cpu_supports("avx512vnni") ? bytes_512 : bytes_256;
   double best = 0;
   for (int32_t i = 0; i < TRIES; i++) {
     double operations = 0;

@@ -12,12 +12,12 @@ Limit = Callable[[str, float, float], float]  # (dtype, operations, bytes) -> se
 
 def cpu_limit(modules: Path, threads: int, wide: bool) -> tuple[Limit, str]:
     library = c.CDLL(str(modules / "libbench-limits.so"))
-    measure = declare(library, "limit_operations", c.c_double, c.c_bool, c.c_bool, c.c_int32)
+    measure = declare(library, "limit_operations", c.c_double, c.c_int32, c.c_bool, c.c_int32)
     bandwidth = declare(library, "limit_bandwidth", c.c_double, c.c_int64, c.c_int32)
-    reals, integers = measure(False, wide, threads), measure(True, wide, threads)
+    reals, halves, integers = (measure(size, wide, threads) for size in (4, 2, 1))
 
     def limit(dtype: str, operations: float, size: float) -> float:
-        rate = integers if dtype[0] in "qi" else reals
+        rate = integers if dtype[0] in "qi" else max(reals, halves) if dtype == "bf16" else reals
         return float(max(operations / rate, size / bandwidth(int(size), threads)))
 
     return limit, (

@@ -76,7 +76,7 @@ static void run_once(const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *ar
 
 // Adds an argument in the layout `wanted`, filled from `data` if that is not NULL.
 static dnnl_memory_t add_argument(peer *self, int argument, const_dnnl_memory_desc_t wanted,
-                          const_dnnl_memory_desc_t given, const void *data) {
+                                  const_dnnl_memory_desc_t given, const void *data) {
   dnnl_memory_t memory = NULL;
   dnnl_memory_create(&memory, wanted, engine, DNNL_MEMORY_ALLOCATE);
   self->arguments[self->argument_count++] = (dnnl_exec_arg_t){argument, memory};
@@ -126,15 +126,17 @@ static const_dnnl_memory_desc_t start_product(peer *self, int channel_mask, int3
   const int64_t shape[] = {1, 1, bias->tensor.elements};
   const_dnnl_memory_desc_t made =
       layout(self, TENON_F32, bias_rank, shape + 3 - bias_rank, bias_rank == 1 ? dnnl_a : dnnl_abc);
-  add_argument(self, DNNL_ARG_BIAS, made, made, bias->reals != NULL ? bias->reals : bias->tensor.data);
+  add_argument(self, DNNL_ARG_BIAS, made, made,
+               bias->reals != NULL ? bias->reals : bias->tensor.data);
   return made;
 }
 
 static void bind_product(peer *self, const product_layouts *l) {
   if (self->plan == NULL) return;
   add_argument(self, DNNL_ARG_SRC, l->x, l->x, self->drawn->inputs[0].tensor.data);
-  add_argument(self, DNNL_ARG_WEIGHTS, dnnl_primitive_desc_query_md(self->plan, dnnl_query_weights_md, 0),
-       l->w, self->drawn->inputs[1].tensor.data);
+  add_argument(self, DNNL_ARG_WEIGHTS,
+               dnnl_primitive_desc_query_md(self->plan, dnnl_query_weights_md, 0), l->w,
+               self->drawn->inputs[1].tensor.data);
   self->result = add_argument(self, DNNL_ARG_DST, l->y, NULL, NULL);
 }
 
@@ -196,7 +198,8 @@ static void plan_concat(peer *self) {
     return;
   for (int32_t i = 0; i < drawn->input_count; i++) {
     inputs[i] = dense_layout(self, &drawn->inputs[i].tensor.type);
-    add_argument(self, DNNL_ARG_MULTIPLE_SRC + i, inputs[i], inputs[i], drawn->inputs[i].tensor.data);
+    add_argument(self, DNNL_ARG_MULTIPLE_SRC + i, inputs[i], inputs[i],
+                 drawn->inputs[i].tensor.data);
   }
   const_dnnl_memory_desc_t y = dense_layout(self, &drawn->outputs[0].type);
   self->result = add_argument(self, DNNL_ARG_DST, y, NULL, NULL);
@@ -258,7 +261,7 @@ static void plan_pool(peer *self, bool is_gradient) {
       dnnl_primitive_desc_query_md(self->plan, dnnl_query_workspace_md, 0);
   dnnl_memory_t workspace = add_argument(self, DNNL_ARG_WORKSPACE, taps, NULL, NULL);
   add_argument(self, is_gradient ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, from, from,
-       drawn->inputs[0].tensor.data);
+               drawn->inputs[0].tensor.data);
   self->result = add_argument(self, is_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, to, NULL, NULL);
   if (!is_gradient) return;
   fill_taps(drawn, taps, memory_data(workspace));
@@ -305,7 +308,7 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
     return NULL;
   }
   add_argument(self, DNNL_ARG_SCRATCHPAD,
-       dnnl_primitive_desc_query_md(self->plan, dnnl_query_scratchpad_md, 0), NULL, NULL);
+               dnnl_primitive_desc_query_md(self->plan, dnnl_query_scratchpad_md, 0), NULL, NULL);
   return self;
 }
 

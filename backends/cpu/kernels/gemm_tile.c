@@ -73,6 +73,11 @@ INLINE void multiply_tile(const gemm_tile *tile, gemm_arithmetic arithmetic, int
   }
   UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
 
+  // The lines that the results go to can arrive while the sums are formed.
+  UNROLL for (int64_t row = 0; row < rows; row++) {
+    UNROLL for (int64_t at = 0; at < vectors * (int64_t)sizeof(vi); at += 64)
+        __builtin_prefetch(tile->out + row * tile->out_stride + at, 1);
+  }
   const char *b = tile->b;
   const int64_t end = tile->a_offset + 4 * tile->words;
   for (int64_t tap = 0; tap < tile->taps; tap++) {
