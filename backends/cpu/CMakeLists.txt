@@ -7,8 +7,6 @@ function(add_instruction_set isa sources)
   add_library(cpu-${isa} OBJECT ${sources})
   target_compile_definitions(cpu-${isa} PRIVATE ISA=${isa})
   target_compile_options(cpu-${isa} PRIVATE ${ARGN} -Wno-psabi)
-  # GCC would regroup a microkernel's integer sums until they no longer fit the registers.
-  target_compile_options(cpu-${isa} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc -fno-tree-ter>)
   target_include_directories(cpu-${isa} PRIVATE . ..)
   target_include_directories(cpu-${isa} SYSTEM PRIVATE ${FP16_INCLUDE_DIR})
   target_link_libraries(cpu-${isa} PRIVATE tenon-headers)

@@ -101,14 +101,14 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
                            rows.table,     call->inputs[TENON_INPUT_W].data,
                            plan->bias,     (float *)(scratch + plan->table_bytes),
                            plan->channels, plan->pitch,
-                           plan->taps};
+                           plan->taps,     .clamp = {(float)clamp[0], (float)clamp[1]}};
   gemm_finish finish = {.dtype = x->dtype,
                         .columns = plan->channels,
                         .sums = (const char *)block.sums,
                         .sums_stride = 4 * plan->pitch,
                         .y_stride = pixel_bytes,
                         .addend_stride = addend_bytes,
-                        .clamp = (const float[]){(float)clamp[0], (float)clamp[1]},
+                        .clamp = block.clamp,
                         .row_terms = no_terms,
                         .multipliers = node->scaling.multipliers,
                         .scaling = &node->scaling,
@@ -120,9 +120,10 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
       finish.addend =
           (const char *)call->inputs[TENON_INPUT_RESIDUAL].data + rows.first * addend_bytes;
     }
+    if (finish.addend == NULL && node->scaling.count == 0) block.y = finish.y;
     find_pixels(&rows);
     kernels_of(call)->depthwise_block(&block);
-    kernels_of(call)->gemm_finish(&finish);
+    if (block.y == NULL) kernels_of(call)->gemm_finish(&finish);
   }
 }
 

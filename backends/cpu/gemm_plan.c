@@ -159,7 +159,9 @@ static void cut_tasks(gemm_plan *plan, double cycles) {
       tenon_ceil_div(plan->panel_count, tenon_max(cpu_cache_bytes() / 2 / slice_bytes, 1));
   const double tile = cycles / (double)(problem->batch * strips * plan->panel_count);
   const double panel = cpu_memory_cycles(plan->panel_bytes) * (plan->packs_b ? 4 : 1);
-  const double strip = cpu_memory_cycles(micro->mr * problem->taps * (4 * plan->words + 64));
+  // Where tasks share a row of the result, prefetchers pass its lines from core to core.
+  const double strip =
+      cpu_memory_cycles(micro->mr * problem->taps * (4 * plan->words + 64)) + 100.0 * micro->mr;
   const int64_t spread = plan->threads > 1 ? 16 * plan->threads : 1;
   double best = INFINITY;
   plan->task_panels = plan->panel_count;

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "support.h"
 
@@ -10,7 +11,7 @@ TENON_EXPORT double limit_operations(int32_t size, bool wide, int32_t threads);
 // Bytes a second, over a buffer of `bytes`.
 TENON_EXPORT double limit_bandwidth(int64_t bytes, int32_t threads);
 
-enum { CHAINS = 12, ROUNDS = 1 << 20, TRIES = 7 };
+enum { CHAINS = 12, ROUNDS = 1 << 20, TRIES = 15, HUGE_PAGE = 2 << 20 };
 
 // Each defines a function that keeps CHAINS sums busy, and returns the operations that it did. The
 // empty asm keeps the compiler from merging the chains or dropping them.
@@ -63,8 +64,9 @@ __attribute__((target("avx2"))) static void read_through(const char *from, int64
 double limit_bandwidth(int64_t bytes, int32_t threads) {
   const int64_t share = tenon_round_up(bytes / threads + 1, 256);
   const int64_t passes = tenon_max((INT64_C(1) << 27) / share, 1);
-  char *buffer = aligned_alloc(256, share * threads);
+  char *buffer = aligned_alloc(HUGE_PAGE, tenon_round_up(share * threads, HUGE_PAGE));
   if (buffer == NULL) return NAN;
+  (void)madvise(buffer, tenon_round_up(share * threads, HUGE_PAGE), MADV_HUGEPAGE);
   memset(buffer, 1, share * threads);
   double best = 0;
   for (int32_t i = 0; i < TRIES; i++) {

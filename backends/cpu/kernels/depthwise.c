@@ -6,7 +6,7 @@
 enum { MAX_VECTORS = 4 };
 
 INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_block *block,
-                         const char *const *taps, int64_t channel, int64_t count, float *to) {
+                         const char *const *taps, int64_t channel, int64_t count, int64_t pixel) {
   const bool is_quantized = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
   vf sums[MAX_VECTORS];
   UNROLL for (int64_t v = 0; v < vectors; v++) {
@@ -23,7 +23,12 @@ INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_blo
   }
   UNROLL for (int64_t v = 0; v < vectors; v++) {
     const int64_t at = channel + v * LANES;
-    store_lanes(to + at, 4, LANES,
+    if (!is_quantized && block->y != NULL) {
+      store_real(dtype, block->y, pixel * block->channels + at, count,
+                 clamp_lanes(sums[v], block->clamp[0], block->clamp[1]));
+      continue;
+    }
+    store_lanes(block->sums + pixel * block->pitch + at, 4, LANES,
                 is_quantized ? add_ints(__builtin_convertvector(sums[v], vi),
                                         load_lanes(block->bias + 4 * at, 4, LANES))
                              : (vi)sums[v]);
@@ -33,14 +38,13 @@ INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_blo
 INLINE void sum_pixels(tenon_dtype dtype, const depthwise_block *block) {
   for (int64_t pixel = 0; pixel < block->pixels; pixel++) {
     const char *const *taps = block->table + pixel * block->taps;
-    float *to = block->sums + pixel * block->pitch;
     int64_t c = 0;
     UNROLL for (int32_t vectors = MAX_VECTORS; vectors >= 1; vectors /= 2) {
       for (; c + (int64_t)vectors * LANES <= block->channels; c += (int64_t)vectors * LANES) {
-        sum_lanes_of(dtype, vectors, block, taps, c, LANES, to);
+        sum_lanes_of(dtype, vectors, block, taps, c, LANES, pixel);
       }
     }
-    if (c < block->channels) sum_lanes_of(dtype, 1, block, taps, c, block->channels - c, to);
+    if (c < block->channels) sum_lanes_of(dtype, 1, block, taps, c, block->channels - c, pixel);
   }
 }
 

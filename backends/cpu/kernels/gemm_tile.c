@@ -29,6 +29,15 @@ typedef __m256i sum_vector;
 typedef vf sum_vector;
 #endif
 
+// Keeps the compiler from putting off or regrouping integer sums until they no longer fit the
+// registers.
+INLINE sum_vector settled(sum_vector sum) {
+#ifdef __x86_64__
+  __asm__ volatile("" : "+v"(sum));
+#endif
+  return sum;
+}
+
 INLINE sum_vector accumulate(gemm_arithmetic arithmetic, sum_vector sum, vi a, vi b) {
 #if defined(__AVX512VNNI__)
   return _mm512_dpbusd_epi32(sum, (__m512i)a, (__m512i)b);
@@ -37,7 +46,7 @@ INLINE sum_vector accumulate(gemm_arithmetic arithmetic, sum_vector sum, vi a, v
 #elif defined(__AVX512BF16__)
   return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 #else
-  if (gemm_is_integer(arithmetic)) return (vf)add_ints((vi)sum, dot_pairs(a, b));
+  if (gemm_is_integer(arithmetic)) return settled((vf)add_ints((vi)sum, dot_pairs(a, b)));
   return multiply_add((vf)a, (vf)b, sum);
 #endif
 }
@@ -73,11 +82,6 @@ INLINE void multiply_tile(const gemm_tile *tile, gemm_arithmetic arithmetic, int
   }
   UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
 
-  // The lines that the results go to can arrive while the sums are formed.
-  UNROLL for (int64_t row = 0; row < rows; row++) {
-    UNROLL for (int64_t at = 0; at < vectors * (int64_t)sizeof(vi); at += 64)
-        __builtin_prefetch(tile->out + row * tile->out_stride + at, 1);
-  }
   const char *b = tile->b;
   const int64_t end = tile->a_offset + 4 * tile->words;
   for (int64_t tap = 0; tap < tile->taps; tap++) {

@@ -97,6 +97,8 @@ typedef struct depthwise_block {
   const char *bias;  // f32, or i32 where the dtype is quantized, and the sums likewise
   float *sums;
   int64_t channels, pitch, taps, pixels;
+  char *y;  // if not NULL, real sums are clamped and go straight here
+  float clamp[2];
 } depthwise_block;
 
 typedef void depthwise_block_function(const depthwise_block *block);

@@ -40,7 +40,15 @@ INLINE vi splat_element(int32_t size, const char *from) {
   return splat_key(size, bits);
 }
 
-// Finds the greatest key of a piece, and looks for its place only if it beats the winner.
+// The bits of an element with this key, which for a float is not that of the two zeros.
+INLINE vi bits_of(int32_t size, const key_rule *rule, vi key) {
+  if (size == 1) return key ^ rule->flip;
+  const vi negative = keys_greater(size, (vi){0}, key);
+  return negate_keys(size, key, negative) | ((negative ^ rule->flip) & rule->least);
+}
+
+// Finds the greatest key of a piece, and looks for its place only if it beats the winner. Where the
+// index is not wanted, `position` is NULL.
 INLINE void scan_piece(int32_t size, const key_rule *rule, const char *x, int64_t bytes,
                        const char *end, int64_t first, char *winner, int64_t *position) {
   vi best = rule->least;
@@ -54,13 +62,18 @@ INLINE void scan_piece(int32_t size, const key_rule *rule, const char *x, int64_
   }
   if (!any_lane(keys_greater(size, best, key_of(size, rule, splat_element(size, winner))))) return;
   best = greatest_key(size, best);
+  if (position == NULL && any_lane(best)) {
+    const vi bits = bits_of(size, rule, best);
+    memcpy(winner, &bits, size);
+    return;
+  }
   uint64_t found = 0;
   for (at = 0; found == 0; at += VECTOR_BYTES) {
     found = byte_bits(~keys_greater(size, best, key_of(size, rule, load_before(x + at, end))));
   }
   at += __builtin_ctzll(found) - VECTOR_BYTES;
   memcpy(winner, x + at, size);
-  *position = first + at / size;
+  if (position != NULL) *position = first + at / size;
 }
 
 INLINE void scan_rows(int32_t size, const reduce_scan *scan) {
@@ -71,7 +84,8 @@ INLINE void scan_rows(int32_t size, const reduce_scan *scan) {
     for (int64_t at = 0; at < bytes; at += PIECE_BYTES) {
       scan_piece(size, &rule, scan->x + output * scan->stride + at,
                  tenon_min(bytes - at, PIECE_BYTES), scan->end, scan->first + at / size,
-                 scan->winners + output * size, &scan->positions[output]);
+                 scan->winners + output * size,
+                 scan->attrs->index ? &scan->positions[output] : NULL);
     }
   }
 }
