@@ -41,13 +41,26 @@ static int32_t slice_depth(const tiling *tile, tenon_dtype dtype) {
   return tile->stages > 0 ? tile->bk / tenon_dtype_size(dtype) : tile->bk;
 }
 
+// What each slice takes more on tensor cores, where an operand's rows do not start on 16 bytes and
+// are copied element by element.
+static double unaligned_latency(const tenon_step *step, const gemm_params *p) {
+  const tiling *tile = step->kernel->data;
+  const int64_t chunk = 16 / tenon_dtype_size(step->node->inputs[0]->type.dtype);
+  const bool a_is_unaligned =
+      (p->a_stride | p->a_batch | p->a_offset | p->depth.value) % chunk != 0;
+  const bool b_is_unaligned = (p->b_stride | p->b_batch) % chunk != 0;
+  return tile->stages > 0 ? 0.03 * (a_is_unaligned * tile->bm + b_is_unaligned * tile->bn) : 0;
+}
+
 static double estimate(const tenon_step *step, const gemm_params *p, int64_t slices) {
   const tiling *tile = step->kernel->data;
   const double units = (double)((const device *)step->instance)->compute_units;
   const double launch_time = 5.5;
   const double bytes_per_microsecond = 20e3;
   const double rounds = ceil((double)(p->batch * p->tiles_m * p->tiles_n * p->splits) / units);
-  double time = (double)slices * fmax(rounds * tile->slice, tile->latency) + rounds * tile->fixed;
+  const double slow = unaligned_latency(step, p);
+  double time = (double)slices * fmax(rounds * (tile->slice + slow / 3), tile->latency + slow) +
+                rounds * tile->fixed;
   if (step->node->inputs[0]->type.dtype != TENON_F32) time *= tile->narrow;
   if (p->splits == 1) return time;
   // The second launch is enqueued while the first runs.

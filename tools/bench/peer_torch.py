@@ -17,6 +17,10 @@ def is_quantized(case: Case) -> bool:
     return bool(case.params["dtype"].startswith("q"))
 
 
+def fits_int_mm(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return len(a) > 16 and all(size % 8 == 0 for size in b.shape)
+
+
 def requantized(case: Case, sums: torch.Tensor) -> torch.Tensor:
     """cuBLAS's int8 product stops at i32 sums; the rest is done here, outside the timing."""
     x, w, y = case.inputs[0], case.inputs[1], case.reference
@@ -47,7 +51,7 @@ def fully_connected(
     if x.is_cuda and not is_quantized(case):
         yield lambda: torch.addmm(bias, x, w)
         yield lambda: torch.addmm(bias, x, columns)
-    elif x.is_cuda and len(x) > 16:
+    elif x.is_cuda and fits_int_mm(x, w):
         yield lambda: torch._int_mm(x, columns)
 
 
@@ -56,7 +60,7 @@ def matmul(case: Case, a: torch.Tensor, b: torch.Tensor) -> Iterator[Call]:
     b = b.mT if case.params["transpose_b"] else b
     if a.is_cuda and not is_quantized(case):
         yield lambda: torch.bmm(a, b)
-    elif a.is_cuda and len(a) == 1:
+    elif a.is_cuda and len(a) == 1 and fits_int_mm(a[0], b[0]):
         columns = b[0].mT.contiguous().mT  # the layout that cuBLAS is fast in
         yield lambda: torch._int_mm(a[0], columns)
 

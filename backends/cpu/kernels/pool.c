@@ -15,6 +15,15 @@ INLINE tap_range real_taps(const tenon_pool_attrs *attrs, int32_t axis, int64_t 
                      tenon_min(start + (attrs->kernel[axis] - 1) * dilation + 1, size)};
 }
 
+// An integer that orders bytes as their values are ordered, with NaN above all.
+INLINE vi byte_key(tenon_dtype dtype, vi bits) {
+  if (dtype == TENON_I8) return sign_extend_bytes(bits);
+  const vi magnitude = bits & 0x7f;
+  const vi negative = bits > 0x7f;
+  const vi nan = dtype == TENON_F8E4M3FNUZ ? bits == 0x80 : magnitude == 0x7f;
+  return select_lanes(nan, splat_int(0x100), (magnitude ^ negative) - negative);
+}
+
 // Only a tensor of more than 2^31 elements is `wide`, and needs the high halves of its offsets.
 INLINE void pool_lanes(tenon_dtype dtype, bool wide, const pool_row *row, tap_range down,
                        tap_range across, int64_t channel, int64_t output, int64_t count) {
@@ -22,20 +31,30 @@ INLINE void pool_lanes(tenon_dtype dtype, bool wide, const pool_row *row, tap_ra
   const int64_t pitch = row->x_shape[2] * channels;
   const int64_t image = row->image * row->x_shape[1] * pitch + channel;
   const int64_t corner = image + down.first * pitch + across.first * channels;
-  vf best = splat(-INFINITY);
+  // Bytes are compared by their keys, which saves converting them both ways.
+  const bool is_byte = tenon_dtype_size(dtype) == 1;
+  vi best = (vi)splat(-INFINITY);  // as a key, below all others too
+  vi winner = {0};
   vi low = splat_int((int32_t)corner);
   vi high = splat_int((int32_t)(corner >> 32));
   for (int64_t i = down.first; i < down.end; i += row->attrs->dilation[0]) {
     for (int64_t j = across.first; j < across.end; j += row->attrs->dilation[1]) {
       const int64_t at = image + i * pitch + j * channels;
-      const vf value = load_real(dtype, row->from, at, count);
-      const vi wins = dtype == TENON_I8 ? value > best : ~((value <= best) | is_nan(best));
-      best = (vf)select_lanes(wins, (vi)value, (vi)best);
+      const vi bits = is_byte ? load_lanes((const char *)row->from + at, 1, count)
+                              : (vi)load_real(dtype, row->from, at, count);
+      const vi value = is_byte ? byte_key(dtype, bits) : bits;
+      const vi wins = is_byte ? value > best : ~(((vf)value <= (vf)best) | is_nan((vf)best));
+      best = select_lanes(wins, value, best);
+      if (is_byte) winner = select_lanes(wins, bits, winner);
       low = select_lanes(wins, splat_int((int32_t)at), low);
       if (wide) high = select_lanes(wins, splat_int((int32_t)(at >> 32)), high);
     }
   }
-  store_real(dtype, row->to, output, count, best);
+  if (is_byte) {
+    store_lanes((char *)row->to + output, 1, count, winner);
+  } else {
+    store_real(dtype, row->to, output, count, (vf)best);
+  }
   if (!wide) store_lanes((int32_t *)row->index + output, 4, count, add_ints(low, lane_numbers()));
   for (int32_t lane = 0; wide && lane < tenon_min(count, LANES); lane++) {
     ((int64_t *)row->index)[output + lane] =

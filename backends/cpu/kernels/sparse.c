@@ -53,13 +53,12 @@ INLINE void sum_columns(tenon_dtype stored, summing how, int32_t vectors, const 
 
 INLINE void sum_rows(tenon_dtype stored, summing how, const sparse_bag *bag, const batch *rows) {
   int64_t column = 0;
-  UNROLL for (int32_t vectors = MAX_VECTORS; vectors >= 2; vectors /= 2) {
+  UNROLL for (int32_t vectors = MAX_VECTORS; vectors >= 1; vectors--) {
     for (; column + (int64_t)vectors * LANES <= bag->dim; column += (int64_t)vectors * LANES) {
       sum_columns(stored, how, vectors, bag, rows, column, LANES);
     }
   }
-  for (; column < bag->dim; column += LANES)
-    sum_columns(stored, how, 1, bag, rows, column, bag->dim - column);
+  if (column < bag->dim) sum_columns(stored, how, 1, bag, rows, column, bag->dim - column);
 }
 
 INLINE void gather_reals(tenon_dtype dtype, const char *from, int64_t stride, const batch *rows,
