@@ -68,10 +68,9 @@ static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void
 // Where it has to be rounded again, an i64 that f64 cannot hold keeps a sticky last bit.
 static void widen(tenon_dtype from, bool is_final, const void *x, double *restrict to,
                   int64_t count) {
-  // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses track of vector stores.
   for (int64_t i = 0; from == TENON_F32 && i < count; i++) to[i] = ((const float *)x)[i];
   for (int64_t i = 0; from == TENON_I32 && i < count; i++) to[i] = ((const int32_t *)x)[i];
-  for (int64_t i = 0; from == TENON_I64 && i < count; i++) {
+  for (int64_t i = 0; from != TENON_F32 && from != TENON_I32 && i < count; i++) {
     const int64_t value = ((const int64_t *)x)[i];
     const bool fits = is_final || (uint64_t)value + (UINT64_C(1) << 53) < UINT64_C(1) << 54;
     to[i] = (double)(fits ? value : (value | ((value & 0x7ff) + 0x7ff)) & ~INT64_C(0x7ff));
