@@ -92,7 +92,8 @@ INLINE void scan_rows(int32_t size, const reduce_scan *scan) {
 
 // `steps` has, for each element, the number from 1 of the row that won, or 0.
 INLINE void note_positions(int32_t size, vi steps, int64_t before_first, int64_t *positions) {
-  UNROLL for (int32_t part = 0; part < 8 / size; part++) {
+  const int32_t parts = 8 / size;
+  UNROLL for (int32_t part = 0; part < parts; part++) {
     v64 wide = (v64)steps;
     UNROLL for (int32_t i = 0; size < 8 && i < LANES / 2; i++) {
       const int32_t at = part * LANES / 2 + i;

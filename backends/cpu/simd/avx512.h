@@ -5,7 +5,7 @@
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 
 INLINE __mmask16 count_mask(int64_t count) {
-  return count >= LANES ? 0xffff : (__mmask16)((1U << count) - 1);
+  return (__mmask16)(count >= LANES ? 0xffffU : (1U << count) - 1);
 }
 
 INLINE vi load_lanes(const void *from, int32_t size, int64_t count) {
