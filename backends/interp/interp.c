@@ -33,8 +33,11 @@ static bool needs_copy(const tenon_step *step, int32_t index) {
   return tensor != NULL && (tensor->type.dtype != TENON_F64 || tensor->elements == 0);
 }
 
-// The workspace holds a pointer for each operand, then the f64 copies.
+// The workspace holds a pointer for each operand, then the f64 copies, then the scratch.
 static tenon_status prepare(tenon_step *step) {
+  const reference_kernel *kernel = step->kernel->data;
+  if (kernel->scratch != NULL)
+    step->workspace_bytes = kernel->scratch(step) * (int64_t)sizeof(double);
   for (int32_t i = 0; i < step->node->input_count + step->node->output_count; i++) {
     const tenon_tensor *tensor = operand_at(step->node, i);
     const int64_t words = 1 + (needs_copy(step, i) ? tensor->elements : 0);
@@ -67,7 +70,8 @@ static tenon_status run(const tenon_call *call) {
     shift(wide[i], tensor->elements, -tensor->type.quantization.zero_point);
   }
 
-  const operands values = {host, node, call, (const double *const *)wide, wide + node->input_count};
+  const operands values = {host, node, call, (const double *const *)wide, wide + node->input_count,
+                           next};
   TENON_TRY(((const reference_kernel *)call->step->kernel->data)->run(&values));
 
   for (int32_t i = 0; i < node->output_count; i++) {
@@ -101,6 +105,7 @@ static const tenon_kernel kernels[] = {
     ROW("concat", interp_concat, concat_is_raw),
     ROW("conv2d", interp_conv2d),
     ROW("convert", interp_convert, convert_is_raw),
+    ROW("fft", interp_fft, fft_is_raw, fft_scratch),
     ROW("fully_connected", interp_fully_connected),
     ROW("gemm", interp_gemm),
     ROW("igemm", interp_gemm),

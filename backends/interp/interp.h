@@ -12,6 +12,7 @@ typedef struct operands {
   const tenon_call *call;
   const double *const *inputs;  // NULL for an absent input
   double *const *outputs;
+  double *scratch;
 } operands;
 
 typedef struct reference_kernel {
@@ -19,16 +20,21 @@ typedef struct reference_kernel {
   // Whether the kernel takes an operand as it is stored, through `call`. Results count on from the
   // inputs. NULL for never.
   bool (*is_raw)(const tenon_node *node, int32_t operand);
+  // How many doubles of scratch it needs. NULL for none.
+  int64_t (*scratch)(const tenon_step *step);
 } reference_kernel;
 
 bool concat_is_raw(const tenon_node *node, int32_t operand);
 bool convert_is_raw(const tenon_node *node, int32_t operand);
+bool fft_is_raw(const tenon_node *node, int32_t operand);
+int64_t fft_scratch(const tenon_step *step);
 
 tenon_status interp_add(const operands *values);
 tenon_status interp_clamp(const operands *values);
 tenon_status interp_concat(const operands *values);
 tenon_status interp_conv2d(const operands *values);
 tenon_status interp_convert(const operands *values);
+tenon_status interp_fft(const operands *values);
 tenon_status interp_fully_connected(const operands *values);
 tenon_status interp_gemm(const operands *values);
 tenon_status interp_matmul(const operands *values);

@@ -77,8 +77,11 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   const tenon_backend *backend = executable->backend;
   const tenon_node *abi = &source->abi;
   const op_descriptor *op = source->op;
-  if ((abi->features & TENON_FEATURE_OLD_OUTPUT) != 0) {
-    placement *result = placement_of(executable, abi->outputs[0]);
+  for (int32_t i = 0; (abi->features & TENON_FEATURE_OLD_OUTPUT) != 0 && i < abi->output_count;
+       i++) {
+    // Indices are always written whole.
+    if (abi->outputs[i]->type.dtype != abi->outputs[0]->type.dtype) continue;
+    placement *result = placement_of(executable, abi->outputs[i]);
     REQUIRE(
         result->port != NULL,
         "it reads or keeps what its result held before, so that must be an output of the function");

@@ -180,6 +180,30 @@ static extent extent_of(const tenon_context *context, int64_t index) {
   return given;
 }
 
+// Whether a step computes `output` in place of `input`, and nothing reads that afterwards.
+static bool replaces(const tenon_executable *executable, const port *output, const port *input) {
+  const tenon_tensor *replaced = input->info.tensor;
+  if (input->info.is_output || placement_of(executable, output->info.tensor)->port != output)
+    return false;
+  for (int64_t i = 0; i < executable->port_count; i++) {
+    if (executable->ports[i].info.is_output && executable->ports[i].info.tensor == replaced)
+      return false;
+  }
+  for (int64_t i = executable->step_count - 1; i >= 0; i--) {
+    const tenon_node *reader = executable->steps[i].abi.node;
+    int32_t reads = 0;
+    bool in_place = false;
+    for (int32_t at = 0; at < reader->input_count; at++) {
+      if (reader->inputs[at] != replaced) continue;
+      reads++;
+      in_place = at < reader->output_count && reader->outputs[at] == output->info.tensor;
+    }
+    if (reads > 0)
+      return reads == 1 && in_place && (reader->features & TENON_FEATURE_IN_PLACE) != 0;
+  }
+  return false;
+}
+
 static tenon_status check_port(const tenon_context *context, int64_t index) {
   const tenon_executable *executable = context->executable;
   const tenon_port_info *info = &executable->ports[index].info;
@@ -189,7 +213,9 @@ static tenon_status check_port(const tenon_context *context, int64_t index) {
   for (int64_t i = 0; info->is_output && i < executable->port_count; i++) {
     const extent other = extent_of(context, i);
     REQUIRE(i == index || other.space != own.space || other.start == other.end ||
-                other.end <= own.start || own.end <= other.start,
+                other.end <= own.start || own.end <= other.start ||
+                (own.start == other.start &&
+                 replaces(executable, &executable->ports[index], &executable->ports[i])),
             "the memory of output '%s' overlaps that of '%s'", info->name,
             executable->ports[i].info.name);
   }

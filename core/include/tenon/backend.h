@@ -9,6 +9,7 @@
 #ifndef TENON_BACKEND_H
 #define TENON_BACKEND_H
 
+#include "fft.h"
 #include "ops.h"
 #include "types.h"
 
@@ -28,9 +29,13 @@ enum {
   TENON_FEATURE_DILATION = 1 << 4,
   TENON_FEATURE_TRANSPOSE = 1 << 5,
   TENON_FEATURE_RNDNU = 1 << 6,
-  TENON_FEATURE_OLD_OUTPUT =
-      1 << 7,                       // the first output's earlier contents are read, or partly kept
-  TENON_FEATURE_PACKED_A = 1 << 8,  // gemm's a_panel
+  TENON_FEATURE_OLD_OUTPUT = 1 << 7,  // a result's earlier contents are read, or partly kept
+  TENON_FEATURE_PACKED_A = 1 << 8,    // gemm's a_panel
+  TENON_FEATURE_IN_PLACE =
+      1 << 9,  // each result may be the very memory of the input in its position
+  TENON_FEATURE_PLANAR = 1 << 10,   // a side of an fft has its imaginary parts in a second tensor
+  TENON_FEATURE_STRIDES = 1 << 11,  // a side of an fft is not packed
+  TENON_FEATURE_SCALE = 1 << 12,    // fft's load_scale
 };
 
 // Worked out by the core, so that no kernel divides by a scale. A quantized result is

@@ -156,6 +156,8 @@ typedef struct tenon_convert_attrs {
 #define TENON_CONVERT_DEFAULTS \
   { TENON_F32 }
 
+// fft has a header of its own, fft.h.
+
 // add has no attributes: a, b -> y, where b's shape is a's or the end of a's.
 
 #endif

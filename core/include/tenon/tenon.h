@@ -12,6 +12,7 @@
 #ifndef TENON_TENON_H
 #define TENON_TENON_H
 
+#include "fft.h"
 #include "ops.h"
 #include "types.h"
 
@@ -276,7 +277,8 @@ TENON_EXPORT tenon_status tenon_context_create(const tenon_executable *executabl
 TENON_EXPORT void tenon_context_destroy(tenon_context *context);
 
 // A binding holds until it is replaced. Memory is aligned to its element, and no output overlaps
-// another port. A host backend works on host memory in place; a device gets copies in each run.
+// another port, except that an in-place node's result may be its input if nothing reads that later.
+// A host backend works on host memory in place; a device gets copies in each run.
 TENON_EXPORT tenon_status tenon_bind_input(tenon_context *context, const char *name,
                                            const void *data, int64_t bytes);
 TENON_EXPORT tenon_status tenon_bind_output(tenon_context *context, const char *name, void *data,

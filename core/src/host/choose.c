@@ -11,11 +11,13 @@ tenon_step backend_step(const tenon_backend *backend, const tenon_node *offered,
 
 static const char *refusal(const tenon_step *step) {
   static const char *const lacks[] = {
-      "it takes no bias",     "it takes no clamp",
-      "it takes no residual", "it takes no groups",
-      "it takes no dilation", "it takes no transpose",
-      "it lacks rndnu",       "it cannot read or keep an old output",
-      "it takes no packed A"};
+      "it takes no bias",        "it takes no clamp",
+      "it takes no residual",    "it takes no groups",
+      "it takes no dilation",    "it takes no transpose",
+      "it lacks rndnu",          "it cannot read or keep an old output",
+      "it takes no packed A",    "it cannot work in place",
+      "it takes no planar data", "it takes no strides or offsets",
+      "it takes no load_scale"};
   const tenon_kernel *kernel = step->kernel;
   const uint64_t missing = step->node->features & ~kernel->features;
   if (missing != 0) return lacks[__builtin_ctzll(missing)];

@@ -9,6 +9,7 @@ static const op_descriptor *const descriptors[] = {
     &op_concat,
     &op_conv2d,
     &op_convert,
+    &op_fft,
     &op_fully_connected,
     &op_gemm,
     &op_igemm,

@@ -40,8 +40,8 @@ struct op_descriptor {
   bool (*absorb)(node *producer, const node *consumer);
 };
 
-extern const op_descriptor op_add, op_clamp, op_concat, op_conv2d, op_convert, op_fully_connected,
-    op_gemm, op_igemm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_reduce,
+extern const op_descriptor op_add, op_clamp, op_concat, op_conv2d, op_convert, op_fft,
+    op_fully_connected, op_gemm, op_igemm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_reduce,
     op_sparse_lengths_sum;
 
 const op_descriptor *find_op(const char *name);
