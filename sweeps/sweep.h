@@ -28,6 +28,8 @@ typedef struct sweep_options {
 
   const char *variant;
   bool exact_data, real_data;
+  int32_t clones;  // copies of a case in one function; at least 1
+  int32_t jobs;    // processes that check cases at once; the checker sees at least 1
   bool list, time, verbose;
   const char *jsonl;
   const char *dump;

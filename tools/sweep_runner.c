@@ -18,6 +18,7 @@ static const char usage[] =
     "                          opencl: device (gpu, cpu, an index or part of a name)\n"
     "  --variant=all|best|NAME the kernels to run; the default is all that accept a case\n"
     "  --data=both|real|exact  the kinds of data\n"
+    "  --clones=N              run N copies of each case in one function, which must agree\n"
     "  --seed=N                of the data, the sample and the shards; the default is 0\n"
     "\n"
     "  --case=ID               one case, rebuilt from its id\n"
@@ -38,16 +39,25 @@ static const char usage[] =
     "\n"
     "Operators, with their parameters besides dtype and quant:\n";
 
-static const struct option flags[] = {
-    {"backend", required_argument, NULL, 'b'}, {"option", required_argument, NULL, 'o'},
-    {"variant", required_argument, NULL, 'v'}, {"data", required_argument, NULL, 'd'},
-    {"seed", required_argument, NULL, 'r'},    {"case", required_argument, NULL, 'c'},
-    {"suite", required_argument, NULL, 's'},   {"filter", required_argument, NULL, 'f'},
-    {"sample", required_argument, NULL, 'p'},  {"shard", required_argument, NULL, 'n'},
-    {"list", no_argument, NULL, 'l'},          {"time", no_argument, NULL, 't'},
-    {"jsonl", required_argument, NULL, 'j'},   {"dump", required_argument, NULL, 'D'},
-    {"verbose", no_argument, NULL, 'w'},       {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},       {NULL, 0, NULL, 0}};
+static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
+                                      {"option", required_argument, NULL, 'o'},
+                                      {"variant", required_argument, NULL, 'v'},
+                                      {"data", required_argument, NULL, 'd'},
+                                      {"seed", required_argument, NULL, 'r'},
+                                      {"case", required_argument, NULL, 'c'},
+                                      {"suite", required_argument, NULL, 's'},
+                                      {"filter", required_argument, NULL, 'f'},
+                                      {"sample", required_argument, NULL, 'p'},
+                                      {"shard", required_argument, NULL, 'n'},
+                                      {"list", no_argument, NULL, 'l'},
+                                      {"time", no_argument, NULL, 't'},
+                                      {"jsonl", required_argument, NULL, 'j'},
+                                      {"dump", required_argument, NULL, 'D'},
+                                      {"verbose", no_argument, NULL, 'w'},
+                                      {"help", no_argument, NULL, 'h'},
+                                      {"version", no_argument, NULL, 'V'},
+                                      {"clones", required_argument, NULL, 'C'},
+                                      {NULL, 0, NULL, 0}};
 
 enum { MAX_REPEATS = 64 };
 
@@ -99,6 +109,11 @@ static tenon_status read_number(sweep_options *sweep, int flag, const char *valu
     ENSURE(read_count(value, '\0', &seed),
            "--seed takes a whole number from 0 to below 2^53, not '%s'", value);
     sweep->seed = seed;
+  } else if (flag == 'C') {
+    int64_t clones = 0;
+    ENSURE(read_count(value, '\0', &clones) && clones >= 1 && clones <= 1024,
+           "--clones takes a number from 1 to 1024, not '%s'", value);
+    sweep->clones = (int32_t)clones;
   } else if (flag == 'p') {
     char *end = NULL;
     sweep->sample = strtod(value, &end);
@@ -139,6 +154,7 @@ static tenon_status read_flag(command_line *line, int flag, char *value) {
     case 'l': sweep->list = true; break;
     case 't': sweep->time = true; break;
     case 'w': sweep->verbose = true; break;
+    case 'C':
     case 'r':
     case 'p':
     case 'n': return read_number(sweep, flag, value);
@@ -164,6 +180,8 @@ int main(int argc, char **argv) {
                 .shard = 1,
                 .shard_count = 1,
                 .variant = "all",
+                .clones = 1,
+                .jobs = 1,
                 .exact_data = true,
                 .real_data = true}};
   for (int flag = 0; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {

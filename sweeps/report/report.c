@@ -9,7 +9,8 @@
 
 enum { JSONL_FORMAT = 1, REASONS_SHOWN = 10 };
 
-static const char *const outcome_names[] = {"pass", "fail", "unsupported", "skipped"};
+static const char *const outcome_names[] = {"pass",    "fail",  "unsupported",
+                                            "skipped", "crash", "timeout"};
 
 // Takes the record. Each line is flushed, so that a sweep that dies leaves a valid file.
 static tenon_status write_record(report *made, cJSON *record) {
