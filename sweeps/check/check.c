@@ -85,6 +85,7 @@ static void judge_run(const sweep_case *checked, const trial *source, const exec
 
 static tenon_status try_variant(const checker *how, const sweep_case *checked, const trial *source,
                                 bool is_last, result *open) {
+  if (how->admit != NULL && !how->admit(how->user, checked, open)) return TENON_OK;
   execution run;
   tenon_status status = execution_start(source, open->target->backend,
                                         open->variant != NULL ? open->variant->name : NULL, &run);
@@ -103,11 +104,13 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
   if (checked->expects_error && !source->is_refused && open->outcome == OUTCOME_PASS) {
     settle(open, OUTCOME_FAIL, "", "an error was expected, but the interpreter ran the case");
   }
+  const tenon_status backend_status = status;
   status = TENON_OK;
   if (has_results && how->options->dump != NULL && (is_last || open->outcome == OUTCOME_FAIL)) {
     status = dump_result(how->options->dump, checked, source, run.results, open);
   }
   execution_free(&run);
+  if (how->leave != NULL) how->leave(how->user, open, backend_status);
   return status;
 }
 

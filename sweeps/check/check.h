@@ -7,7 +7,14 @@
 #include "grid/case.h"
 #include "sweep.h"
 
-typedef enum outcome { OUTCOME_PASS, OUTCOME_FAIL, OUTCOME_UNSUPPORTED, OUTCOME_SKIPPED } outcome;
+typedef enum outcome {
+  OUTCOME_PASS,
+  OUTCOME_FAIL,
+  OUTCOME_UNSUPPORTED,
+  OUTCOME_SKIPPED,
+  OUTCOME_CRASH,
+  OUTCOME_TIMEOUT,
+} outcome;
 
 typedef struct target {
   const char *given;  // the name or path that opened it
@@ -35,6 +42,13 @@ typedef struct checker {
   const tenon_tile *tile;  // if not NULL, only the variants with this tile
   tenon_status (*report)(void *user, const sweep_case *checked, const result *found);
   void *user;
+
+  // Both or neither are set. They enclose all that a backend does for one result, so that a process
+  // that dies in between can be blamed on it. `admit` may instead settle the result and return
+  // false, and the backend is then left alone. `leave` gets the backend's status.
+  bool (*admit)(void *user, const sweep_case *checked, result *open);
+  void (*leave)(void *user, const result *open, tenon_status status);
+  char *last_words;  // if not NULL, the message for a crash, with the size of a result's
 } checker;
 
 // Whether the checker would try this variant on the case.
