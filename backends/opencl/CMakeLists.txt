@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*)
+file(GLOB sources CONFIGURE_DEPENDS *.c ../common/fft_*.c)
+file(GLOB kernels CONFIGURE_DEPENDS kernels/* ../common/fft_butterflies.h)
 add_custom_command(OUTPUT embedded.c
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DFILES=${kernels}"
           -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake

@@ -13,9 +13,6 @@ typedef struct instance_state {
 
 static tenon_status open_opencl(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
-  static const tenon_kernel *const others[] = {
-      &opencl_add,        &opencl_clamp,           &opencl_concat, &opencl_convert,
-      &opencl_max_pool2d, &opencl_max_pool2d_grad, &opencl_reduce, &opencl_sparse_lengths_sum};
   instance_state *state = calloc(1, sizeof *state);
   if (state == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   const tenon_status status = device_open(host, values[0], &state->on);
@@ -23,8 +20,7 @@ static tenon_status open_opencl(const tenon_host *host, const char *const *value
     free(state);
     return status;
   }
-  int32_t count = product_rows(&state->on, state->rows);
-  for (int32_t i = 0; i < TENON_COUNT(others); i++) state->rows[count++] = *others[i];
+  const int32_t count = operator_rows(&state->on, state->rows);
   for (int32_t i = 0; i < count; i++) {
     state->rows[i].struct_size = sizeof(tenon_kernel);
     state->rows[i].release = plan_release;
