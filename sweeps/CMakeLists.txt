@@ -1,5 +1,11 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c cases/*.c check/*.c grid/*.c report/*.c)
-add_library(tenon-sweeps STATIC ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c cases/*.c check/*.c grid/*.c report/*.c run/*.c)
+file(GLOB page CONFIGURE_DEPENDS report/page/*)
+add_custom_command(OUTPUT page.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.c "-DFILES=${page}" -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${page} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  VERBATIM)
+
+add_library(tenon-sweeps STATIC ${sources} page.c)
 target_include_directories(tenon-sweeps PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon-sweeps PUBLIC tenon PkgConfig::cJSON PkgConfig::xxHash m)
 
@@ -9,4 +15,5 @@ install(DIRECTORY grids DESTINATION share/tenon)
 
 if(TENON_TESTS)
   add_subdirectory(tests)
+  include(tests/runner.cmake)
 endif()

@@ -1,213 +1,214 @@
-// Choosing the cases, and taking them to the checker. Cases are made one at a time, once to check
-// and count them and once to run them, so their number costs no memory.
+// A sweep from start to end. It walks the cases twice: to check and count them, and to run them.
 #include "sweep.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-#include <xxhash.h>
 
-#include "check/problem.h"
 #include "grid/case_id.h"
+#include "options.h"
 #include "report/dump.h"
 #include "report/report.h"
-#include "targets.h"
-
-typedef enum phase { PHASE_COUNT, PHASE_LIST, PHASE_RUN } phase;
+#include "run/choice.h"
+#include "run/earlier.h"
+#include "run/inventory.h"
+#include "run/known.h"
+#include "run/signals.h"
 
 typedef struct sweep {
-  const sweep_options *options;
-  grid *grids;
-  int32_t grid_count;
-  sweep_case single;  // from --case, unless that needs its grid
-  targets targets;
-  checker checker;
+  const sweep_options *given;
+  plan agreed;
+  choice choice;
+  finished finished;
+  int64_t failed_cases;  // in the file of --failed
+  int64_t chosen, left;  // those that are left are not finished already
+  cJSON *header;
   report report;
-  phase phase;
-  int64_t chosen;  // in this phase
+  bool has_started, is_clean;
 } sweep;
 
-static bool matches_any(const char *const *patterns, const char *text) {
-  bool matches = *patterns == NULL;
-  for (; *patterns != NULL; patterns++) {
-    matches |= strcmp(*patterns, text) == 0 || fnmatch(*patterns, text, FNM_CASEFOLD) == 0;
-  }
-  return matches;
+// The interpreter has no driver, and leaves no thread behind, so it is safe to open before a fork.
+static tenon_status count_cpus(int32_t *out_count) {
+  tenon_backend *interpreter = NULL;
+  TENON_TRY(tenon_backend_open("interp", NULL, &interpreter));
+  *out_count = tenon_backend_describe(interpreter)->thread_count;
+  tenon_backend_close(interpreter);
+  return TENON_OK;
 }
 
-static bool is_chosen(const sweep *all, const sweep_case *asked) {
-  const sweep_options *options = all->options;
-  if (options->case_id != NULL && all->single.id == NULL &&
-      (all->chosen > 0 || strcmp(options->case_id, asked->id) != 0))
-    return false;
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(asked->id, strlen(asked->id), options->seed);
-  return matches_any(options->filters, asked->id) &&
-         (double)(hash.low64 >> 11) * 0x1p-53 < options->sample &&
-         (int64_t)(hash.high64 % options->shard_count) + 1 == options->shard;
-}
-
-// A case that was made for a tile counts only if a variant with that tile can take it.
-static bool has_taker(const checker *how, const sweep_case *asked) {
-  for (int32_t i = 0; i < how->target_count; i++) {
-    const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0; (variant = tenon_backend_variant(how->targets[i].backend, row)) != NULL;
-         row++) {
-      if (checker_offers(how, asked, variant)) return true;
+// Each worker has its own copy of a case's tensors, and its own context on a device.
+static void choose_jobs(sweep *all, const cJSON *backends, int64_t cases) {
+  enum { MAX_DEVICE_JOBS = 8, GIB_PER_JOB = 2 };
+  const sweep_options *given = all->given;
+  int64_t jobs = given->jobs;
+  if (jobs == 0) {
+    const char *threads = find_option(given, "threads");
+    jobs = all->agreed.cpus / (threads != NULL ? tenon_max(strtol(threads, NULL, 10), 1) : 1);
+    jobs = tenon_min(jobs, (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 30) / GIB_PER_JOB);
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach(each, backends) {
+      if (cJSON_IsTrue(cJSON_GetObjectItem(each, "device_memory")))
+        jobs = tenon_min(jobs, MAX_DEVICE_JOBS);
     }
   }
-  return false;
+  if (given->time || given->in_process || given->case_id != NULL) jobs = 1;
+  all->agreed.options.jobs = (int32_t)tenon_max(tenon_min(jobs, cases), 1);
 }
 
-static tenon_status visit(void *user, const suite *from, const sweep_case *visited) {
+static tenon_status count_task(void *user, const task *chosen) {
   sweep *all = user;
-  if (!is_chosen(all, visited) || (all->checker.tile != NULL && !has_taker(&all->checker, visited)))
-    return TENON_OK;
   all->chosen++;
-  if (all->phase == PHASE_LIST) ENSURE(puts(visited->id) >= 0, "cannot write the list");
-  if (all->phase != PHASE_RUN) return TENON_OK;
-  all->report.suite = from;
-  TENON_TRY(check_case(&all->checker, visited));
-  progress_advance(&all->report.bar, all->report.failed);
+  if (finished_take(&all->finished, chosen)) return TENON_OK;
+  all->left++;
+  ENSURE(!all->given->list || puts(chosen->checked->id) >= 0, "cannot write the list");
   return TENON_OK;
 }
 
-static tenon_status open_targets(sweep *all) {
-  if (all->targets.interpreter != NULL) return TENON_OK;
-  TENON_TRY(targets_open(all->options, &all->targets));
-  all->checker = (checker){all->options,       all->targets.interpreter, all->targets.list,
-                           all->targets.count, .report = report_result,  .user = &all->report};
-  return TENON_OK;
+static tenon_status submit_task(void *user, const task *chosen) {
+  sweep *all = user;
+  return finished_take(&all->finished, chosen) ? TENON_OK : crew_submit(all->choice.team, chosen);
 }
 
-// Expands the suite once for each tile that its operator has on the targets.
-static tenon_status visit_tiles(sweep *all, const suite *expanded) {
-  enum { MAX_TILES = 256 };
-  tenon_tile tiles[MAX_TILES];
-  int32_t count = 0;
-  TENON_TRY(open_targets(all));
-  for (int32_t i = 0; i < all->targets.count; i++) {
-    const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0;
-         (variant = tenon_backend_variant(all->targets.list[i].backend, row)) != NULL; row++) {
-      int32_t at = 0;
-      while (at < count && memcmp(&tiles[at], &variant->tile, sizeof(tenon_tile)) != 0) at++;
-      if (at < count || strcmp(variant->op, expanded->source.builder->op) != 0) continue;
-      ENSURE(count < MAX_TILES, "the backends have more than %d tiles", MAX_TILES);
-      tiles[count++] = variant->tile;
-    }
+static cJSON *make_header(const sweep *all, const cJSON *backends) {
+  const sweep_options *options = &all->agreed.options;
+  cJSON *header = cJSON_CreateObject();
+  cJSON_AddStringToObject(header, "type", "header");
+  cJSON_AddNumberToObject(header, "format", JSONL_FORMAT);
+  cJSON_AddStringToObject(header, "build", tenon_version());
+  for (const char *const *key = TENON_NAMES("backend", "device", "driver"); *key != NULL; key++)
+    cJSON_AddStringToObject(header, *key, text_of(backends->child, *key));
+  cJSON_AddItemToObject(header, "seed", json_number((double)options->seed));
+  cJSON_AddNumberToObject(header, "cases", (double)(all->finished.total + all->left));
+  cJSON_AddNumberToObject(header, "jobs", options->jobs);
+  if (options->shard_count > 1) {
+    cJSON_AddNumberToObject(header, "shard", (double)options->shard);
+    cJSON_AddNumberToObject(header, "shards", (double)options->shard_count);
   }
-  // With no tile at all, the cases are still made, to be reported as unsupported.
-  tenon_status status = count == 0 ? suite_expand(expanded, (tenon_tile){0}, visit, all) : TENON_OK;
-  for (int32_t i = 0; i < count && status == TENON_OK; i++) {
-    all->checker.tile = &tiles[i];
-    status = suite_expand(expanded, tiles[i], visit, all);
+  if (options->failed != NULL) cJSON_AddTrueToObject(header, "rerun");
+  cJSON *paths = cJSON_AddArrayToObject(header, "grids");
+  for (int32_t i = 0; i < all->choice.grid_count; i++) {
+    char path[PATH_MAX];
+    cJSON_AddItemToArray(paths, cJSON_CreateString(absolute_path(all->choice.grids[i].path, path)));
   }
-  all->checker.tile = NULL;
+  cJSON_AddItemToObject(header, "settings", options_settings(options));
+  cJSON_AddItemToObject(header, "selection", options_selection(options));
+  cJSON_AddItemToObject(header, "backends", cJSON_Duplicate(backends, true));
+  return header;
+}
+
+static tenon_status open_reports(sweep *all, const cJSON *backends) {
+  const sweep_options *options = all->given;
+  all->header = make_header(all, backends);
+  if (all->header == NULL) return out_of_memory();
+  json_make_valid(all->header);
+  if (options->resume != NULL) TENON_TRY(check_same_sweep(options->resume, all->header));
+  if (options->dump != NULL) TENON_TRY(make_folder(options->dump));
+  const char **inputs = calloc(all->choice.grid_count + options->option_count + 3, sizeof(char *));
+  if (inputs == NULL) return out_of_memory();
+  const char **end = inputs;
+  for (int32_t i = 0; i < all->choice.grid_count; i++) *end++ = all->choice.grids[i].path;
+  for (int32_t i = 0; i < options->option_count; i++) *end++ = options->options[i].value;
+  if (options->failed != NULL) *end++ = options->failed;
+  *end = options->known;
+  signals_catch(options->in_process);
+  const tenon_status status = report_open(
+      &all->report, &(report_setup){options->reports, inputs, options->resume, all->header});
+  free(inputs);
   return status;
 }
 
-static tenon_status run_phase(sweep *all, phase current) {
-  all->phase = current;
-  all->chosen = 0;
-  if (all->single.id != NULL) return visit(all, NULL, &all->single);
-  for (const grid *each = all->grids; each < all->grids + all->grid_count; each++) {
-    for (const suite *part = each->suites; part < each->suites + each->suite_count; part++) {
-      if (!matches_any(all->options->suites, part->name)) continue;
-      TENON_TRY(part->uses_tile ? visit_tiles(all, part)
-                                : suite_expand(part, (tenon_tile){0}, visit, all));
-    }
+static tenon_status prepare(sweep *all) {
+  const sweep_options *options = all->given;
+  if (options->known != NULL) TENON_TRY(known_load(options->known, &all->agreed.known));
+  if (options->failed != NULL) TENON_TRY(failures_load(&all->agreed, &all->failed_cases));
+  if (options->resume != NULL) TENON_TRY(finished_load(options->resume, &all->finished));
+  all->choice =
+      (choice){&all->agreed, crew_create(&all->agreed, (delivery){report_add, &all->report})};
+  if (all->choice.team == NULL) return out_of_memory();
+  TENON_TRY(choice_load(&all->choice));
+  TENON_TRY(choice_walk(&all->choice, count_task, all));
+  if (options->failed != NULL && all->failed_cases == 0) {
+    (void)fprintf(stderr, "sweep-runner: %s has no failure\n", options->failed);
+  } else if (all->chosen < all->failed_cases && options->shard_count == 1) {
+    (void)fprintf(stderr,
+                  "warning: %" PRId64 " of the cases that failed are not among those chosen\n",
+                  all->failed_cases - all->chosen);
+  } else if (all->chosen == 0) {
+    TENON_TRY(choice_explain(&all->choice));
   }
-  return TENON_OK;
-}
-
-// A path under grids/ that does not exist here means the shipped grid.
-static tenon_status load_grid(const sweep_options *options, const char *path, grid *out) {
-  const char *name = strncmp(path, "./", 2) == 0 ? path + 2 : path;
-  const char *slash = strrchr(options->program, '/');
-  char shipped[PATH_MAX];
-  char resolved[PATH_MAX];
-  if (strncmp(name, "grids/", 6) == 0 && slash != NULL && access(path, F_OK) != 0) {
-    (void)snprintf(shipped, sizeof shipped, "%.*s/../share/tenon/%s",
-                   (int)(slash - options->program), options->program, name);
-    if (realpath(shipped, resolved) != NULL) path = resolved;
-  }
-  return grid_load(path, out);
-}
-
-static tenon_status load(sweep *all) {
-  const sweep_options *options = all->options;
-  size_t count = 0;
-  while (options->grids[count] != NULL) count++;
-  all->grids = calloc(count + 1, sizeof(grid));
-  if (all->grids == NULL) return out_of_memory();
-  for (size_t i = 0; i < count; i++)
-    TENON_TRY(load_grid(options, options->grids[i], &all->grids[all->grid_count++]));
-  if (options->case_id == NULL || id_needs_grid(options->case_id)) {
-    ENSURE(count > 0,
-           options->case_id == NULL
-               ? "name a grid, such as grids/conv.json, or a --case; --help says more"
-               : "this case has pinned inputs or expected results, so name its grid too");
-    return TENON_OK;
-  }
-  bool is_impossible = false;
-  TENON_TRY(case_from_id(options->case_id, &all->single));
-  return case_validate(&all->single, &is_impossible);
-}
-
-static tenon_status explain_no_cases(const sweep *all) {
-  const sweep_options *options = all->options;
-  ENSURE(options->case_id == NULL || all->single.id != NULL,
-         "no grid that was named has the case %s", options->case_id);
-  name_hint hint = {.wrong = options->suites[0]};
-  for (const grid *each = all->grids; hint.wrong != NULL && each < all->grids + all->grid_count;
-       each++) {
-    for (const suite *part = each->suites; part < each->suites + each->suite_count; part++) {
-      if (matches_any(options->suites, part->name)) hint.wrong = NULL;
-      if (hint.wrong != NULL) hint_offer(&hint, part->name);
-    }
-  }
-  if (hint.wrong != NULL) (void)hint_fail(&hint, "suite");
-  (void)fprintf(stderr, "sweep-runner: no case was chosen%s%s\n", hint.wrong != NULL ? ": " : "",
-                hint.wrong != NULL ? tenon_error_message() : "");
+  ENSURE(fflush(stdout) == 0, "cannot write the list");
   return TENON_OK;
 }
 
 static tenon_status run_sweep(sweep *all) {
-  const sweep_options *options = all->options;
-  TENON_TRY(load(all));
-  TENON_TRY(run_phase(all, options->list ? PHASE_LIST : PHASE_COUNT));
-  if (all->chosen == 0) TENON_TRY(explain_no_cases(all));
-  if (options->list) {
-    ENSURE(fflush(stdout) == 0, "cannot write the list");
-    return TENON_OK;
-  }
-  TENON_TRY(open_targets(all));
-  if (options->dump != NULL) TENON_TRY(make_folder(options->dump));
-  TENON_TRY(report_start(&all->report, &all->checker, all->grids, all->grid_count, all->chosen));
-  TENON_TRY(run_phase(all, PHASE_RUN));
-  report_summary(&all->report);
-  return TENON_OK;
+  TENON_TRY(count_cpus(&all->agreed.cpus));
+  choose_jobs(all, NULL, INT64_MAX);
+  if (all->given->list_backends) return inventory_print(&all->agreed);
+  TENON_TRY(prepare(all));
+  if (all->given->list) return TENON_OK;
+  crew *team = all->choice.team;
+  const cJSON *backends = NULL;
+  choose_jobs(all, NULL, all->left);
+  TENON_TRY(crew_survey(team, &backends));
+  choose_jobs(all, backends, all->left);
+  TENON_TRY(crew_survey(team, &backends));
+  TENON_TRY(open_reports(all, backends));
+  all->has_started = true;
+  progress_start(&all->report.console.bar, all->left);
+  TENON_TRY(crew_start(team, all->left));
+  all->finished.walk++;
+  if (all->left > 0) TENON_TRY(choice_walk(&all->choice, submit_task, all));
+  return crew_finish(team, &all->is_clean);
 }
 
-static sweep_exit exit_status(const sweep *all, tenon_status status) {
-  if (status != TENON_OK) {
-    (void)fprintf(stderr, "sweep-runner: %s\n", tenon_error_message());
-    return status == TENON_INVALID ? SWEEP_BAD_USAGE : SWEEP_NOTHING_CHECKED;
+sweep_exit sweep_complain(const char *program, tenon_status status) {
+  (void)fflush(stdout);
+  print_texts(stderr, TEXT_TERMINAL, "%s: %s\n", program, tenon_error_message());
+  return status == TENON_INVALID ? SWEEP_BAD_USAGE : SWEEP_NOTHING_CHECKED;
+}
+
+static void explain_early_end(const sweep *all) {
+  const char *path = all->given->reports[REPORT_JSONL];
+  (void)fprintf(stderr, "sweep-runner: stopped after %" PRId64 " of %" PRId64 " cases",
+                all->report.console.cases, all->finished.total + all->left);
+  if (path != NULL) {
+    (void)fputs("; to carry on, use --resume=", stderr);
+    print_quoted(stderr, path);
   }
-  if (all->report.failed > 0) return SWEEP_FAILED;
-  return (all->options->list ? all->chosen : all->report.passed) > 0 ? SWEEP_PASSED
-                                                                     : SWEEP_NOTHING_CHECKED;
+  (void)fputc('\n', stderr);
+}
+
+static sweep_exit conclude(sweep *all, tenon_status status) {
+  const console *counts = &all->report.console;
+  progress_hide(&all->report.console.bar);
+  sweep_exit verdict = SWEEP_PASSED;
+  if (status != TENON_OK && signals_caught() == 0) verdict = sweep_complain("sweep-runner", status);
+  if (all->has_started && status != TENON_OK) {
+    (void)crew_salvage(all->choice.team);
+    progress_hide(&all->report.console.bar);
+    explain_early_end(all);
+  }
+  const tenon_status closed = report_close(&all->report);
+  if (closed != TENON_OK && verdict == SWEEP_PASSED)
+    verdict = sweep_complain("sweep-runner", closed);
+  if (all->has_started) console_summary(&all->report.console, all->header);
+  if (verdict == SWEEP_BAD_USAGE) return verdict;
+  if (counts->failed > 0 || !all->is_clean) return SWEEP_FAILED;
+  if (verdict != SWEEP_PASSED || all->given->list_backends) return verdict;
+  return (all->given->list ? all->chosen : counts->passed + counts->known) > 0
+             ? SWEEP_PASSED
+             : SWEEP_NOTHING_CHECKED;
 }
 
 sweep_exit sweep_run(const sweep_options *options) {
-  sweep all = {.options = options, .report.options = options};
-  const tenon_status status = run_sweep(&all);
-  const tenon_status closed = report_close(&all.report);
-  const sweep_exit verdict = exit_status(&all, status != TENON_OK ? status : closed);
-  targets_close(&all.targets);
-  case_free(&all.single);
-  for (int32_t i = 0; i < all.grid_count; i++) grid_free(&all.grids[i]);
-  free(all.grids);
+  sweep all = {.given = options, .agreed.options = *options, .is_clean = true};
+  const sweep_exit verdict = conclude(&all, run_sweep(&all));
+  crew_destroy(all.choice.team);
+  signals_pass_on();
+  choice_free(&all.choice);
+  table_free(&all.report.console.reached);
+  table_free(&all.finished.counts);
+  table_free(&all.agreed.failures);
+  cJSON_Delete(all.agreed.known);
+  cJSON_Delete(all.header);
   return verdict;
 }

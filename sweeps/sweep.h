@@ -11,6 +11,14 @@ typedef enum sweep_exit {
   SWEEP_NOTHING_CHECKED = 3,
 } sweep_exit;
 
+typedef enum report_kind {
+  REPORT_JSONL,
+  REPORT_JUNIT,
+  REPORT_HTML,
+  REPORT_TUNING,
+  REPORT_KINDS
+} report_kind;
+
 // docs/sweep-runner.md describes each option. Lists end with NULL.
 typedef struct sweep_options {
   const char *program;  // for the commands that repeat a failure
@@ -25,16 +33,24 @@ typedef struct sweep_options {
   double sample;
   int64_t shard, shard_count;  // shards count from 1
   uint64_t seed;
+  const char *resume, *failed, *known;
 
   const char *variant;
   bool exact_data, real_data;
   int32_t clones;  // copies of a case in one function; at least 1
-  int32_t jobs;    // processes that check cases at once; the checker sees at least 1
-  bool list, time, verbose;
-  const char *jsonl;
+  int32_t jobs;    // processes that check cases at once, or 0; the checker sees at least 1
+  double timeout;
+  bool in_process;
+
+  bool list, list_backends, time, verbose;
+  const char *reports[REPORT_KINDS];  // paths, or NULL
   const char *dump;
 } sweep_options;
 
+// If a signal stopped the sweep, it is raised again once the reports are complete.
 sweep_exit sweep_run(const sweep_options *options);
+
+// Prints the message of a status other than TENON_OK, and gives the exit status for it.
+sweep_exit sweep_complain(const char *program, tenon_status status);
 
 #endif

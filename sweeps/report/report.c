@@ -1,203 +1,174 @@
 #include "report/report.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "grid/case_id.h"
-
-enum { JSONL_FORMAT = 1, REASONS_SHOWN = 10 };
-
-static const char *const outcome_names[] = {"pass",    "fail",  "unsupported",
-                                            "skipped", "crash", "timeout"};
-
-// Takes the record. Each line is flushed, so that a sweep that dies leaves a valid file.
-static tenon_status write_record(report *made, cJSON *record) {
-  char *line = cJSON_PrintUnformatted(record);
-  cJSON_Delete(record);
-  if (line == NULL) return out_of_memory();
-  const bool written = fprintf(made->jsonl, "%s\n", line) > 0 && fflush(made->jsonl) == 0;
-  cJSON_free(line);
-  ENSURE(written, "cannot write %s: %s", made->options->jsonl, strerror(errno));
-  return TENON_OK;
-}
-
-static void add_device(cJSON *object, const target *described) {
-  const tenon_backend_info *info = tenon_backend_describe(described->backend);
-  cJSON_AddStringToObject(object, "backend", info->name);
-  cJSON_AddStringToObject(object, "device", info->device);
-  cJSON_AddStringToObject(object, "driver", info->driver);
-}
-
-static tenon_status write_header(report *made, const checker *how, const grid *grids,
-                                 int32_t grid_count) {
-  cJSON *header = cJSON_CreateObject();
-  cJSON_AddStringToObject(header, "type", "header");
-  cJSON_AddNumberToObject(header, "format", JSONL_FORMAT);
-  cJSON_AddStringToObject(header, "build", tenon_version());
-  add_device(header, &how->targets[0]);
-  cJSON_AddItemToObject(header, "seed", json_number((double)made->options->seed));
-  cJSON *backends = cJSON_AddArrayToObject(header, "backends");
-  for (int32_t i = 0; i < how->target_count; i++) {
-    cJSON *backend = cJSON_CreateObject();
-    add_device(backend, &how->targets[i]);
-    cJSON_AddItemToArray(backends, backend);
-  }
-  cJSON *paths = cJSON_AddArrayToObject(header, "grids");
-  for (int32_t i = 0; i < grid_count; i++)
-    cJSON_AddItemToArray(paths, cJSON_CreateString(grids[i].path));
-  return write_record(made, header);
-}
-
-static bool same_file(const char *a, const char *b) {
-  struct stat facts[2];
-  return stat(a, &facts[0]) == 0 && stat(b, &facts[1]) == 0 && facts[0].st_dev == facts[1].st_dev &&
-         facts[0].st_ino == facts[1].st_ino;
-}
-
-tenon_status report_start(report *made, const checker *how, const grid *grids, int32_t grid_count,
-                          int64_t case_count) {
-  const sweep_options *options = made->options;
-  if (options->jsonl != NULL) {
-    for (int32_t i = 0; i < grid_count; i++) {
-      ENSURE(!same_file(options->jsonl, grids[i].path), "--jsonl would overwrite the grid %s",
-             grids[i].path);
-    }
-    made->jsonl = fopen(options->jsonl, "we");
-    ENSURE(made->jsonl != NULL, "cannot write %s: %s", options->jsonl, strerror(errno));
-    TENON_TRY(write_header(made, how, grids, grid_count));
-  }
-  for (int32_t i = 0; i < how->target_count; i++) {
-    const tenon_backend_info *info = tenon_backend_describe(how->targets[i].backend);
-    const bool has_driver = info->driver[0] != '\0';
-    printf("backend %s: %s%s%s%s\n", info->name, info->device, has_driver ? " (" : "", info->driver,
-           has_driver ? ")" : "");
-  }
-  for (int32_t i = 0; i < grid_count; i++) printf("grid %s\n", grids[i].path);
-  printf("%" PRId64 " case%s, seed %" PRIu64 "\n", case_count, case_count == 1 ? "" : "s",
-         options->seed);
-  (void)fflush(stdout);
-  progress_start(&made->bar, case_count);
-  return TENON_OK;
-}
-
-static void print_flag(FILE *to, const char *flag, const char *value) {
-  (void)fputs(flag, to);
-  print_shell_word(to, value);
-}
-
-// The command works from any directory. The caller frees it.
-static char *repro_command(const report *made, const sweep_case *checked, const result *found) {
-  const sweep_options *options = made->options;
-  const tenon_backend_info *info = tenon_backend_describe(found->target->backend);
-  char *text = NULL;
-  size_t size = 0;
-  char path[PATH_MAX];
-  FILE *to = open_memstream(&text, &size);
-  if (to == NULL) return NULL;
-  const bool by_path =
-      strchr(found->target->given, '/') != NULL || getenv("TENON_BACKEND_PATH") != NULL;
-  print_shell_word(to, options->program);
-  print_flag(to, " --backend=",
-             by_path && realpath(info->path, path) != NULL ? path : found->target->given);
-  for (const tenon_option *each = options->options; each < options->options + options->option_count;
-       each++) {
-    if (hint_offer_all(&(name_hint){.wrong = each->key}, info->options) < 0) continue;
-    print_flag(to, " --option ", each->key);
-    print_flag(to, "=", each->value);
-  }
-  if (found->variant != NULL) print_flag(to, " --variant=", found->variant->name);
-  if (options->exact_data != options->real_data)
-    print_flag(to, " --data=", options->exact_data ? "exact" : "real");
-  (void)fprintf(to, " --seed=%" PRIu64, options->seed);
-  print_flag(to, " --case=", checked->id);
-  if (case_needs_grid(checked)) {
-    const char *grid_path = made->suite->grid->path;
-    print_flag(to, " ", realpath(grid_path, path) != NULL ? path : grid_path);
-  }
-  if (fclose(to) == 0) return text;
-  free(text);
-  return NULL;
-}
-
-static cJSON *make_record(const report *made, const sweep_case *checked, const result *found,
-                          const char *repro) {
-  cJSON *record = cJSON_CreateObject();
-  cJSON_AddStringToObject(record, "case", checked->id);
-  if (made->suite != NULL) cJSON_AddStringToObject(record, "suite", made->suite->name);
-  cJSON_AddStringToObject(record, "op", checked->op->name);
-  cJSON_AddItemToObject(record, "params", case_params_json(checked));
-  cJSON_AddStringToObject(record, "backend", tenon_backend_describe(found->target->backend)->name);
-  cJSON_AddStringToObject(record, "variant",
-                          found->variant != NULL ? found->variant->name : "none");
-  cJSON_AddStringToObject(record, "status", outcome_names[found->outcome]);
-  cJSON_AddItemToObject(record, "error_ratio", json_number(found->error_ratio));
-  if (found->data != NULL) cJSON_AddStringToObject(record, "data", found->data);
-  if (found->is_weak) cJSON_AddTrueToObject(record, "weak");
-  if (found->limit_raised) cJSON_AddTrueToObject(record, "limit_raised");
-  if (found->seconds > 0)
-    cJSON_AddItemToObject(record, "time_us", json_number(found->seconds * 1e6));
-  if (found->message[0] != '\0') cJSON_AddStringToObject(record, "message", found->message);
-  if (found->dump[0] != '\0') cJSON_AddStringToObject(record, "dump", found->dump);
-  if (repro != NULL) cJSON_AddStringToObject(record, "repro", repro);
-  return record;
-}
-
-static void print_result(report *made, const sweep_case *checked, const result *found,
-                         const char *repro) {
-  const char *backend = tenon_backend_describe(found->target->backend)->name;
-  const char *variant = found->variant != NULL ? found->variant->name : "none";
-  if (found->outcome == OUTCOME_PASS && found->seconds == 0) return;
-  progress_hide(&made->bar);
-  if (found->outcome == OUTCOME_PASS) {
-    printf("%11.2f us %9.1f GFLOP/s %7.1f GB/s  %s/%s  %s\n", found->seconds * 1e6,
-           found->operations / found->seconds * 1e-9, found->bytes / found->seconds * 1e-9, backend,
-           variant, checked->id);
-  } else if (found->outcome == OUTCOME_FAIL) {
-    printf("FAIL %s/%s %s\n  on %s data: %s\n  repeat: %s\n", backend, variant, checked->id,
-           found->data, found->message, repro);
-    if (found->dump[0] != '\0') printf("  tensors: %s\n", found->dump);
-  } else if (made->unsupported + made->skipped <= REASONS_SHOWN) {
-    printf("%s %s %s\n  %s\n", outcome_names[found->outcome], backend, checked->id, found->message);
-  }
-  (void)fflush(stdout);
-}
-
-tenon_status report_result(void *user, const sweep_case *checked, const result *found) {
-  report *made = user;
-  made->passed += found->outcome == OUTCOME_PASS;
-  made->failed += found->outcome == OUTCOME_FAIL;
-  made->unsupported += found->outcome == OUTCOME_UNSUPPORTED;
-  made->skipped += found->outcome == OUTCOME_SKIPPED;
-  made->weak += found->is_weak;
-  made->raised += found->limit_raised;
-  char *repro = found->outcome == OUTCOME_FAIL ? repro_command(made, checked, found) : NULL;
-  if (found->outcome == OUTCOME_FAIL && repro == NULL) return out_of_memory();
-  print_result(made, checked, found, repro);
-  const tenon_status status =
-      made->jsonl != NULL ? write_record(made, make_record(made, checked, found, repro)) : TENON_OK;
-  free(repro);
+static tenon_status jsonl_open(void *state, FILE *to, const cJSON *header) {
+  cJSON *copy = cJSON_Duplicate(header, true);
+  byte_list line = {NULL};
+  const tenon_status status = bytes_append_json(&line, copy);
+  if (status == TENON_OK) (void)fputs(line.data, to);
+  free(line.data);
+  cJSON_Delete(copy);
+  (void)fflush(to);
   return status;
 }
 
-void report_summary(report *made) {
-  progress_hide(&made->bar);
-  if (made->weak > 0)
-    printf("weak passes, whose reference is empty, all zeros or saturated: %" PRId64 "\n",
-           made->weak);
-  if (made->raised > 0)
-    printf("passes whose limit against f32 was raised to the format's own loss: %" PRId64 "\n",
-           made->raised);
-  if (made->unsupported > 0) printf("unsupported: %" PRId64 "\n", made->unsupported);
-  if (made->passed + made->failed == 0) printf("nothing was checked\n");
-  printf("%" PRId64 " passed, %" PRId64 " failed, %" PRId64 " skipped\n", made->passed,
-         made->failed, made->unsupported + made->skipped);
+// Each case is flushed, so that a sweep that is killed loses none that it has reported.
+static tenon_status jsonl_add(void *state, FILE *to, const case_records *added) {
+  (void)fwrite(added->text, 1, added->size, to);
+  (void)fflush(to);
+  return TENON_OK;
+}
+
+static const report_format jsonl_format = {.open = jsonl_open, .add = jsonl_add};
+
+static const struct {
+  const char *flag;
+  const report_format *format;
+} kinds[REPORT_KINDS] = {[REPORT_JSONL] = {"--jsonl", &jsonl_format},
+                         [REPORT_JUNIT] = {"--junit", &junit_format},
+                         [REPORT_HTML] = {"--html", &html_format},
+                         [REPORT_TUNING] = {"--tuning", &tuning_format}};
+
+static bool same_file(const char *a, const char *b) {
+  struct stat facts[2];
+  return a != NULL && b != NULL && stat(a, &facts[0]) == 0 && stat(b, &facts[1]) == 0 &&
+         S_ISREG(facts[0].st_mode) && facts[0].st_dev == facts[1].st_dev &&
+         facts[0].st_ino == facts[1].st_ino;
+}
+
+static tenon_status cannot_write(const char *path) {
+  return tenon_fail(TENON_INVALID, "cannot write %s: %s", path, strerror(errno));
+}
+
+static tenon_status check_stream(const struct report_file *file) {
+  return ferror(file->stream) == 0 ? TENON_OK : cannot_write(file->path);
+}
+
+// A file behind /dev/stdout is the shell's to share and to empty.
+static bool is_own_file(const char *path) {
+  struct stat facts;
+  return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && !same_file(path, "/dev/stdout");
+}
+
+// Leaves what the file holds as it is.
+static tenon_status claim(const char *path, FILE **out) {
+  if (same_file(path, "/dev/stdout")) {
+    *out = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+  } else {
+    *out = fopen(path, "ae");
+  }
+  if (*out == NULL) return cannot_write(path);
+  // Workers do not inherit this kind of lock. A file system that has none is let be.
+  ENSURE(!is_own_file(path) ||
+             fcntl(fileno(*out), F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 ||
+             (errno != EAGAIN && errno != EACCES),
+         "another sweep is writing %s; give each its own file, as --shard=auto does", path);
+  return TENON_OK;
+}
+
+static tenon_status claim_files(report *made, const report_setup *setup) {
+  for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
+    const char *path = made->files[kind].path = setup->paths[kind];
+    if (path == NULL) continue;
+    for (const char *const *input = setup->inputs; *input != NULL; input++)
+      ENSURE(!same_file(path, *input), "%s would overwrite %s", kinds[kind].flag, *input);
+    ENSURE(kind == REPORT_JSONL || !same_file(path, setup->carried_on), "%s would overwrite %s",
+           kinds[kind].flag, path);
+    for (int32_t other = 0; other < kind; other++) {
+      ENSURE(!same_file(path, setup->paths[other]), "%s and %s name the same file",
+             kinds[other].flag, kinds[kind].flag);
+    }
+    TENON_TRY(claim(path, &made->files[kind].stream));
+  }
+  return TENON_OK;
+}
+
+// A file that is carried on is replaced only once its successor holds all its results.
+static tenon_status start_draft(report *made) {
+  struct report_file *file = &made->files[REPORT_JSONL];
+  char path[PATH_MAX];
+  struct stat facts;
+  if (realpath(file->path, path) == NULL || stat(path, &facts) != 0)
+    return cannot_write(file->path);
+  char draft[sizeof made->draft];
+  (void)snprintf(draft, sizeof draft, "%s.draft", path);
+  (void)fclose(file->stream);
+  TENON_TRY(claim(draft, &file->stream));
+  memcpy(made->draft, draft, sizeof draft);
+  (void)fchmod(fileno(file->stream), facts.st_mode);
+  return TENON_OK;
+}
+
+static tenon_status adopt_draft(report *made) {
+  char path[PATH_MAX];
+  (void)snprintf(path, sizeof path, "%.*s", (int)(strrchr(made->draft, '.') - made->draft),
+                 made->draft);
+  if (fsync(fileno(made->files[REPORT_JSONL].stream)) != 0 || rename(made->draft, path) != 0)
+    return cannot_write(path);
+  made->draft[0] = '\0';
+  return TENON_OK;
+}
+
+static tenon_status start_file(struct report_file *file, const report_format *format,
+                               const cJSON *header) {
+  if (is_own_file(file->path) && ftruncate(fileno(file->stream), 0) != 0)
+    return cannot_write(file->path);
+  file->state = calloc(format->state_size + 1, 1);
+  if (file->state == NULL) return out_of_memory();
+  TENON_TRY(format->open(file->state, file->stream, header));
+  return check_stream(file);
+}
+
+tenon_status report_open(report *made, const report_setup *setup) {
+  made->header = setup->header;
+  TENON_TRY(claim_files(made, setup));
+  const bool replaces = same_file(setup->paths[REPORT_JSONL], setup->carried_on);
+  if (replaces) TENON_TRY(start_draft(made));
+  for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
+    if (made->files[kind].stream != NULL)
+      TENON_TRY(start_file(&made->files[kind], kinds[kind].format, setup->header));
+  }
+  console_start(&made->console, setup->header);
+  if (setup->carried_on == NULL) return TENON_OK;
+  made->console.hides_times = true;
+  TENON_TRY(
+      records_read(setup->carried_on, &(records_reader){.records = report_add, .user = made}));
+  made->console.hides_times = false;
+  return replaces ? adopt_draft(made) : TENON_OK;
+}
+
+tenon_status report_add(void *user, const case_records *added) {
+  report *made = user;
+  for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
+    const struct report_file *file = &made->files[kind];
+    if (file->stream == NULL) continue;
+    TENON_TRY(kinds[kind].format->add(file->state, file->stream, added));
+    TENON_TRY(check_stream(file));
+  }
+  return console_add(&made->console, added);
 }
 
 tenon_status report_close(report *made) {
-  progress_hide(&made->bar);
-  ENSURE(made->jsonl == NULL || fclose(made->jsonl) == 0, "cannot write %s: %s",
-         made->options->jsonl, strerror(errno));
-  return TENON_OK;
+  progress_hide(&made->console.bar);
+  tenon_status status = TENON_OK;
+  for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
+    struct report_file *file = &made->files[kind];
+    if (file->stream == NULL) continue;
+    const report_format *format = kinds[kind].format;
+    if (file->state != NULL && format->close != NULL) {
+      const tenon_status closed = format->close(file->state, file->stream, &made->console);
+      if (closed != TENON_OK) status = closed;
+    }
+    const bool failed = ferror(file->stream) != 0;
+    if (fclose(file->stream) != 0 || failed) status = cannot_write(file->path);
+    free(file->state);
+  }
+  if (made->draft[0] != '\0') (void)unlink(made->draft);
+  return status;
 }

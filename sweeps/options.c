@@ -1,0 +1,313 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "report/records.h"
+#include "run/cluster.h"
+
+enum { MAX_CLONES = 1024, MAX_JOBS = 1024, DEFAULT_TIMEOUT = 300 };
+
+// The reports' codes are 1 + their kind.
+static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
+                                      {"option", required_argument, NULL, 'o'},
+                                      {"variant", required_argument, NULL, 'v'},
+                                      {"data", required_argument, NULL, 'd'},
+                                      {"clones", required_argument, NULL, 'C'},
+                                      {"seed", required_argument, NULL, 'r'},
+                                      {"time", no_argument, NULL, 't'},
+                                      {"case", required_argument, NULL, 'c'},
+                                      {"suite", required_argument, NULL, 's'},
+                                      {"filter", required_argument, NULL, 'f'},
+                                      {"sample", required_argument, NULL, 'p'},
+                                      {"shard", required_argument, NULL, 'n'},
+                                      {"known", required_argument, NULL, 'k'},
+                                      {"resume", required_argument, NULL, 'R'},
+                                      {"failed", required_argument, NULL, 'F'},
+                                      {"jobs", required_argument, NULL, 'j'},
+                                      {"timeout", required_argument, NULL, 'T'},
+                                      {"in-process", no_argument, NULL, 'i'},
+                                      {"jsonl", required_argument, NULL, 1 + REPORT_JSONL},
+                                      {"junit", required_argument, NULL, 1 + REPORT_JUNIT},
+                                      {"html", required_argument, NULL, 1 + REPORT_HTML},
+                                      {"tuning", required_argument, NULL, 1 + REPORT_TUNING},
+                                      {"dump", required_argument, NULL, 'D'},
+                                      {"list", no_argument, NULL, 'l'},
+                                      {"backends", no_argument, NULL, 'B'},
+                                      {"verbose", no_argument, NULL, 'w'},
+                                      {"help", no_argument, NULL, 'h'},
+                                      {"version", no_argument, NULL, 'V'},
+                                      {NULL, 0, NULL, 0}};
+
+static tenon_status append(const char **list, const char *flag, const char *value) {
+  int32_t count = 0;
+  while (list[count] != NULL) count++;
+  ENSURE(value[0] != '\0', "%s has an empty value", flag);
+  ENSURE(count < MAX_REPEATS, "%s has more than %d values", flag, MAX_REPEATS);
+  list[count] = value;
+  return TENON_OK;
+}
+
+static tenon_status add_option(command_line *line, char *value) {
+  const char *key = strsep(&value, "=");
+  ENSURE(value != NULL && key[0] != '\0', "--option takes KEY=VALUE, not '%s'", key);
+  ENSURE(line->sweep.option_count < MAX_REPEATS, "--option has more than %d values", MAX_REPEATS);
+  line->options[line->sweep.option_count++] = (tenon_option){key, value};
+  return TENON_OK;
+}
+
+// Numbers stay below 2^53, so that JSON holds them.
+static bool read_count(const char *text, char stop, int64_t *out) {
+  char *end = NULL;
+  *out = strtoll(text, &end, 10);
+  return end != text && *end == stop && *out >= 0 && *out < INT64_C(1) << 53;
+}
+
+static tenon_status read_small(const char *flag, const char *value, int32_t most, int32_t *out) {
+  int64_t count = 0;
+  ENSURE(read_count(value, '\0', &count) && count >= 1 && count <= most,
+         "%s takes a number from 1 to %d, not '%s'", flag, most, value);
+  *out = (int32_t)count;
+  return TENON_OK;
+}
+
+static bool read_positive(const char *text, double *out) {
+  char *end = NULL;
+  *out = strtod(text, &end);
+  return *end == '\0' && *out > 0;
+}
+
+static tenon_status read_shard(command_line *line, const char *value) {
+  sweep_options *sweep = &line->sweep;
+  line->shard_is_auto = strcasecmp(value, "auto") == 0;
+  if (line->shard_is_auto) return cluster_shard(&sweep->shard, &sweep->shard_count);
+  ENSURE(read_count(value, '/', &sweep->shard) &&
+             read_count(strchr(value, '/') + 1, '\0', &sweep->shard_count) && sweep->shard >= 1 &&
+             sweep->shard <= sweep->shard_count,
+         "--shard takes auto, or I/N with I from 1 to N, not '%s'", value);
+  return TENON_OK;
+}
+
+static tenon_status read_flag(command_line *line, int flag, char *value) {
+  sweep_options *sweep = &line->sweep;
+  int64_t seed = 0;
+  switch (flag) {
+    case 'b':
+      while (value != NULL) TENON_TRY(append(line->backends, "--backend", strsep(&value, ",")));
+      break;
+    case 'd':
+      sweep->exact_data = strcasecmp(value, "both") == 0 || strcasecmp(value, "exact") == 0;
+      sweep->real_data = strcasecmp(value, "both") == 0 || strcasecmp(value, "real") == 0;
+      ENSURE(sweep->exact_data || sweep->real_data, "--data takes both, real or exact, not '%s'",
+             value);
+      break;
+    case 'c':
+      ENSURE(sweep->case_id == NULL,
+             "--case is given twice; a grid or --filter chooses several cases");
+      sweep->case_id = value;
+      break;
+    case 'r':
+      ENSURE(read_count(value, '\0', &seed),
+             "--seed takes a whole number from 0 to below 2^53, not '%s'", value);
+      sweep->seed = seed;
+      break;
+    case 'p':
+      ENSURE(read_positive(value, &sweep->sample) && sweep->sample <= 1,
+             "--sample takes a fraction above 0 and up to 1, not '%s'", value);
+      break;
+    case 'T':
+      ENSURE(read_positive(value, &sweep->timeout), "--timeout takes seconds above 0, not '%s'",
+             value);
+      break;
+    case 'n': return read_shard(line, value);
+    case 'C': return read_small("--clones", value, MAX_CLONES, &sweep->clones);
+    case 'j': return read_small("--jobs", value, MAX_JOBS, &sweep->jobs);
+    case 'o': return add_option(line, value);
+    case 's': return append(line->suites, "--suite", value);
+    case 'f': return append(line->filters, "--filter", value);
+    case 'v': sweep->variant = value; break;
+    case 'k': sweep->known = value; break;
+    case 'R': sweep->resume = value; break;
+    case 'F': sweep->failed = value; break;
+    case 'D': sweep->dump = value; break;
+    case 'i': sweep->in_process = true; break;
+    case 'l': sweep->list = true; break;
+    case 'B': sweep->list_backends = true; break;
+    case 't': sweep->time = true; break;
+    case 'w': sweep->verbose = true; break;
+    case 'h': line->wants_help = true; break;
+    case 'V': line->wants_version = true; break;
+    default:
+      ENSURE(flag >= 1 && flag <= REPORT_KINDS, "--help lists the options");
+      sweep->reports[flag - 1] = value;
+  }
+  return TENON_OK;
+}
+
+const char *absolute_path(const char *path, char buffer[PATH_MAX]) {
+  return realpath(path, buffer) != NULL ? buffer : path;
+}
+
+static bool is_plain_option(const char *key) {
+  return hint_offer_all(&(name_hint){.wrong = key}, TENON_NAMES("threads", "isa", "device")) >= 0;
+}
+
+const char *option_value(const tenon_option *option, char buffer[PATH_MAX]) {
+  struct stat facts;
+  const bool is_file = stat(option->value, &facts) == 0 && S_ISREG(facts.st_mode);
+  return is_file && !is_plain_option(option->key) ? absolute_path(option->value, buffer)
+                                                  : option->value;
+}
+
+const char *find_option(const sweep_options *options, const char *key) {
+  for (int32_t i = options->option_count - 1; i >= 0; i--) {
+    if (strcasecmp(options->options[i].key, key) == 0) return options->options[i].value;
+  }
+  return NULL;
+}
+
+// A report is data, so it never makes the runner load code.
+static tenon_status inherit_backend(command_line *line, int flag, char *value) {
+  char key[64];
+  (void)snprintf(key, sizeof key, "%.*s", (int)strcspn(value, "="), value);
+  if (line->given['b'] || (flag == 'o' && find_option(&line->sweep, key) != NULL)) return TENON_OK;
+  ENSURE(flag == 'b' ? strchr(value, '/') == NULL : is_plain_option(key),
+         "it was made with --%s=%s; what may load code is never taken from a report, so give that "
+         "on the command line",
+         flag == 'b' ? "backend" : "option", value);
+  return read_flag(line, flag, value);
+}
+
+// Takes "--flag=value" unless the command line has that flag. `allowed` has the flags' codes.
+static tenon_status inherit_flag(command_line *line, char *word, const char *allowed) {
+  ENSURE(word != NULL && strncmp(word, "--", 2) == 0, "its header is damaged");
+  char *value = word + 2;
+  const char *name = strsep(&value, "=");
+  const struct option *flag = flags;
+  while (flag->name != NULL && strcmp(flag->name, name) != 0) flag++;
+  ENSURE(flag->name != NULL && strchr(allowed, flag->val) != NULL &&
+             (value != NULL) == (flag->has_arg == required_argument),
+         "its header has the unknown flag --%.80s", name);
+  if (flag->val == 'b' || flag->val == 'o') return inherit_backend(line, flag->val, value);
+  return line->given[flag->val] ? TENON_OK : read_flag(line, flag->val, value);
+}
+
+static tenon_status inherit(command_line *line) {
+  const cJSON *each = NULL;
+  cJSON_ArrayForEach(each, cJSON_GetObjectItem(line->earlier, "settings")) {
+    TENON_TRY(inherit_flag(line, cJSON_GetStringValue(each), "bovdCrtk"));
+  }
+  if (line->sweep.grids[0] != NULL || line->sweep.case_id != NULL) return TENON_OK;
+  cJSON_ArrayForEach(each, cJSON_GetObjectItem(line->earlier, "selection")) {
+    TENON_TRY(inherit_flag(line, cJSON_GetStringValue(each), "csfpn"));
+  }
+  const cJSON *paths = cJSON_GetObjectItem(line->earlier, "grids");
+  const char **grids = pool_zeros(&line->owner, cJSON_GetArraySize(paths) + 1, sizeof(char *));
+  if (grids == NULL) return out_of_memory();
+  line->sweep.grids = grids;
+  cJSON_ArrayForEach(each, paths) *grids++ = cJSON_GetStringValue(each);
+  return TENON_OK;
+}
+
+static tenon_status name_shard_files(command_line *line) {
+  sweep_options *sweep = &line->sweep;
+  for (int32_t kind = 0; kind < REPORT_KINDS; kind++)
+    TENON_TRY(cluster_rename(sweep, &line->owner, &sweep->reports[kind]));
+  TENON_TRY(cluster_rename(sweep, &line->owner, &sweep->resume));
+  // The failures may be in one merged file.
+  if (sweep->failed == NULL || access(sweep->failed, F_OK) == 0) return TENON_OK;
+  return cluster_rename(sweep, &line->owner, &sweep->failed);
+}
+
+static tenon_status complete(command_line *line) {
+  sweep_options *sweep = &line->sweep;
+  if (line->shard_is_auto) TENON_TRY(name_shard_files(line));
+  if (sweep->reports[REPORT_JSONL] == NULL) sweep->reports[REPORT_JSONL] = sweep->resume;
+  // A job that is queued again can have the same command line as its first run.
+  if (sweep->resume != NULL && access(sweep->resume, F_OK) != 0 &&
+      (sweep->grids[0] != NULL || sweep->case_id != NULL || sweep->failed != NULL)) {
+    (void)fprintf(stderr, "sweep-runner: there is no %s yet, so the sweep starts anew\n",
+                  sweep->resume);
+    sweep->resume = NULL;
+  }
+  const char *path = sweep->resume != NULL ? sweep->resume : sweep->failed;
+  if (path != NULL) {
+    TENON_TRY(records_read_header(path, &line->earlier));
+    TENON_TRY(in_context(inherit(line), "%s", path));
+  }
+  ENSURE(sweep->reports[REPORT_TUNING] == NULL || sweep->time, "--tuning needs --time");
+  return TENON_OK;
+}
+
+tenon_status command_line_read(int argc, char **argv, command_line *out) {
+  *out = (command_line){.sweep = {.backends = out->backends,
+                                  .options = out->options,
+                                  .suites = out->suites,
+                                  .filters = out->filters,
+                                  .sample = 1,
+                                  .shard = 1,
+                                  .shard_count = 1,
+                                  .variant = "all",
+                                  .exact_data = true,
+                                  .real_data = true,
+                                  .clones = 1,
+                                  .timeout = DEFAULT_TIMEOUT}};
+  out->sweep.program = realpath("/proc/self/exe", out->program) != NULL ? out->program : argv[0];
+  for (int flag = 0; (flag = getopt_long(argc, argv, "hj:", flags, NULL)) != -1;) {
+    out->given[flag] = true;
+    TENON_TRY(read_flag(out, flag, optarg));
+    if (out->wants_help || out->wants_version) return TENON_OK;
+  }
+  out->sweep.grids = (const char *const *)argv + optind;
+  return complete(out);
+}
+
+void command_line_free(command_line *line) {
+  cJSON_Delete(line->earlier);
+  pool_free(&line->owner);
+}
+
+static void add_word(cJSON *list, const char *flag, const char *key, const char *value) {
+  char *word = NULL;
+  if (asprintf(&word, "%s%s%s%s", flag, key, key[0] != '\0' ? "=" : "", value) < 0) return;
+  cJSON_AddItemToArray(list, cJSON_CreateString(word));
+  free(word);
+}
+
+cJSON *options_settings(const sweep_options *options) {
+  cJSON *list = cJSON_CreateArray();
+  char path[PATH_MAX];
+  for (const char *const *name = options->backends; *name != NULL; name++)
+    add_word(list, "--backend=", "", strchr(*name, '/') ? absolute_path(*name, path) : *name);
+  for (int32_t i = 0; i < options->option_count; i++)
+    add_word(list, "--option=", options->options[i].key, option_value(&options->options[i], path));
+  add_word(list, "--variant=", "", options->variant);
+  add_word(list, "--data=", "",
+           !options->exact_data ? "real"
+           : options->real_data ? "both"
+                                : "exact");
+  add_word(list, "--clones=", "", format_number(options->clones).text);
+  (void)snprintf(path, sizeof path, "%" PRIu64, options->seed);
+  add_word(list, "--seed=", "", path);
+  if (options->time) add_word(list, "--time", "", "");
+  if (options->known != NULL) add_word(list, "--known=", "", absolute_path(options->known, path));
+  return list;
+}
+
+cJSON *options_selection(const sweep_options *options) {
+  cJSON *list = cJSON_CreateArray();
+  if (options->case_id != NULL) add_word(list, "--case=", "", options->case_id);
+  for (const char *const *each = options->suites; *each != NULL; each++)
+    add_word(list, "--suite=", "", *each);
+  for (const char *const *each = options->filters; *each != NULL; each++)
+    add_word(list, "--filter=", "", *each);
+  if (options->sample < 1) add_word(list, "--sample=", "", format_number(options->sample).text);
+  char shard[48];
+  (void)snprintf(shard, sizeof shard, "%" PRId64 "/%" PRId64, options->shard, options->shard_count);
+  if (options->shard_count > 1) add_word(list, "--shard=", "", shard);
+  return list;
+}

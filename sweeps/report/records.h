@@ -1,0 +1,49 @@
+// JSONL records, which all reports are made from. docs/reports.md describes their keys.
+#ifndef TENON_SWEEPS_REPORT_RECORDS_H
+#define TENON_SWEEPS_REPORT_RECORDS_H
+
+#include "check/check.h"
+#include "report/key_table.h"
+#include "report/text.h"
+
+enum { JSONL_FORMAT = 1 };
+
+// Indexed by outcome, and ended by NULL.
+extern const char *const outcome_names[];
+
+// The records of one case, which are written and read together.
+typedef struct case_records {
+  cJSON *list;
+  const char *text;  // their lines
+  size_t size;
+} case_records;
+
+// The caller deletes the list even after a failure.
+tenon_status records_parse(const char *text, size_t size, case_records *out);
+
+outcome outcome_of(const cJSON *record);
+static inline bool is_failure(outcome found) {
+  return found == OUTCOME_FAIL || found == OUTCOME_CRASH || found == OUTCOME_TIMEOUT;
+}
+static inline bool is_known(const cJSON *record) {
+  return text_of(record, "known")[0] != '\0';
+}
+
+// Stands for the case, the backend and the variant.
+uint64_t result_key(const cJSON *record);
+
+// Either function may be NULL. Files that were joined have a header for each part.
+typedef struct records_reader {
+  tenon_status (*header)(void *user, const cJSON *header);
+  tenon_status (*records)(void *user, const case_records *read);
+  void *user;
+} records_reader;
+
+// Where the file is cut off, the case that it ends in is left out. With no `records` function, only
+// the first header is read.
+tenon_status records_read(const char *path, const records_reader *reader);
+
+// Sets `*out_header` to a copy of the first header, or to NULL if the file ends before that does.
+tenon_status records_read_header(const char *path, cJSON **out_header);
+
+#endif

@@ -1,0 +1,447 @@
+#include "run/crew.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "run/signals.h"
+#include "run/worker.h"
+
+enum {
+  MAX_BATCH = 32,  // cases, unless they share a reference
+  MAX_SHARING_BATCH = 1024,
+  MAX_BACKLOG = 4 << 20,  // bytes of results that wait for those before them
+  MAX_DEATHS = 512,       // in one case, before it is given up as a whole
+  MAX_FALSE_STARTS = 3,
+  LEAST_OPENING_SECONDS = 60,
+};
+// A batch is long enough to hide the cost of handing it over, and short enough to share out evenly.
+static const double batch_seconds = 0.005;
+
+typedef struct batch {
+  struct batch *next;  // in the order of the cases
+  byte_list tasks, deaths;
+  int32_t count, done;
+  byte_list results;  // messages that are not yet delivered
+  const suite *from;
+  struct seat *seat;  // NULL while it waits for a worker, and once it is done
+  double started;
+} batch;
+
+// The place of one worker after another.
+typedef struct seat {
+  worker worker;
+  bool is_ready;  // its backends are open
+  batch *batch;
+  uint64_t beat;
+  double idle_seconds;  // since the beat changed
+  int32_t false_starts;
+} seat;
+
+struct crew {
+  const plan *agreed;
+  delivery to;
+  station *station;  // for --in-process
+  cJSON *backends;
+  char *description;  // as the first worker sent it
+  int32_t surveyed_jobs;
+
+  seat *seats;
+  struct pollfd *polls;
+  int32_t seat_count;
+  double last_look;
+  bool is_closing, is_clean;
+
+  batch *first, *last;  // that are handed out, or wait to be
+  int32_t waiting;
+  size_t backlog;
+  batch *filling;
+  uint64_t sharing_key;  // of the last case
+  int32_t batch_size;
+  int64_t left;
+};
+
+static void batch_free(batch *freed) {
+  if (freed == NULL) return;
+  free(freed->tasks.data);
+  free(freed->deaths.data);
+  free(freed->results.data);
+  free(freed);
+}
+
+// ---- Results
+
+static tenon_status deliver_lines(const crew *team, const char *text, size_t size) {
+  case_records done;
+  tenon_status status = records_parse(text, size, &done);
+  if (status == TENON_OK) status = team->to.deliver(team->to.user, &done);
+  cJSON_Delete(done.list);
+  return status;
+}
+
+static tenon_status deliver_batch(crew *team, batch *from) {
+  const size_t size = from->results.size;
+  team->backlog -= size;
+  from->results.size = 0;
+  for (size_t at = 0, length = 0; at < size; at += length) {
+    length = message_length(from->results.data + at, size - at);
+    TENON_TRY(deliver_lines(team, from->results.data + at, length - 1));
+  }
+  return TENON_OK;
+}
+
+// Results keep the order of their cases, unless a slow one would hold up too many.
+static tenon_status deliver(crew *team, bool in_any_order) {
+  in_any_order |= team->backlog > MAX_BACKLOG;
+  batch *before = NULL;
+  for (batch **link = &team->first; *link != NULL;) {
+    batch *each = *link;
+    TENON_TRY(deliver_batch(team, each));
+    if (each->done == each->count) {
+      *link = each->next;
+      if (team->last == each) team->last = before;
+      batch_free(each);
+    } else if (in_any_order) {
+      before = each;
+      link = &each->next;
+    } else {
+      break;
+    }
+  }
+  return TENON_OK;
+}
+
+// ---- Workers
+
+static tenon_status fill_seat(const crew *team, seat *empty) {
+  *empty = (seat){.false_starts = empty->false_starts};
+  return worker_start(&empty->worker, team->agreed, team->surveyed_jobs != 0);
+}
+
+// Takes the error message. Only the first worker's failure to start is the sweep's at once.
+static tenon_status false_start(crew *team, seat *failed, tenon_status status) {
+  death end;
+  if (failed->worker.pid != 0) (void)worker_stop(&failed->worker, &end);
+  *failed = (seat){.false_starts = failed->false_starts + 1};
+  if (team->description == NULL) return status;
+  if (failed->false_starts < MAX_FALSE_STARTS || team->is_closing) return TENON_OK;
+  for (const seat *each = team->seats; each < team->seats + team->seat_count; each++) {
+    if (each->false_starts >= MAX_FALSE_STARTS) continue;
+    (void)fprintf(stderr, "warning: going on with one worker fewer: %s\n", tenon_error_message());
+    return TENON_OK;
+  }
+  return tenon_fail(TENON_UNAVAILABLE, "no worker can be started any more: %s",
+                    tenon_error_message());
+}
+
+// A GPU that is lost for good must not give way to another device unseen.
+static tenon_status greet(crew *team, const char *message, size_t size) {
+  TENON_TRY(message_status(message, size));
+  if (team->description != NULL) {
+    if (strncmp(team->description, message, size) == 0) return TENON_OK;
+    return tenon_fail(TENON_UNAVAILABLE, "the backends or devices are no longer the same");
+  }
+  team->backends = cJSON_ParseWithLength(message, size);
+  if (team->backends != NULL) team->description = strndup(message, size);
+  return team->description != NULL ? TENON_OK : out_of_memory();
+}
+
+static tenon_status take_results(crew *team, seat *from, const char *message, size_t size) {
+  batch *current = from->batch;
+  TENON_TRY(message_status(message, size));
+  ENSURE(current != NULL, "a worker sent a damaged record");
+  TENON_TRY(bytes_append(&current->results, message, size));
+  team->backlog += size;
+  from->false_starts = 0;
+  if (++current->done < current->count) return TENON_OK;
+  const double per_case = (seconds_now() - current->started) / current->count;
+  if (team->filling == NULL || team->filling->from == current->from) {
+    team->batch_size =
+        (int32_t)fmin(fmax(batch_seconds / per_case, 1), fmin(2 * team->batch_size, MAX_BATCH));
+  }
+  current->seat = NULL;
+  from->batch = NULL;
+  return TENON_OK;
+}
+
+static tenon_status note_death(batch *struck, death *end) {
+  death *kept = (death *)struck->deaths.data;
+  size_t count = 0;
+  for (size_t i = 0; i < struck->deaths.size / sizeof(death); i++) {
+    if (kept[i].task >= struck->done) kept[count++] = kept[i];
+  }
+  struck->deaths.size = count * sizeof(death);
+  if (end->run == 0) {
+    const size_t length = strlen(end->message);
+    (void)snprintf(end->message + length, sizeof end->message - length,
+                   "; no variant was running, so it was the interpreter or the checker, or else "
+                   "an earlier kernel damaged memory");
+  }
+  if (count >= MAX_DEATHS) end->run = 0;
+  return bytes_append(&struck->deaths, end, sizeof *end);
+}
+
+// The batch goes back to wait, with the death, and the next worker reports it as a result.
+static tenon_status bury(crew *team, seat *dead, bool timed_out) {
+  death end;
+  char opening[MESSAGE_BYTES];
+  (void)snprintf(opening, sizeof opening, "%.900s", dead->worker.place->last_words);
+  const bool was_orderly = worker_stop(&dead->worker, &end);
+  TENON_TRY(signals_check());
+  if (timed_out) {
+    end.outcome = OUTCOME_TIMEOUT;
+    (void)snprintf(
+        end.message, sizeof end.message, "it did not finish within %.3g seconds",
+        dead->is_ready && !team->is_closing ? team->agreed->options.timeout : dead->idle_seconds);
+  }
+  if (!dead->is_ready) {
+    return false_start(team, dead,
+                       tenon_fail(TENON_UNAVAILABLE, "cannot open a backend: %s%s%s", end.message,
+                                  timed_out ? ": " : "", timed_out ? opening : ""));
+  }
+  dead->is_ready = false;
+  if (team->is_closing && !was_orderly) {
+    (void)fprintf(stderr, "sweep-runner: a worker failed as it closed the backends: %s\n",
+                  end.message);
+    team->is_clean = false;
+  }
+  batch *struck = dead->batch;
+  if (struck == NULL) return TENON_OK;
+  struck->seat = NULL;
+  dead->batch = NULL;
+  team->waiting++;
+  if (end.task >= struck->done && end.task < struck->count) {
+    // A worker that dies even as it reports the case's death would do so for ever.
+    const death *last = (const death *)(struck->deaths.data + struck->deaths.size);
+    if (struck->deaths.size == 0 || last[-1].task != end.task || last[-1].run != 0)
+      return note_death(struck, &end);
+  }
+  return false_start(team, dead, tenon_fail(TENON_UNAVAILABLE, "between cases, %s", end.message));
+}
+
+static tenon_status listen_to(crew *team, seat *from) {
+  bool ended = false;
+  TENON_TRY(worker_receive(&from->worker, &ended));
+  byte_list *inbox = &from->worker.inbox;
+  size_t at = 0;
+  for (size_t length = 0;
+       at < inbox->size && (length = message_length(inbox->data + at, inbox->size - at)) > 0;
+       at += length) {
+    if (from->is_ready) {
+      TENON_TRY(take_results(team, from, inbox->data + at, length));
+      continue;
+    }
+    const tenon_status status = greet(team, inbox->data + at, length);
+    if (status != TENON_OK) return false_start(team, from, status);
+    from->is_ready = true;
+    from->idle_seconds = 0;
+  }
+  bytes_drop_front(inbox, at);
+  return ended ? bury(team, from, false) : TENON_OK;
+}
+
+static void hand_over(batch *next, seat *idle) {
+  const batch_head head = {next->done, next->count, (int32_t)(next->deaths.size / sizeof(death)),
+                           next->tasks.size};
+  next->seat = idle;
+  next->started = seconds_now();
+  idle->batch = next;
+  idle->idle_seconds = 0;
+  worker_send(&idle->worker, &head, sizeof head);
+  worker_send(&idle->worker, next->deaths.data, next->deaths.size);
+  worker_send(&idle->worker, next->tasks.data, next->tasks.size);
+}
+
+static tenon_status assign(crew *team) {
+  for (seat *each = team->seats; each < team->seats + team->seat_count && team->waiting > 0;
+       each++) {
+    // After a false start, a device gets a second to come back.
+    if (each->worker.pid == 0 && each->false_starts < MAX_FALSE_STARTS &&
+        (each->false_starts == 0 || each->idle_seconds >= 1)) {
+      const tenon_status status = fill_seat(team, each);
+      if (status != TENON_OK) TENON_TRY(false_start(team, each, status));
+    }
+    if (!each->is_ready || each->batch != NULL) continue;
+    // The newest is mostly the only one that waits.
+    batch *next =
+        team->waiting == 1 && team->last->seat == NULL && team->last->done < team->last->count
+            ? team->last
+            : team->first;
+    while (next->seat != NULL || next->done == next->count) next = next->next;
+    team->waiting--;
+    hand_over(next, each);
+  }
+  return TENON_OK;
+}
+
+// Time is added up in short steps, so that a sweep that was suspended does not time out.
+static tenon_status watch(crew *team, seat *watched, double step) {
+  const double timeout = team->agreed->options.timeout;
+  const whereabouts *place = watched->worker.place;
+  watched->idle_seconds += step;
+  if (place == NULL || (watched->is_ready && watched->batch == NULL && !team->is_closing))
+    return TENON_OK;
+  if (place->beat != watched->beat) watched->idle_seconds = 0;
+  watched->beat = place->beat;
+  const bool is_checking = watched->batch != NULL && place->task >= 0;
+  const double limit = is_checking ? timeout : fmax(timeout, LEAST_OPENING_SECONDS);
+  return watched->idle_seconds >= limit ? bury(team, watched, true) : TENON_OK;
+}
+
+// Waits until something happens, or a short while.
+static tenon_status attend(crew *team) {
+  const double tick = fmin(team->agreed->options.timeout / 4, 0.1);
+  for (int32_t i = 0; i < team->seat_count; i++) {
+    const worker *each = &team->seats[i].worker;
+    team->polls[i] = (struct pollfd){each->pid != 0 ? each->socket : -1, POLLIN};
+  }
+  (void)poll(team->polls, team->seat_count, (int)ceil(tick * 1000));
+  const double now = seconds_now();
+  const double step = fmin(now - team->last_look, 2 * tick + 0.002);
+  team->last_look = now;
+  for (int32_t i = 0; i < team->seat_count; i++) {
+    TENON_TRY(team->polls[i].revents != 0 ? listen_to(team, &team->seats[i])
+                                          : watch(team, &team->seats[i], step));
+  }
+  TENON_TRY(signals_check());
+  TENON_TRY(assign(team));
+  return deliver(team, false);
+}
+
+static tenon_status add_seats(crew *team, int32_t count) {
+  seat *seats = reallocarray(team->seats, count, sizeof(seat));
+  if (seats != NULL) team->seats = seats;
+  struct pollfd *polls = reallocarray(team->polls, count, sizeof(struct pollfd));
+  if (polls != NULL) team->polls = polls;
+  if (seats == NULL || polls == NULL) return out_of_memory();
+  while (team->seat_count < count) seats[team->seat_count++] = (seat){.is_ready = false};
+  return TENON_OK;
+}
+
+// ---- The interface
+
+crew *crew_create(const plan *agreed, delivery to) {
+  crew *team = malloc(sizeof *team);
+  if (team != NULL) *team = (crew){agreed, to, .is_clean = true, .batch_size = 1};
+  return team;
+}
+
+static void stop_workers(crew *team) {
+  for (seat *each = team->seats; each < team->seats + team->seat_count; each++) {
+    death end;
+    if (each->worker.pid != 0) (void)worker_stop(&each->worker, &end);
+    *each = (seat){.is_ready = false};
+  }
+}
+
+void crew_destroy(crew *team) {
+  if (team == NULL) return;
+  stop_workers(team);
+  if (team->station != NULL) station_close(team->station);
+  for (batch *next = NULL; team->first != NULL; team->first = next) {
+    next = team->first->next;
+    batch_free(team->first);
+  }
+  batch_free(team->filling);
+  cJSON_Delete(team->backends);
+  free(team->station);
+  free(team->description);
+  free(team->seats);
+  free(team->polls);
+  free(team);
+}
+
+static tenon_status survey_here(crew *team) {
+  team->station = calloc(1, sizeof(station));
+  if (team->station == NULL) return out_of_memory();
+  team->station->agreed = team->agreed;
+  TENON_TRY(station_open(team->station));
+  team->backends = targets_describe(&team->station->targets);
+  return team->backends != NULL ? TENON_OK : out_of_memory();
+}
+
+tenon_status crew_survey(crew *team, const cJSON **out_backends) {
+  // A worker's share of the threads and the memory follows from the number of jobs.
+  if (team->description != NULL && team->surveyed_jobs != team->agreed->options.jobs) {
+    stop_workers(team);
+    cJSON_Delete(team->backends);
+    free(team->description);
+    team->backends = NULL;
+    team->description = NULL;
+  }
+  if (team->backends == NULL && team->agreed->options.in_process) TENON_TRY(survey_here(team));
+  if (team->backends == NULL) {
+    TENON_TRY(add_seats(team, 1));
+    TENON_TRY(fill_seat(team, &team->seats[0]));
+    team->surveyed_jobs = team->agreed->options.jobs;
+    while (team->backends == NULL) TENON_TRY(attend(team));
+  }
+  *out_backends = team->backends;
+  return TENON_OK;
+}
+
+tenon_status crew_start(crew *team, int64_t total) {
+  team->left = total;
+  return team->station != NULL ? TENON_OK : add_seats(team, team->agreed->options.jobs);
+}
+
+static tenon_status send_filled(crew *team) {
+  if (team->filling == NULL) return TENON_OK;
+  *(team->last != NULL ? &team->last->next : &team->first) = team->filling;
+  team->last = team->filling;
+  team->filling = NULL;
+  team->waiting++;
+  TENON_TRY(assign(team));
+  while (team->waiting > 0) TENON_TRY(attend(team));
+  return TENON_OK;
+}
+
+static tenon_status check_here(const crew *team, const task *next) {
+  byte_list lines = {NULL};
+  tenon_status status = station_check(team->station, next, &lines);
+  if (status == TENON_OK)
+    status = deliver_lines(team, lines.size > 0 ? lines.data : "", lines.size);
+  free(lines.data);
+  return status;
+}
+
+tenon_status crew_submit(crew *team, const task *next) {
+  if (team->station != NULL) return check_here(team, next);
+  const uint64_t key = sharing_key(next->checked);
+  const int64_t fair_share = tenon_max(team->left-- / (4 * (int64_t)team->seat_count), 1);
+  const int64_t room =
+      key == team->sharing_key ? MAX_SHARING_BATCH : tenon_min(team->batch_size, fair_share);
+  const bool is_new_suite = team->filling != NULL && team->filling->from != next->from;
+  if (is_new_suite || (team->filling != NULL && team->filling->count >= room))
+    TENON_TRY(send_filled(team));
+  if (is_new_suite) team->batch_size = 1;
+  if (team->filling == NULL) team->filling = calloc(1, sizeof(batch));
+  if (team->filling == NULL) return out_of_memory();
+  team->sharing_key = key;
+  team->filling->from = next->from;
+  team->filling->count++;
+  return task_pack(next, &team->filling->tasks);
+}
+
+tenon_status crew_finish(crew *team, bool *out_clean) {
+  TENON_TRY(send_filled(team));
+  while (team->first != NULL) TENON_TRY(attend(team));
+  team->is_closing = true;
+  for (seat *each = team->seats; each < team->seats + team->seat_count; each++) {
+    death end;
+    each->idle_seconds = 0;
+    if (each->is_ready) (void)shutdown(each->worker.socket, SHUT_WR);
+    if (!each->is_ready && each->worker.pid != 0) (void)worker_stop(&each->worker, &end);
+  }
+  for (const seat *each = team->seats; each < team->seats + team->seat_count; each++) {
+    while (each->worker.pid != 0) TENON_TRY(attend(team));
+  }
+  *out_clean = team->is_clean;
+  return TENON_OK;
+}
+
+tenon_status crew_salvage(crew *team) {
+  stop_workers(team);
+  return deliver(team, true);
+}

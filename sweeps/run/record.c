@@ -1,0 +1,126 @@
+#include "run/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "grid/case_id.h"
+#include "options.h"
+#include "report/records.h"
+#include "run/known.h"
+#include "run/targets.h"
+
+static void print_flag(FILE *to, const char *flag, const char *value) {
+  (void)fputs(flag, to);
+  print_quoted(to, value);
+}
+
+static void print_backend(FILE *to, const sweep_options *options, const target *used) {
+  const tenon_backend_info *info = tenon_backend_describe(used->backend);
+  char path[PATH_MAX];
+  const bool by_path = strchr(used->given, '/') != NULL || getenv("TENON_BACKEND_PATH") != NULL;
+  print_flag(to, " --backend=", by_path ? absolute_path(info->path, path) : used->given);
+  for (const tenon_option *each = options->options; each < options->options + options->option_count;
+       each++) {
+    if (hint_offer_all(&(name_hint){.wrong = each->key}, info->options) < 0) continue;
+    print_flag(to, " --option ", each->key);
+    print_flag(to, "=", option_value(each, path));
+  }
+  // How a kernel parts its work can depend on it.
+  if (options->jobs > 1 && !info->has_device_memory && find_option(options, "threads") == NULL)
+    (void)fprintf(to, " --option threads=%d", info->thread_count);
+}
+
+// The command works from any directory.
+static void add_repro(cJSON *record, const char *key, const sweep_options *options,
+                      const task *done, const result *found, const char *id) {
+  char *text = NULL;
+  size_t size = 0;
+  char path[PATH_MAX];
+  FILE *to = open_memstream(&text, &size);
+  if (to == NULL) return;
+  print_quoted(to, options->program);
+  print_backend(to, options, found->target);
+  const char *variant = found->variant != NULL ? found->variant->name : options->variant;
+  if (strcasecmp(variant, "all") != 0) print_flag(to, " --variant=", variant);
+  if (options->exact_data != options->real_data)
+    print_flag(to, " --data=", options->exact_data ? "exact" : "real");
+  if (options->clones > 1) (void)fprintf(to, " --clones=%d", options->clones);
+  if (options->time) (void)fputs(" --time", to);
+  if (found->outcome == OUTCOME_TIMEOUT)
+    print_flag(to, " --timeout=", format_number(options->timeout).text);
+  (void)fprintf(to, " --seed=%" PRIu64, options->seed);
+  print_flag(to, " --case=", id);
+  if (id_needs_grid(id)) print_flag(to, " ", absolute_path(done->from->grid->path, path));
+  if (fclose(to) == 0) cJSON_AddStringToObject(record, key, text);
+  free(text);
+}
+
+// A measurement has no more digits than these.
+static void add_measure(cJSON *record, const char *key, double value) {
+  char text[32];
+  (void)snprintf(text, sizeof text, "%.5g", value);
+  cJSON_AddRawToObject(record, key, text);
+}
+
+static void add_time(cJSON *record, const result *found) {
+  add_measure(record, "time_us", found->seconds * 1e6);
+  add_measure(record, "gflops", found->operations / found->seconds * 1e-9);
+  add_measure(record, "gbps", found->bytes / found->seconds * 1e-9);
+}
+
+cJSON *record_make(const plan *agreed, const task *done, const result *found) {
+  const sweep_options *options = &agreed->options;
+  const sweep_case *checked = done->checked;
+  const tenon_backend_info *info = tenon_backend_describe(found->target->backend);
+  cJSON *record = cJSON_CreateObject();
+  cJSON_AddStringToObject(record, "case", checked->id);
+  if (done->from != NULL) cJSON_AddStringToObject(record, "suite", done->from->name);
+  cJSON_AddStringToObject(record, "op", checked->op->name);
+  if (options->reports[REPORT_JSONL] != NULL || options->reports[REPORT_HTML] != NULL)
+    cJSON_AddItemToObject(record, "params", case_params_json(checked));
+  if (done->tile != NULL) cJSON_AddItemToObject(record, "tile", tile_json(done->tile));
+  cJSON_AddStringToObject(record, "backend", info->name);
+  cJSON_AddStringToObject(record, "variant",
+                          found->variant != NULL ? found->variant->name : "none");
+  cJSON_AddStringToObject(record, "status", outcome_names[found->outcome]);
+  cJSON_AddItemToObject(record, "error_ratio", json_number(found->error_ratio));
+  if (found->data != NULL) cJSON_AddStringToObject(record, "data", found->data);
+  if (found->is_weak) cJSON_AddTrueToObject(record, "weak");
+  if (found->limit_raised) cJSON_AddTrueToObject(record, "limit_raised");
+  if (found->seconds > 0) add_time(record, found);
+  if (found->message[0] != '\0') cJSON_AddStringToObject(record, "message", found->message);
+  if (found->dump[0] != '\0') cJSON_AddStringToObject(record, "dump", found->dump);
+  if (is_failure(found->outcome)) add_repro(record, "repro", options, done, found, checked->id);
+  if (text_of(record, "shrunk")[0] != '\0')
+    add_repro(record, "shrunk_repro", options, done, found, text_of(record, "shrunk"));
+  if (is_failure(found->outcome) || found->outcome == OUTCOME_PASS) {
+    const char *reason = known_reason(agreed->known, record, info->device);
+    if (reason != NULL) cJSON_AddStringToObject(record, "known", reason);
+  }
+  return record;
+}
+
+static void mark_fastest(cJSON *list) {
+  cJSON *fastest = NULL;
+  for (cJSON *record = list->child; record != NULL; record = record->next) {
+    const double time = number_of(record, "time_us");
+    if (time > 0 && (fastest == NULL || time < number_of(fastest, "time_us"))) fastest = record;
+    if (fastest == NULL ||
+        strcmp(text_of(record, "backend"), text_of(record->next, "backend")) == 0)
+      continue;
+    cJSON_AddTrueToObject(fastest, "fastest");
+    fastest = NULL;
+  }
+}
+
+tenon_status records_finish(cJSON *list, byte_list *lines) {
+  char count[16];
+  (void)snprintf(count, sizeof count, "%d", cJSON_GetArraySize(list));
+  mark_fastest(list);
+  for (cJSON *record = list->child; record != NULL; record = record->next) {
+    if (cJSON_AddRawToObject(record, "results", count) == NULL) return out_of_memory();
+    TENON_TRY(bytes_append_json(lines, record));
+  }
+  return TENON_OK;
+}

@@ -1,0 +1,107 @@
+// f32 matmul, with variants that take their process or their device down where k is 3.
+//
+// FRAGILE in the environment adds more: "open" and "close" crash there, "name" gives the device and
+// a variant names that are hard to print, and a path makes the device another once that file
+// exists.
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tenon/backend.h"
+
+#define ODD_NAME "<b>&\"'$(x)]]></script>\x1b[1m\xff\xc3\xa9\n"
+
+typedef enum mishap { NONE, SLOW, ABORTS, KILLED, EXITS, HANGS, LOSES_DEVICE, WRONG } mishap;
+
+static bool is_lost;
+
+static bool is_asked(const char *word) {
+  return getenv("FRAGILE") != NULL && strcmp(getenv("FRAGILE"), word) == 0;
+}
+
+static const char *marker_path(void) {
+  const char *path = getenv("FRAGILE");
+  return path != NULL && path[0] == '/' ? path : NULL;
+}
+
+static void befall(mishap planted) {
+  if (planted == ABORTS) abort();
+  if (planted == KILLED) (void)raise(SIGKILL);
+  if (planted == EXITS) _exit(EXIT_SUCCESS);
+  if (planted == HANGS) {
+    for (;;) pause();
+  }
+  is_lost |= planted == LOSES_DEVICE;
+  FILE *marker = is_lost && marker_path() != NULL ? fopen(marker_path(), "we") : NULL;
+  if (marker != NULL) (void)fclose(marker);
+}
+
+static tenon_status run(const tenon_call *call) {
+  const mishap planted = *(const mishap *)call->step->kernel->data;
+  const tenon_tensor *result = call->step->node->outputs[0];
+  const int64_t m = result->type.shape[1];
+  const int64_t n = result->type.shape[2];
+  const int64_t k = call->step->node->inputs[0]->type.shape[2];
+  const float *a = call->inputs[0].data;
+  const float *b = call->inputs[1].data;
+  float *y = call->outputs[0].data;
+  if (planted == SLOW) usleep(300);
+  if (k == 3) befall(planted);
+  if (is_lost) return call->step->host->fail(TENON_DEVICE_ERROR, "the device is lost");
+  for (int64_t at = 0; at < result->elements; at++) {
+    y[at] = planted == WRONG && k == 3 && at % n == n - 1 ? 100 : 0;
+    for (int64_t i = 0; i < k; i++)
+      y[at] += a[at / n * k + i] * b[(at / n / m * k + i) * n + at % n];
+  }
+  return TENON_OK;
+}
+
+static const char *refuse_all(const tenon_step *step) {
+  return "it takes nothing";
+}
+
+#define ROW(name, planted, refusal)                                       \
+  {                                                                       \
+    sizeof(tenon_kernel), name, "matmul", TENON_DTYPE_BIT(TENON_F32),     \
+        .data = &(const mishap){planted}, .refuse = (refusal), .run = run \
+  }
+
+static const tenon_kernel kernels[] = {
+    ROW("aborts", ABORTS, NULL), ROW("right", NONE, NULL),  ROW("killed", KILLED, NULL),
+    ROW("exits", EXITS, NULL),   ROW("hangs", HANGS, NULL), ROW("loses-device", LOSES_DEVICE, NULL),
+    ROW("wrong", WRONG, NULL),   ROW("slow", SLOW, NULL),   ROW("idle", NONE, refuse_all),
+};
+static const tenon_kernel odd_kernels[] = {ROW(ODD_NAME, WRONG, NULL), ROW("right", NONE, NULL)};
+static const tenon_kernel safe_kernels[] = {ROW("slow", SLOW, NULL), ROW("wrong", WRONG, NULL),
+                                            ROW("right", NONE, NULL),
+                                            ROW("idle", NONE, refuse_all)};
+
+static tenon_status open_device(const tenon_host *host, const char *const *values,
+                                tenon_instance *instance) {
+  if (is_asked("open")) abort();
+  if (marker_path() != NULL && access(marker_path(), F_OK) == 0) instance->device = "another";
+  if (is_asked("name")) {
+    instance->device = ODD_NAME;
+    instance->kernels = odd_kernels;
+    instance->kernel_count = TENON_COUNT(odd_kernels);
+  } else if (values[0] != NULL) {
+    instance->kernels = safe_kernels;
+    instance->kernel_count = TENON_COUNT(safe_kernels);
+  }
+  return TENON_OK;
+}
+
+static void close_device(void *instance) {
+  if (is_asked("close")) abort();
+}
+
+// With any value for the option isa, it has only the variants that do no harm.
+const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
+  static const char *const options[] = {"isa", NULL};
+  static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION,    "fragile",
+                                      kernels,       TENON_COUNT(kernels), options,
+                                      open_device,   close_device};
+  return &plugin;
+}
