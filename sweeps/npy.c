@@ -11,13 +11,15 @@ static const char magic[6] = "\x93NUMPY";
 static const struct {
   tenon_dtype dtype;
   const char *code;
-} codes[] = {{TENON_F32, "f4"}, {TENON_F64, "f8"}, {TENON_F16, "f2"}, {TENON_I8, "i1"},
-             {TENON_U8, "u1"},  {TENON_I32, "i4"}, {TENON_I64, "i8"}, {TENON_BOOL, "b1"},
-             {TENON_QS8, "i1"}, {TENON_QC8, "i1"}, {TENON_QU8, "u1"}};
+  bool is_complex;
+} codes[] = {{TENON_F32, "f4"},       {TENON_F64, "f8"}, {TENON_F16, "f2"}, {TENON_I8, "i1"},
+             {TENON_U8, "u1"},        {TENON_I32, "i4"}, {TENON_I64, "i8"}, {TENON_BOOL, "b1"},
+             {TENON_QS8, "i1"},       {TENON_QC8, "i1"}, {TENON_QU8, "u1"}, {TENON_F32, "c8", true},
+             {TENON_F64, "c16", true}};
 
 typedef struct npy_header {
   tenon_type type;
-  bool big_endian, column_major;
+  bool big_endian, column_major, is_complex;
 } npy_header;
 
 // Returns the text after "'key':", or "".
@@ -31,15 +33,17 @@ static const char *value_of(const char *header, const char *key) {
 static tenon_status parse_header(const char *text, npy_header *header) {
   const char *code = value_of(text, "descr");
   int32_t row = 0;
-  while (row < TENON_COUNT(codes) &&
-         !(strnlen(code, 4) == 4 && strncmp(code + 1, codes[row].code, 2) == 0 &&
-           strchr("'\"", code[3]))) {
+  const size_t length = strcspn(code, "'\"");
+  while (row < TENON_COUNT(codes) && !(length == strlen(codes[row].code) + 1 &&
+                                       strncmp(code + 1, codes[row].code, length - 1) == 0)) {
     row++;
   }
   ENSURE(row < TENON_COUNT(codes),
-         "its dtype '%.*s' is not float16, float32, float64, int8, uint8, int32, int64 or bool",
-         (int)strcspn(code, "'\""), code);
+         "its dtype '%.*s' is not float16, float32, float64, complex64, complex128, int8, uint8, "
+         "int32, int64 or bool",
+         (int)length, code);
   header->type.dtype = codes[row].dtype;
+  header->is_complex = codes[row].is_complex;
   header->big_endian = code[0] == '>';
   header->column_major = value_of(text, "fortran_order")[0] == 'T';
   const char *at = value_of(text, "shape");
@@ -47,11 +51,12 @@ static tenon_status parse_header(const char *text, npy_header *header) {
   for (at++; *at != ')'; at += strspn(at, "L, ")) {
     char *end = NULL;
     const int64_t size = strtoll(at, &end, 10);
-    ENSURE(end != at && header->type.rank < TENON_MAX_RANK,
+    ENSURE(end != at && header->type.rank + header->is_complex < TENON_MAX_RANK,
            "its shape is malformed, or has over %d axes", TENON_MAX_RANK);
     header->type.shape[header->type.rank++] = size;
     at = end;
   }
+  if (header->is_complex) header->type.shape[header->type.rank++] = 2;
   return TENON_OK;
 }
 
@@ -73,23 +78,27 @@ static tenon_status read_header(FILE *file, npy_header *header) {
 static void rearrange(const npy_header *header, const char *from, int64_t count, char *to) {
   const tenon_type *type = &header->type;
   const int64_t size = tenon_dtype_size(type->dtype);
+  const int64_t parts = header->is_complex ? 2 : 1;
   for (int64_t i = 0; i < count; i++) {
-    int64_t source = header->column_major ? 0 : i;
-    int64_t rest = i;
-    for (int32_t axis = type->rank - 1; header->column_major && axis >= 0; axis--) {
+    int64_t rest = i / parts;
+    int64_t source = header->column_major ? 0 : rest;
+    for (int32_t axis = type->rank - 1 - header->is_complex; header->column_major && axis >= 0;
+         axis--) {
       source = source * type->shape[axis] + rest % type->shape[axis];
       rest /= type->shape[axis];
     }
+    source = source * parts + i % parts;
     for (int64_t byte = 0; byte < size; byte++) {
       to[i * size + byte] = from[source * size + (header->big_endian ? size - 1 - byte : byte)];
     }
   }
 }
 
-static tenon_status read_file(FILE *file, pool *owner, tenon_tensor *tensor) {
+static tenon_status read_file(FILE *file, pool *owner, tenon_tensor *tensor, bool *out_is_complex) {
   npy_header header = {.type.rank = 0};
   TENON_TRY(read_header(file, &header));
   TENON_TRY(tenon_tensor_describe(&header.type, tensor));
+  *out_is_complex = header.is_complex;
   struct stat facts;
   ENSURE(fstat(fileno(file), &facts) == 0 && facts.st_size - ftell(file) >= tensor->bytes,
          "it is cut off: its shape needs %" PRId64 " bytes", tensor->bytes);
@@ -105,19 +114,20 @@ static tenon_status read_file(FILE *file, pool *owner, tenon_tensor *tensor) {
   return TENON_OK;
 }
 
-tenon_status npy_read(const char *path, pool *owner, tenon_tensor *out_tensor) {
+tenon_status npy_read(const char *path, pool *owner, tenon_tensor *out_tensor,
+                      bool *out_is_complex) {
   FILE *file = fopen(path, "rbe");
   ENSURE(file != NULL, "%s: %s", path, strerror(errno));
-  const tenon_status status = read_file(file, owner, out_tensor);
+  const tenon_status status = read_file(file, owner, out_tensor, out_is_complex);
   (void)fclose(file);
   return in_context(status, "%s", path);
 }
 
-static void write_header(FILE *file, const char *code, const tenon_type *type) {
+static void write_header(FILE *file, const char *code, const tenon_type *type, int32_t rank) {
   char text[512];
   int length = snprintf(text, sizeof text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                        code[1] == '1' ? '|' : '<', code);
-  for (int32_t axis = 0; axis < type->rank; axis++) {
+                        strcmp(code + 1, "1") == 0 ? '|' : '<', code);
+  for (int32_t axis = 0; axis < rank; axis++) {
     length += snprintf(text + length, sizeof text - length, "%" PRId64 ",", type->shape[axis]);
   }
   const int padded = (int)tenon_round_up(10 + length + 3, 64) - 10;
@@ -135,12 +145,15 @@ static void write_widened(FILE *file, const tenon_tensor *tensor) {
   }
 }
 
-tenon_status npy_write(const char *path, const tenon_tensor *tensor) {
+tenon_status npy_write(const char *path, const tenon_tensor *tensor, bool as_complex) {
   FILE *file = fopen(path, "wbe");
   ENSURE(file != NULL, "cannot write %s: %s", path, strerror(errno));
   int32_t row = 0;
-  while (row < TENON_COUNT(codes) && codes[row].dtype != tensor->type.dtype) row++;
-  write_header(file, row < TENON_COUNT(codes) ? codes[row].code : "f4", &tensor->type);
+  while (row < TENON_COUNT(codes) &&
+         (codes[row].dtype != tensor->type.dtype || codes[row].is_complex != as_complex))
+    row++;
+  write_header(file, row < TENON_COUNT(codes) ? codes[row].code : "f4", &tensor->type,
+               tensor->type.rank - as_complex);
   if (row == TENON_COUNT(codes)) {
     write_widened(file, tensor);
   } else if (tensor->bytes > 0) {

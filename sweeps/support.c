@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
 #include <time.h>
 
 tenon_status in_context(tenon_status status, const char *format, ...) {
@@ -17,6 +18,19 @@ tenon_status in_context(tenon_status status, const char *format, ...) {
   return tenon_fail(status, "%s: %s", prefix, tenon_error_message());
 }
 
+void prefer_huge_pages(void *memory, int64_t bytes) {
+  enum { HUGE_PAGE = 2 << 20 };
+  const int64_t skipped = (int64_t)(-(uintptr_t)memory % HUGE_PAGE);
+  const int64_t whole = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+  if (whole > 0) (void)madvise((char *)memory + skipped, whole, MADV_HUGEPAGE);
+}
+
+void *allocate(int64_t bytes) {
+  void *memory = malloc(tenon_max(bytes, 1));
+  if (memory != NULL) prefer_huge_pages(memory, bytes);
+  return memory;
+}
+
 void *pool_take(pool *owner, int64_t bytes) {
   if (owner->count == owner->room) {
     void **blocks = reallocarray(owner->blocks, 2 * owner->room + 16, sizeof(void *));
@@ -24,7 +38,7 @@ void *pool_take(pool *owner, int64_t bytes) {
     owner->blocks = blocks;
     owner->room = 2 * owner->room + 16;
   }
-  return owner->blocks[owner->count++] = malloc(tenon_max(bytes, 1));
+  return owner->blocks[owner->count++] = allocate(bytes);
 }
 
 void *pool_zeros(pool *owner, int64_t count, size_t size) {

@@ -19,6 +19,17 @@ static inline tenon_status out_of_memory(void) {
   return TENON_OUT_OF_MEMORY;
 }
 
+// Compiles a function for wider vectors too, and picks one form when the program is loaded.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORIZED
+#endif
+
+// Uninitialised memory for free(), or NULL.
+void *allocate(int64_t bytes);
+void prefer_huge_pages(void *memory, int64_t bytes);
+
 // Allocations that are freed together. Starts as all zeros.
 typedef struct pool {
   void **blocks;

@@ -18,6 +18,7 @@ struct tenon_context {
   const tenon_executable *executable;
   region region;
   tenon_buffer arena;
+  int64_t arena_offset;
   binding *bindings;         // by port
   const tenon_call **calls;  // by step
   tenon_ref *refs;           // the inputs and outputs of all calls, in order
@@ -27,6 +28,10 @@ struct tenon_context {
   bool has_copies;   // some port needs more than the steps do for it
   bool is_pending;   // a run has been submitted and not waited for
 };
+
+static tenon_ref arena_at(const tenon_context *context, int64_t offset) {
+  return buffer_at(&context->arena, context->arena_offset + offset);
+}
 
 static tenon_status fill_context(tenon_context *context) {
   const tenon_executable *executable = context->executable;
@@ -42,14 +47,15 @@ static tenon_status fill_context(tenon_context *context) {
   context->refs = region_allocate(owner, ref_count, sizeof(tenon_ref));
   context->bindings = region_allocate(owner, executable->port_count, sizeof(binding));
   if (!(calls && context->calls && context->refs && context->bindings)) return fail_no_memory();
-  TENON_TRY(buffer_allocate(&context->arena, backend, executable->arena_bytes));
+  if (!context->arena.is_borrowed)
+    TENON_TRY(buffer_allocate(&context->arena, backend, executable->arena_bytes));
 
   const tenon_ref *refs = context->refs;
   for (int64_t i = 0; i < executable->step_count; i++) {
     const step *each = &executable->steps[i];
     calls[i] = (tenon_call){TENON_SIZED(tenon_call), .step = &each->abi, .inputs = refs,
                             .outputs = refs + each->abi.node->input_count,
-                            .workspace = buffer_at(&context->arena, each->workspace_offset)};
+                            .workspace = arena_at(context, each->workspace_offset)};
     context->calls[i] = &calls[i];
     refs = calls[i].outputs + each->abi.node->output_count;
   }
@@ -59,11 +65,11 @@ static tenon_status fill_context(tenon_context *context) {
   return TENON_OK;
 }
 
-tenon_status tenon_context_create(const tenon_executable *executable, tenon_context **out_context) {
-  REQUIRE_ARGUMENTS(executable != NULL && out_context != NULL);
+static tenon_status create_context(const tenon_executable *executable, tenon_buffer arena,
+                                   int64_t offset, tenon_context **out_context) {
   tenon_context *context = calloc(1, sizeof *context);
   if (context == NULL) return fail_no_memory();
-  context->executable = executable;
+  *context = (tenon_context){executable, .arena = arena, .arena_offset = offset};
   const tenon_status status = fill_context(context);
   if (status != TENON_OK) {
     tenon_context_destroy(context);
@@ -71,6 +77,23 @@ tenon_status tenon_context_create(const tenon_executable *executable, tenon_cont
   }
   *out_context = context;
   return status;
+}
+
+tenon_status tenon_context_create(const tenon_executable *executable, tenon_context **out_context) {
+  REQUIRE_ARGUMENTS(executable != NULL && out_context != NULL);
+  return create_context(executable, (tenon_buffer){NULL}, 0, out_context);
+}
+
+tenon_status tenon_context_create_in(const tenon_executable *executable, tenon_buffer *arena,
+                                     int64_t offset, tenon_context **out_context) {
+  REQUIRE_ARGUMENTS(executable != NULL && arena != NULL && out_context != NULL);
+  REQUIRE(arena->backend == executable->backend, "the arena belongs to another backend");
+  TENON_TRY(buffer_check_range(arena, offset, executable->arena_bytes));
+  const uintptr_t base = arena->backend->info.has_device_memory ? 0 : (uintptr_t)arena->handle;
+  REQUIRE((base + offset) % 64 == 0, "the arena is not aligned to 64 bytes");
+  tenon_buffer borrowed = *arena;
+  borrowed.is_borrowed = true;
+  return create_context(executable, borrowed, offset, out_context);
 }
 
 void tenon_context_destroy(tenon_context *context) {
@@ -160,7 +183,7 @@ static tenon_ref locate(const tenon_context *context, const tenon_tensor *tensor
   if (place->port != NULL) return binding_of(context, place->port)->ref;
   if (place->uploaded != NULL) return packed_ref(place->uploaded);
   if (tensor->data != NULL) return (tenon_ref){(void *)(uintptr_t)tensor->data, 0};
-  return buffer_at(&context->arena, place->offset);
+  return arena_at(context, place->offset);
 }
 
 // The bytes that the caller gave for a port: in host memory, or else in the buffer `space`.

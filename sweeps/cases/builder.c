@@ -8,6 +8,7 @@ static const case_builder *const builders[] = {
     &concat_cases,
     &conv2d_cases,
     &convert_cases,
+    &fft_cases,
     &fully_connected_cases,
     &gemm_cases,
     &igemm_cases,

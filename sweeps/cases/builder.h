@@ -24,6 +24,8 @@ typedef struct case_builder {
   // Gives the sum of the magnitudes of each result's terms, where running the operator in f64 on
   // the inputs' magnitudes cannot. Optional.
   tenon_status (*magnitudes)(const sweep_case *measured, problem *drawn, double *out);
+  // A hash of the parameters that the data depends on, where that is not all of them. Optional.
+  uint64_t (*logical_key)(const sweep_case *keyed);
 } case_builder;
 
 #define PARAMS(table, default_values)                                                  \
@@ -31,7 +33,7 @@ typedef struct case_builder {
   .params_size = sizeof(default_values)
 
 extern const case_builder add_cases, clamp_cases, concat_cases, conv2d_cases, convert_cases,
-    fully_connected_cases, gemm_cases, igemm_cases, matmul_cases, max_pool2d_cases,
+    fft_cases, fully_connected_cases, gemm_cases, igemm_cases, matmul_cases, max_pool2d_cases,
     max_pool2d_grad_cases, reduce_cases, sparse_lengths_sum_cases;
 
 // For the operators that multiply matrices: adds the first two inputs, with the case's dtypes.

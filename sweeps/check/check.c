@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <xxhash.h>
 
 #include "check/compare.h"
 #include "check/execution.h"
@@ -79,45 +80,77 @@ static void judge_run(const sweep_case *checked, const trial *source, const exec
   open->error_ratio = fmax(open->error_ratio, found.ratio);
   open->limit_raised |= found.limit_raised;
   open->is_weak &= checked->expect == NULL && trial_is_weak(source);
-  if (found.ratio > 1)
+  char fault[FAULT_SIZE];
+  if (found.ratio > 1) {
     settle(open, OUTCOME_FAIL, reference_is_wrong ? "the interpreter's " : "", found.message);
+    open->places = found.places;
+  } else if (!execution_is_clean(run, fault)) {
+    settle(open, OUTCOME_FAIL, "", fault);
+  }
+}
+
+// Where the reference is shared, a second run is a large part of a case's cost. So of the large
+// such cases, one in eight has it.
+static bool is_repeated(const sweep_case *checked, const trial *source, uint64_t seed) {
+  return source->problem.storage == NULL || source->problem.outputs[0].bytes <= 1 << 18 ||
+         XXH3_64bits_withSeed(checked->id, strlen(checked->id), seed) % 8 == 0;
+}
+
+static tenon_status run_and_judge(const checker *how, const sweep_case *checked, execution *run,
+                                  bool is_last, result *open) {
+  TENON_TRY(execution_run(run, how->bench, how->last_words));
+  judge_run(checked, run->source, run, open);
+  if (open->outcome != OUTCOME_PASS || !is_last ||
+      !is_repeated(checked, run->source, how->options->seed))
+    return TENON_OK;
+  char fault[FAULT_SIZE] = "";
+  TENON_TRY(execution_repeat(run, fault));
+  if (fault[0] != '\0') settle(open, OUTCOME_FAIL, "", fault);
+  return TENON_OK;
+}
+
+static bool is_admitted(const checker *how, const sweep_case *checked, result *open) {
+  return how->admit == NULL || how->admit(how->user, checked, open);
 }
 
 static tenon_status try_variant(const checker *how, const sweep_case *checked, const trial *source,
                                 bool is_last, result *open) {
-  if (how->admit != NULL && !how->admit(how->user, checked, open)) return TENON_OK;
+  if (!is_admitted(how, checked, open)) return TENON_OK;
+  const tenon_variant_info *named = open->variant;
   execution run;
-  tenon_status status = execution_start(source, open->target->backend,
-                                        open->variant != NULL ? open->variant->name : NULL, &run);
+  tenon_status status =
+      execution_compile(source, open->target->backend, named != NULL ? named->name : NULL, &run);
   const tenon_step_info *step = tenon_executable_step(run.executable, 0);
   if (step != NULL) {
     open->variant = step->variant;
     open->operations = step->operations;
     open->bytes = step->bytes;
   }
-  const bool has_results = status == TENON_OK && !source->is_refused;
-  if (status == TENON_OK) judge_run(checked, source, &run, open);
-  if (has_results && is_last && how->options->time && open->outcome == OUTCOME_PASS) {
+  // Now that the best variant is known, a crash can name it.
+  const bool runs =
+      status == TENON_OK && (open->variant == named || is_admitted(how, checked, open));
+  if (runs) status = run_and_judge(how, checked, &run, is_last, open);
+  const bool has_results = runs && status == TENON_OK && !source->is_refused;
+  tenon_status dumped = TENON_OK;
+  if (has_results && how->options->dump != NULL && (is_last || open->outcome == OUTCOME_FAIL))
+    dumped = dump_result(how->options->dump, checked, source, run.results, open);
+  if (has_results && is_last && how->options->time && open->outcome == OUTCOME_PASS &&
+      dumped == TENON_OK)
     status = execution_time(&run, &open->seconds);
-  }
   if (status != TENON_OK) settle_error(open, status, checked);
   if (checked->expects_error && !source->is_refused && open->outcome == OUTCOME_PASS) {
     settle(open, OUTCOME_FAIL, "", "an error was expected, but the interpreter ran the case");
   }
-  const tenon_status backend_status = status;
-  status = TENON_OK;
-  if (has_results && how->options->dump != NULL && (is_last || open->outcome == OUTCOME_FAIL)) {
-    status = dump_result(how->options->dump, checked, source, run.results, open);
-  }
   execution_free(&run);
-  if (how->leave != NULL) how->leave(how->user, open, backend_status);
-  return status;
+  if (how->leave != NULL) how->leave(how->user, open, status);
+  return dumped;
 }
 
 // Sets `*out_done` if no further kind of data would tell more.
 static tenon_status try_kind(const checker *how, const sweep_case *checked, data_kind kind,
                              lineup *all, bool *out_done) {
-  const trial_options options = {how->interpreter, how->options->seed, kind, all->has_transform};
+  const trial_options options = {how->interpreter,   how->options->seed, kind,
+                                 all->has_transform, how->bench,         how->options->clones};
   trial source;
   const tenon_status made = trial_create(checked, &options, &source);
   const bool is_pinned = made == TENON_OK && trial_is_pinned(&source);
@@ -177,11 +210,30 @@ static tenon_status check_lineup(const checker *how, const sweep_case *checked, 
   return TENON_OK;
 }
 
+void result_add_details(const result *found, cJSON *record) {
+  const error_places *places = &found->places;
+  if (found->shrunk[0] != '\0') cJSON_AddStringToObject(record, "shrunk", found->shrunk);
+  if (places->where[0] == '\0') return;
+  cJSON_AddStringToObject(record, "where", places->where);
+  cJSON *picture = cJSON_AddObjectToObject(record, "picture");
+  cJSON_AddNumberToObject(picture, "rows", places->rows);
+  cJSON_AddNumberToObject(picture, "columns", places->columns);
+  cJSON_AddStringToObject(picture, "cells", places->cells);
+  cJSON_AddStringToObject(picture, "label", places->label);
+}
+
 tenon_status check_case(const checker *how, const sweep_case *checked) {
   int64_t room = how->target_count;
   for (int32_t i = 0; i < how->target_count; i++) {
     for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != NULL; row++)
       room++;
+  }
+  if (how->bench == NULL) {
+    checker own = *how;
+    own.bench = workbench_create(how->options->jobs);
+    const tenon_status status = own.bench != NULL ? check_case(&own, checked) : out_of_memory();
+    workbench_destroy(own.bench);
+    return status;
   }
   pool owner = {NULL};
   lineup all = {.results = pool_take(&owner, room * (int64_t)sizeof(result))};

@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#include "check/error_map.h"
+#include "check/workbench.h"
 #include "grid/case.h"
 #include "sweep.h"
 
@@ -32,6 +34,8 @@ typedef struct result {
   double operations, bytes;
   char message[1024];
   char dump[PATH_MAX];
+  error_places places;
+  char shrunk[1024];  // the id of a smaller case that fails too, or empty
 } result;
 
 typedef struct checker {
@@ -49,11 +53,16 @@ typedef struct checker {
   bool (*admit)(void *user, const sweep_case *checked, result *open);
   void (*leave)(void *user, const result *open, tenon_status status);
   char *last_words;  // if not NULL, the message for a crash, with the size of a result's
+
+  workbench *bench;  // if NULL, each case has one of its own
 } checker;
 
 // Whether the checker would try this variant on the case.
 bool checker_offers(const checker *how, const sweep_case *checked,
                     const tenon_variant_info *variant);
+
+// Adds "where", "picture" and "shrunk" to a result's record, where it has them.
+void result_add_details(const result *found, cJSON *record);
 
 // Reports at least one result for each target, unless a tile is given. It fails only where a report
 // or a dump cannot be written.

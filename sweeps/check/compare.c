@@ -2,19 +2,7 @@
 
 #include <string.h>
 
-enum { CHUNK = 1024, TRANSFORM_PEAK = 8 };
-
-// One output against one set of right values.
-typedef struct comparison {
-  const trial *against;
-  int32_t output;
-  const tenon_tensor *tensor;
-  const char *got, *wanted;
-  const char *source;  // of `wanted`, for messages
-
-  double worst, worst_got, worst_wanted, worst_allowed;
-  int64_t worst_at, wrong;
-} comparison;
+#include "check/comparison.h"
 
 // The distance from a value to the next one in its format.
 static inline double step_at(tenon_dtype dtype, double value) {
@@ -43,23 +31,11 @@ static inline bool same_value(double a, double b) {
   return a == b || (isnan(a) && isnan(b));
 }
 
-static inline void note(comparison *made, int64_t at, double ratio, double got, double wanted,
-                        double allowed) {
-  if (!(ratio < WORST_RATIO)) ratio = WORST_RATIO;
-  made->wrong += ratio > 1;
-  if (ratio <= made->worst) return;
-  made->worst = ratio;
-  made->worst_at = at;
-  made->worst_got = got;
-  made->worst_wanted = wanted;
-  made->worst_allowed = allowed;
-}
-
 // Widens the chunk at `first` of both sides, and returns its length.
 static int64_t load_chunk(const comparison *made, int64_t first, double *got, double *wanted) {
   const tenon_dtype dtype = made->tensor->type.dtype;
   const int64_t count = tenon_min(made->tensor->elements - first, CHUNK);
-  tenon_widen(dtype, made->got + first * tenon_dtype_size(dtype), count, got);
+  load_results(made, first, count, got);
   tenon_widen(dtype, made->wanted + first * tenon_dtype_size(dtype), count, wanted);
   return count;
 }
@@ -68,14 +44,14 @@ static int64_t load_chunk(const comparison *made, int64_t first, double *got, do
 static void compare_exactly(comparison *made, bool zeros_are_equal) {
   const tenon_dtype dtype = made->tensor->type.dtype;
   const int64_t size = tenon_dtype_size(dtype);
-  if (memcmp(made->got, made->wanted, made->tensor->bytes) == 0) return;
+  if (memcmp(made->got.first, made->wanted, made->tensor->bytes) == 0) return;
   double got[CHUNK];
   double wanted[CHUNK];
   for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
     const int64_t count = load_chunk(made, first, got, wanted);
     for (int64_t i = 0; i < count; i++) {
       const int64_t at = first + i;
-      if (memcmp(made->got + at * size, made->wanted + at * size, size) == 0) continue;
+      if (memcmp(made->got.first + at * size, made->wanted + at * size, size) == 0) continue;
       if (same_value(got[i], wanted[i]) && (isnan(got[i]) || (zeros_are_equal && got[i] == 0)))
         continue;
       const double ratio = 2 * fabs(got[i] - wanted[i]) / step_at(dtype, wanted[i]);
@@ -84,8 +60,8 @@ static void compare_exactly(comparison *made, bool zeros_are_equal) {
   }
 }
 
-// `exact` is the wanted values before their rounding, or NULL.
-static void compare_within_bounds(comparison *made, const double *exact) {
+static void compare_within_bounds(comparison *made) {
+  const double *exact = made->unrounded;
   const tenon_dtype dtype = made->tensor->type.dtype;
   double got[CHUNK];
   double wanted[CHUNK];
@@ -139,7 +115,7 @@ static void compare_norms(comparison *made) {
   }
 }
 
-static void compare_to_limit(comparison *made, bool *out_raised) {
+static void compare_to_limit(comparison *made) {
   const trial *against = made->against;
   const tenon_type *type = &made->tensor->type;
   const double scale =
@@ -159,78 +135,86 @@ static void compare_to_limit(comparison *made, bool *out_raised) {
       const double least =
           against->loss < 0 ? 0 : against->loss + step_at(type->dtype, reference[i]) * scale;
       const double allowed = least > against->limit ? least : against->limit;
-      *out_raised |= error > against->limit && error <= allowed;
+      made->limit_raised |= error > against->limit && error <= allowed;
       note(made, first + i, error / allowed, value, center, allowed);
     }
   }
 }
 
-static void merge(const comparison *made, verdict *out) {
-  const bool is_first_failure = made->worst > 1 && out->ratio <= 1;
-  out->ratio = fmax(out->ratio, made->worst);
-  if (!is_first_failure) return;
-  const tenon_type *type = &made->tensor->type;
-  char place[TENON_MAX_RANK * 18] = "";
-  int length = 0;
-  int64_t stride = made->tensor->elements;
-  for (int32_t axis = 0; axis < type->rank; axis++) {
-    stride /= type->shape[axis];
-    length += snprintf(place + length, sizeof place - length, "%s%" PRId64, axis > 0 ? "," : "",
-                       made->worst_at / stride % type->shape[axis]);
+static void compare_values(comparison *made) {
+  const trial *against = made->against;
+  const bool has_bounds = made->output == 0 && against->bounds != NULL;
+  if (against->problem.judge == JUDGE_FFT) {
+    compare_transforms(made);
+  } else if (has_bounds && made->numerics == TENON_NUMERICS_TRANSFORM) {
+    compare_norms(made);
+  } else if (has_bounds && !against->is_exact) {
+    compare_within_bounds(made);
+  } else {
+    compare_exactly(made, against->problem.judge != JUDGE_BITS ||
+                              made->wanted != against->reference[made->output]);
   }
+}
+
+// Compares once more, to see where the errors lie.
+static void explain(comparison made, void (*compare)(comparison *), verdict *out) {
+  const problem *drawn = &made.against->problem;
+  const tenon_type *type = &made.tensor->type;
+  error_map map;
+  error_map_start(&map, type, is_complex(drawn, true), strstr(drawn->op->name, "2d") != NULL,
+                  &out->places);
+  made.map = &map;
+  compare(&made);
+  error_map_finish(&map);
+  char place[TENON_MAX_RANK * 18];
+  print_position(place, sizeof place, drawn->op->outputs[made.output], type, made.worst_at);
   const int digits = tenon_dtype_size(type->dtype) == 8 ? 17 : 10;
   (void)snprintf(out->message, sizeof out->message,
-                 "%s[%s] is %.*g, but %s is %.*g (allowed: %.3g); %" PRId64 " of %" PRId64
-                 " elements are wrong",
-                 made->against->problem.op->outputs[made->output], place, digits, made->worst_got,
-                 made->source, digits, made->worst_wanted, made->worst_allowed, made->wrong,
-                 made->tensor->elements);
+                 "%s is %.*g, but %s is %.*g (allowed: %.3g); %" PRId64 " of %" PRId64
+                 " elements are wrong%s",
+                 place, digits, made.worst_got, made.source, digits, made.worst_wanted,
+                 made.worst_allowed, made.wrong, made.tensor->elements, made.remark);
 }
 
-static comparison start(const trial *against, int32_t output, const void *got, const void *wanted,
-                        const char *source) {
-  return (comparison){against, output, &against->problem.outputs[output], got, wanted, source};
+static void judge_with(comparison start, void (*compare)(comparison *), verdict *out) {
+  start.tensor = &start.against->problem.outputs[start.output];
+  comparison made = start;
+  compare(&made);
+  if (made.worst > 1 && out->ratio <= 1) explain(start, compare, out);
+  out->ratio = fmax(out->ratio, made.worst);
+  out->limit_raised |= made.limit_raised;
 }
 
-static void judge_output(comparison made, tenon_numerics numerics, const double *exact,
-                         verdict *out) {
-  const trial *against = made.against;
-  const bool has_bounds = made.output == 0 && against->bounds != NULL;
-  if (has_bounds && numerics == TENON_NUMERICS_TRANSFORM) {
-    compare_norms(&made);
-  } else if (has_bounds && !against->is_exact) {
-    compare_within_bounds(&made, exact);
-  } else {
-    compare_exactly(&made, against->problem.judge != JUDGE_BITS ||
-                               made.wanted != against->reference[made.output]);
-  }
-  merge(&made, out);
+static void judge_expected(const trial *against, int32_t output, view got, tenon_numerics numerics,
+                           verdict *out) {
+  judge_with((comparison){against, output, NULL, got, against->expected[output],
+                          "the expected value", against->wide_expected, numerics},
+             compare_values, out);
 }
 
-void judge_results(const trial *against, void *const *results, tenon_numerics numerics,
+void judge_results(const trial *against, const view *results, tenon_numerics numerics,
                    verdict *out) {
-  *out = (verdict){.ratio = 0};
+  out->ratio = 0;
+  out->limit_raised = false;
   for (int32_t i = 0; i < against->problem.output_count; i++) {
-    judge_output(start(against, i, results[i], against->reference[i], "the reference"), numerics,
-                 against->unrounded, out);
-    if (against->expected[i] == NULL) continue;
-    judge_output(start(against, i, results[i], against->expected[i], "the expected value"),
-                 numerics, NULL, out);
+    judge_with((comparison){against, i, NULL, results[i], against->reference[i], "the reference",
+                            against->unrounded, numerics},
+               compare_values, out);
+    if (against->expected[i] != NULL) judge_expected(against, i, results[i], numerics, out);
   }
   if (against->limit < 0) return;
-  comparison made = start(against, 0, results[0], against->reference[0],
-                          "the value that the grid's limit is about");
-  compare_to_limit(&made, &out->limit_raised);
-  merge(&made, out);
+  judge_with((comparison){against, 0, NULL, results[0], against->reference[0],
+                          "the value that the grid's limit is about"},
+             compare_to_limit, out);
 }
 
 void judge_reference(const trial *against, verdict *out) {
-  *out = (verdict){.ratio = 0};
+  out->ratio = 0;
+  out->limit_raised = false;
   for (int32_t i = 0; i < against->problem.output_count; i++) {
     if (against->expected[i] == NULL) continue;
-    judge_output(
-        start(against, i, against->reference[i], against->expected[i], "the expected value"),
-        TENON_NUMERICS_DIRECT, NULL, out);
+    judge_expected(against, i, packed_view(&against->problem.outputs[i], against->reference[i]),
+                   TENON_NUMERICS_DIRECT, out);
   }
 }
 
@@ -250,8 +234,13 @@ bool trial_is_weak(const trial *asked) {
   }
   for (int64_t i = 0; i < y->elements; i++) {
     double value = 0;
-    tenon_widen(y->type.dtype,
-                (const char *)asked->reference[0] + i * tenon_dtype_size(y->type.dtype), 1, &value);
+    if (drawn->judge == JUDGE_FFT) {
+      value = asked->unrounded[i];
+    } else {
+      tenon_widen(y->type.dtype,
+                  (const char *)asked->reference[0] + i * tenon_dtype_size(y->type.dtype), 1,
+                  &value);
+    }
     if (isfinite(value) && value != quantization->zero_point && value != ends[0] &&
         value != ends[1])
       return false;

@@ -2,19 +2,20 @@
 #ifndef TENON_SWEEPS_CHECK_COMPARE_H
 #define TENON_SWEEPS_CHECK_COMPARE_H
 
+#include "check/error_map.h"
 #include "check/trial.h"
-
-// The error ratio of a wrong NaN or infinity, and the cap on all others.
-#define WORST_RATIO 1e30
+#include "check/view.h"
 
 typedef struct verdict {
   double ratio;       // of the worst error to its bound; above 1 is a failure
   bool limit_raised;  // the limit against f32 held only once raised to the format's own loss
-  char message[384];  // about a failure
+  // These two are set only for a failure.
+  char message[512];
+  error_places places;
 } verdict;
 
-// `results` has the data of each output.
-void judge_results(const trial *against, void *const *results, tenon_numerics numerics,
+// `results` has each output.
+void judge_results(const trial *against, const view *results, tenon_numerics numerics,
                    verdict *out);
 
 // Holds the interpreter to the grid's "expect".

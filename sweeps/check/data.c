@@ -38,6 +38,7 @@ void finite_range(const float *values, int64_t count, double range[2]) {
   range[1] = high;
 }
 
+// The values do not depend on how a draw is cut into calls.
 void draw_values(problem *drawn, const distribution *from, int64_t count, double *values) {
   uint64_t state = drawn->random;
   const double levels = (double)from->levels;
@@ -46,8 +47,9 @@ void draw_values(problem *drawn, const distribution *from, int64_t count, double
     if (levels > 0) fraction = (double)(int64_t)(fraction * levels) / (levels - 1);
     values[i] = from->low + fraction * (from->high - from->low);
   }
+  uint64_t other = drawn->random + UINT64_C(0x2545f4914f6cdd1d);
   for (int64_t i = 0; from->nans + from->infs > 0 && i < count; i++) {
-    const uint64_t bits = random_bits(&state);
+    const uint64_t bits = random_bits(&other);
     if (fraction_of(bits) < from->nans + from->infs)
       values[i] = (bits & 1) != 0 ? INFINITY : -INFINITY;
     if (fraction_of(bits) < from->nans) values[i] = NAN;
@@ -214,8 +216,8 @@ static tenon_status draw_quantized(const sweep_case *described, problem *drawn,
 
 static tenon_status draw_input(const sweep_case *described, problem *drawn, problem_input *input) {
   const tenon_tensor *tensor = &input->tensor;
-  const bool is_drawn = input->role != ROLE_MADE && input->role != ROLE_OLD_OUTPUT;
-  const bool has_reals = drawn->has_f32_form && is_drawn && tensor->type.dtype != TENON_F32;
+  const bool is_value = input->role != ROLE_MADE && input->role != ROLE_OLD_OUTPUT;
+  const bool has_reals = drawn->has_f32_form && is_value && tensor->type.dtype != TENON_F32;
   if (input->storage == NULL) input->storage = pool_take(drawn->owner, tensor->bytes);
   char *data = input->storage;
   if (has_reals) input->reals = pool_take(drawn->owner, tensor->elements * (int64_t)sizeof(float));
@@ -232,11 +234,11 @@ static tenon_status draw_input(const sweep_case *described, problem *drawn, prob
   } else if (is_quantized(input)) {
     return draw_quantized(described, drawn, input, data);
   } else if (drawn->kind == DATA_REAL && from->bits) {
-    draw_bits(drawn, tensor, data);
+    if (!input->is_drawn) draw_bits(drawn, tensor, data);
   } else {
     input->is_zero_mean =
         drawn->kind == DATA_EXACT || (from->low == -from->high && from->levels == 0);
-    draw_chunks(drawn, input, drawn->kind == DATA_REAL ? from : NULL, data);
+    if (!input->is_drawn) draw_chunks(drawn, input, drawn->kind == DATA_REAL ? from : NULL, data);
     return TENON_OK;
   }
   if (has_reals) derive_reals(drawn, input);

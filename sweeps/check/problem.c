@@ -14,6 +14,12 @@ tenon_type list_type(tenon_dtype dtype, const tenon_list *shape) {
   return type;
 }
 
+void retype(problem_input *input, tenon_dtype dtype, const void *data) {
+  input->tensor.type.dtype = dtype;
+  input->tensor.bytes = input->tensor.elements * tenon_dtype_size(dtype);
+  input->tensor.data = data;
+}
+
 static distribution usual_distribution(tenon_dtype dtype) {
   if (dtype == TENON_BOOL) return (distribution){0, 1, .levels = 2};
   const bool is_real = tenon_dtype_in(dtype, TENON_DTYPES_FLOAT | TENON_DTYPES_QUANTIZED);
@@ -55,7 +61,7 @@ tenon_status problem_add(problem *grown, const char *name, const tenon_type *typ
 
 tenon_status problem_infer(problem *checked) {
   graph built = {NULL};
-  const tenon_status status = graph_build(checked, &built);
+  const tenon_status status = graph_build(checked, 1, &built);
   checked->output_count = 0;
   while (status == TENON_OK && checked->output_count < TENON_MAX_OUTPUTS &&
          built.outputs[checked->output_count] != NULL) {
@@ -93,7 +99,7 @@ static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_
       .attrs = described->attrs,
       .kind = kind,
       .result_quantization.scale = 1,
-      .random = XXH3_64bits_withSeed(described->id, described->problem_length, seed) + kind};
+      .random = XXH3_64bits_withSeed(&described->reference_key, sizeof(uint64_t), seed) + kind};
   const tensor_setting *result = case_setting(described, described->op->outputs[0], true);
   if (result != NULL) {
     out->result_quantization =

@@ -3,6 +3,7 @@
 #define TENON_SWEEPS_CHECK_PROBLEM_H
 
 #include "grid/case.h"
+#include "tenon/fft.h"
 
 typedef enum input_role {
   ROLE_VALUE,       // drawn
@@ -18,6 +19,7 @@ typedef enum judge {
   JUDGE_BITS,    // but one NaN is as good as another
   JUDGE_VALUES,  // and -0 equals 0
   JUDGE_SUM,     // within the bound of a sum of `terms` terms
+  JUDGE_FFT,     // each transform by the norm of its errors
 } judge;
 
 typedef enum data_kind { DATA_EXACT, DATA_REAL, DATA_KINDS } data_kind;
@@ -33,6 +35,7 @@ typedef struct problem_input {
   // Set by the draw.
   void *storage;  // of the tensor's data; a builder may set and fill it beforehand
   float *reals;   // the f32 values that a narrow tensor was made from, or stands for
+  bool is_drawn;  // set beforehand if `storage` has the very data that the draw would give
   bool is_pinned, is_zero_mean;
 } problem_input;
 
@@ -46,6 +49,8 @@ struct problem {
   int32_t output_count;
   tenon_quantization result_quantization;
 
+  struct storage *storage;  // NULL where backends get these very tensors
+
   judge judge;
   int64_t terms;
   bool never_exact;   // small integers too give results that depend on the order of operations
@@ -56,12 +61,28 @@ struct problem {
   uint64_t random;  // the state of the generator, which depends only on the seed and the problem
 };
 
+// How backends get a problem's one input and one output.
+typedef struct storage {
+  problem node;  // its tensors are the memory; a planar side has two
+  tenon_fft_layout in, out;
+  bool in_place;
+} storage;
+
+// Whether the last axis of the input, or of the output, is the two parts of complex elements.
+static inline bool is_complex(const problem *asked, bool is_output) {
+  return asked->storage != NULL &&
+         (is_output ? asked->storage->out : asked->storage->in).is_complex;
+}
+
 // For builders. `type` is NULL for an absent input.
 tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role,
                          bool is_constant);
 // Has the core check the node, and sets the outputs.
 tenon_status problem_infer(problem *checked);
 tenon_type list_type(tenon_dtype dtype, const tenon_list *shape);
+
+// Gives an input other data.
+void retype(problem_input *input, tenon_dtype dtype, const void *data);
 
 // A number from 0 to below `bound`, and one from 0 to below 1.
 int64_t random_below(problem *drawn, int64_t bound);

@@ -1,8 +1,8 @@
 #include "check/trial.h"
 
 #include <string.h>
-#include <unistd.h>
 
+#include "check/fft_reference.h"
 #include "grid/pins.h"
 
 // A copy of a problem with its own list of inputs.
@@ -12,12 +12,6 @@ static tenon_status copy_problem(const problem *source, problem *out) {
   if (out->inputs == NULL) return out_of_memory();
   memcpy(out->inputs, source->inputs, source->input_count * sizeof(problem_input));
   return TENON_OK;
-}
-
-static void retype(problem_input *input, tenon_dtype dtype, const void *data) {
-  input->tensor.type.dtype = dtype;
-  input->tensor.bytes = input->tensor.elements * tenon_dtype_size(dtype);
-  input->tensor.data = data;
 }
 
 static void reset_attribute(problem *changed, const char *name, size_t size) {
@@ -121,7 +115,7 @@ static tenon_status reference_in_f64(trial *made, tenon_backend *interpreter, bo
     }
   }
   remove_clamp(&wide);
-  void *magnitudes[TENON_MAX_OUTPUTS];
+  void *magnitudes[TENON_MAX_OUTPUTS] = {NULL};
   TENON_TRY(run_reference(&wide, interpreter, magnitudes));
   scale_to_bounds(made, magnitudes[0]);
   return TENON_OK;
@@ -168,7 +162,7 @@ static tenon_status run_unconverted(const sweep_case *tried, tenon_backend *inte
   const bool is_narrow = y->type.dtype != TENON_F32 || tried->dtype != TENON_F32;
   if (!drawn->has_f32_form || !(needs_range || (made->limit >= 0 && is_narrow))) return TENON_OK;
   problem plain;
-  void *results[TENON_MAX_OUTPUTS];
+  void *results[TENON_MAX_OUTPUTS] = {NULL};
   TENON_TRY(f32_form(drawn, &plain));
   // A range that ends where the clamp does would leave the clamp untested.
   if (drawn->kind == DATA_EXACT) remove_clamp(&plain);
@@ -223,42 +217,81 @@ static tenon_status build_graph(const sweep_case *tried, tenon_backend *interpre
   for (int32_t i = 0; i < tried->setting_count; i++) {
     converts &= !tried->settings[i].has_quantization && !tried->settings[i].distribution.bits;
   }
-  if (!converts) return graph_build(drawn, &made->graph);
+  if (drawn->storage != NULL) drawn = &drawn->storage->node;
+  if (!converts) return graph_build(drawn, made->clones, &made->graph);
   problem plain;
   TENON_TRY(f32_form(drawn, &plain));
-  return graph_build_converted(&plain, tried->dtype, interpreter, &made->graph);
+  return graph_build_converted(&plain, made->clones, tried->dtype, interpreter, &made->graph);
 }
 
-// Each tensor is held in its dtype by the trial and by a backend, and in f32 and f64 besides.
-static tenon_status check_size(const problem *described) {
+static double tensor_bytes(const problem *described, double *out_elements) {
   double bytes = 0;
-  for (int32_t i = 0; i < described->input_count; i++) {
-    bytes += 2 * (double)described->inputs[i].tensor.bytes +
-             12 * (double)described->inputs[i].tensor.elements;
+  for (int32_t i = 0; i < described->input_count + described->output_count; i++) {
+    const tenon_tensor *tensor = i < described->input_count
+                                     ? &described->inputs[i].tensor
+                                     : &described->outputs[i - described->input_count];
+    bytes += (double)tensor->bytes;
+    *out_elements += (double)tensor->elements;
   }
-  for (int32_t i = 0; i < described->output_count; i++) {
-    bytes += 3 * (double)described->outputs[i].bytes + 20 * (double)described->outputs[i].elements;
+  return bytes;
+}
+
+// Each tensor is held by the trial and by each clone, whose backend may need as much again. The
+// reference holds it in f32 and f64 besides, and an fft's for both kinds of data.
+static tenon_status reserve_memory(const problem *described, const trial_options *options) {
+  double elements = 0;
+  double bytes = tensor_bytes(described, &elements);
+  double shared = 0;
+  double own = bytes + 16 * elements;
+  if (described->storage != NULL) {
+    shared = DATA_KINDS * fft_shared_bytes(described);
+    own = shared + 8 * elements;
+    bytes = tensor_bytes(&described->storage->node, &elements);
   }
-  const double budget = 0.75 * (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-  if (bytes <= budget) return TENON_OK;
-  return tenon_fail(TENON_OUT_OF_MEMORY,
-                    "checking it needs about %.1f GiB of memory, and this machine can spare %.1f",
-                    bytes * 0x1p-30, budget * 0x1p-30);
+  return workbench_reserve(options->bench, own + 1.5 * bytes * options->clones, shared);
+}
+
+static tenon_status draw_fft(const sweep_case *tried, const trial_options *options, trial *made) {
+  const tenon_tensor *y = &made->problem.outputs[0];
+  TENON_TRY(fft_reference(tried, options, made));
+  if (made->limit >= 0 || tried->expect != NULL) {
+    made->reference[0] = pool_take(&made->owner, y->bytes);
+    if (made->reference[0] == NULL) return out_of_memory();
+    tenon_narrow(y->type.dtype, made->unrounded, y->elements, made->reference[0]);
+  }
+  return build_graph(tried, options->interpreter, made);
+}
+
+static tenon_status draw_plain(const sweep_case *tried, const trial_options *options, trial *made) {
+  TENON_TRY(problem_draw(tried, &made->problem));
+  TENON_TRY(run_unconverted(tried, options->interpreter, made));
+  TENON_TRY(build_graph(tried, options->interpreter, made));
+  const tenon_status status = compute_reference(tried, options, made);
+  made->is_refused = status == TENON_INVALID && tried->expects_error;
+  return made->is_refused ? TENON_OK : status;
+}
+
+static tenon_status widen_expected(trial *made) {
+  const tenon_tensor *y = &made->problem.outputs[0];
+  double *wide = pool_take(&made->owner, y->elements * (int64_t)sizeof(double));
+  if (wide == NULL) return out_of_memory();
+  tenon_widen(y->type.dtype, made->expected[0], y->elements, wide);
+  made->wide_expected = wide;
+  return TENON_OK;
 }
 
 tenon_status trial_create(const sweep_case *tried, const trial_options *options, trial *out) {
-  *out = (trial){.limit = options->kind == DATA_REAL ? tried->limit : -1};
+  *out =
+      (trial){.clones = options->clones, .limit = options->kind == DATA_REAL ? tried->limit : -1};
   TENON_TRY(problem_describe(tried, options->seed, options->kind, &out->owner, &out->problem));
-  TENON_TRY(check_size(&out->problem));
-  TENON_TRY(problem_draw(tried, &out->problem));
-  TENON_TRY(run_unconverted(tried, options->interpreter, out));
-  TENON_TRY(build_graph(tried, options->interpreter, out));
-  const tenon_status status = compute_reference(tried, options, out);
-  out->is_refused = status == TENON_INVALID && tried->expects_error;
+  out->seed = out->problem.random;
+  TENON_TRY(reserve_memory(&out->problem, options));
+  const bool is_fft = out->problem.judge == JUDGE_FFT;
+  TENON_TRY(is_fft ? draw_fft(tried, options, out) : draw_plain(tried, options, out));
   if (out->is_refused) return TENON_OK;
-  TENON_TRY(status);
   measure_loss(out);
-  return read_expected(tried, out);
+  TENON_TRY(read_expected(tried, out));
+  return is_fft && out->expected[0] != NULL ? widen_expected(out) : TENON_OK;
 }
 
 void trial_free(trial *freed) {

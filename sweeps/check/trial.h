@@ -4,23 +4,31 @@
 #define TENON_SWEEPS_CHECK_TRIAL_H
 
 #include "check/graph.h"
+#include "check/workbench.h"
 
 typedef struct trial {
   pool owner;
   problem problem;
-  graph graph;      // what backends compile
-  bool is_refused;  // the interpreter refused to run it, as the case expects
+  graph graph;    // what backends compile
+  uint64_t seed;  // of this draw
+  int32_t clones;
+  int32_t area_count;  // of the workbench, that it uses
+  bool overlaps;       // input elements may share their memory
+  bool is_refused;     // the interpreter refused to run it, as the case expects
 
-  void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes
+  void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes; an
+                                       // fft has them only for a limit or "expect"
   void *expected[TENON_MAX_OUTPUTS];   // the grid's, or NULL
 
   // These are about the first output.
-  const double *unrounded;  // the reference in f64, or NULL
-  const double *bounds;     // on the error before the last rounding, or NULL
-  bool is_exact;            // a direct method must give the reference's very values
-  const void *unconverted;  // what `limit` is measured from: f32, or else the reference
-  double limit;             // negative for none
-  double loss;              // the reference's own distance from `unconverted`; negative in f32
+  const double *unrounded;         // the reference in f64, or NULL
+  const double *bounds;            // on the error before the last rounding, or NULL
+  const double *wide_expected;     // of an fft
+  const struct spectrum *spectra;  // of an fft, one for each transform
+  bool is_exact;                   // a direct method must give the reference's very values
+  const void *unconverted;         // what `limit` is measured from: f32, or else the reference
+  double limit;                    // negative for none
+  double loss;  // the reference's own distance from `unconverted`; negative in f32
 } trial;
 
 typedef struct trial_options {
@@ -28,6 +36,8 @@ typedef struct trial_options {
   uint64_t seed;
   data_kind kind;
   bool for_transforms;  // bounds are wanted for exact data too
+  workbench *bench;
+  int32_t clones;
 } trial_options;
 
 // Fails as TENON_OUT_OF_MEMORY if the case does not fit the machine. The caller calls trial_free

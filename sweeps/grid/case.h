@@ -26,7 +26,7 @@ typedef struct tensor_setting {
 
 typedef union field_storage {
   max_align_t alignment;
-  char bytes[256];
+  char bytes[320];
 } field_storage;
 
 struct sweep_case {
@@ -47,7 +47,8 @@ struct sweep_case {
   bool expects_error;
 
   char *id;
-  size_t problem_length;  // of the start of the id that the data depends on
+  size_t problem_length;   // of the start of the id that the data depends on
+  uint64_t reference_key;  // cases that can share their data and their reference have the same
 };
 
 // The parts of a suite that cases are read from.

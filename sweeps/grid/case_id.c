@@ -90,7 +90,8 @@ static uint64_t hash_json(const scope *within, const cJSON *value, uint64_t seed
   return hash;
 }
 
-static void print_id(FILE *to, sweep_case *named) {
+// `data_part` gets the start and the end of what the id says of distributions and scales.
+static void print_id(FILE *to, sweep_case *named, size_t data_part[2]) {
   const case_builder *builder = named->builder;
   (void)fputs(builder->op, to);
   for (int32_t i = 0; i < named->shape_count; i++) {
@@ -103,6 +104,7 @@ static void print_id(FILE *to, sweep_case *named) {
   print_fields(to, builder, named->op->fields, named->op->field_count, named->attrs.bytes,
                named->op->defaults);
   (void)fprintf(to, ",dtype=%s", tenon_dtype_names[named->dtype]);
+  data_part[0] = ftell(to);
   for (const tensor_setting *each = named->settings; each < named->settings + named->setting_count;
        each++) {
     if (each->has_quantization) {
@@ -111,7 +113,7 @@ static void print_id(FILE *to, sweep_case *named) {
     }
     if (each->has_distribution) print_distribution(to, each->name, &each->distribution);
   }
-  named->problem_length = ftell(to);
+  named->problem_length = data_part[1] = ftell(to);
   if (named->limit >= 0) (void)fprintf(to, ",limit=%s", format_number(named->limit).text);
   if (!case_needs_grid(named)) return;
   const uint64_t inputs = hash_json(named->scope, named->inputs, named->expects_error, 0);
@@ -123,9 +125,15 @@ tenon_status case_make_id(sweep_case *named) {
   size_t size = 0;
   FILE *stream = open_memstream(&named->id, &size);
   if (stream == NULL) return out_of_memory();
-  print_id(stream, named);
+  size_t data_part[2];
+  print_id(stream, named, data_part);
   const bool failed = ferror(stream) != 0;
-  return fclose(stream) == 0 && !failed ? TENON_OK : out_of_memory();
+  if (fclose(stream) != 0 || failed) return out_of_memory();
+  const bool has_key = named->builder->logical_key != NULL;
+  const size_t start = has_key ? data_part[0] : 0;
+  named->reference_key = XXH3_64bits_withSeed(named->id + start, data_part[1] - start,
+                                              has_key ? named->builder->logical_key(named) : 0);
+  return TENON_OK;
 }
 
 bool id_needs_grid(const char *id) {

@@ -11,13 +11,13 @@ static bool names_file(const cJSON *pin) {
   return dot != NULL && strcasecmp(dot, ".npy") == 0;
 }
 
-static tenon_status load_file(const scope *within, const char *name, pool *owner,
-                              tenon_tensor *out) {
+static tenon_status load_file(const scope *within, const char *name, pool *owner, tenon_tensor *out,
+                              bool *out_is_complex) {
   ENSURE(name[0] != '/' && strncmp(name, "../", 3) != 0 && strstr(name, "/../") == NULL,
          "'%s' is not inside the grid's folder", name);
   char path[PATH_MAX];
   (void)snprintf(path, sizeof path, "%s/%s", within->folder, name);
-  return npy_read(path, owner, out);
+  return npy_read(path, owner, out, out_is_complex);
 }
 
 tenon_status pin_count(const scope *within, const cJSON *pin, int64_t *out_count) {
@@ -26,7 +26,8 @@ tenon_status pin_count(const scope *within, const cJSON *pin, int64_t *out_count
   if (!names_file(pin)) return TENON_OK;
   pool owner = {NULL};
   tenon_tensor file = {.elements = 0};
-  const tenon_status status = load_file(within, pin->valuestring, &owner, &file);
+  bool is_complex = false;
+  const tenon_status status = load_file(within, pin->valuestring, &owner, &file, &is_complex);
   *out_count = file.elements;
   pool_free(&owner);
   return status;
@@ -47,9 +48,10 @@ static tenon_status store(tenon_dtype dtype, double value, int64_t index, void *
 }
 
 // A file of another shape may be laid out another way, so only a flat one is taken for any shape.
-static bool fits_shape(const tenon_type *file, const tenon_type *wanted) {
+static bool fits_shape(const tenon_type *file, bool is_complex, const tenon_type *wanted) {
+  if (is_complex && (wanted->rank == 0 || wanted->shape[wanted->rank - 1] != 2)) return false;
   int32_t at = 0;
-  for (int32_t axis = 0; file->rank > 1 && axis < file->rank; axis++) {
+  for (int32_t axis = 0; file->rank > 1 + is_complex && axis < file->rank; axis++) {
     if (file->shape[axis] == 1) continue;
     while (at < wanted->rank && wanted->shape[at] == 1) at++;
     if (at == wanted->rank || wanted->shape[at++] != file->shape[axis]) return false;
@@ -60,11 +62,11 @@ static bool fits_shape(const tenon_type *file, const tenon_type *wanted) {
 static tenon_status read_file(const scope *within, const char *name, const tenon_tensor *tensor,
                               pool *owner, void *to) {
   tenon_tensor file;
-  TENON_TRY(load_file(within, name, owner, &file));
-  ENSURE(file.elements == tensor->elements,
-         "%s has %" PRId64 " values, but the tensor has %" PRId64, name, file.elements,
-         tensor->elements);
-  ENSURE(fits_shape(&file.type, &tensor->type),
+  bool is_complex = false;
+  TENON_TRY(load_file(within, name, owner, &file, &is_complex));
+  ENSURE(file.elements == tensor->elements, "%s has %" PRId64 " %s, but the tensor has %" PRId64,
+         name, file.elements, is_complex ? "real and imaginary parts" : "values", tensor->elements);
+  ENSURE(fits_shape(&file.type, is_complex, &tensor->type),
          "%s has as many values as the tensor, but another shape", name);
   for (int64_t i = 0; i < file.elements; i++) {
     double value = 0;

@@ -24,11 +24,11 @@ tenon_status make_folder(const char *path) {
 }
 
 static tenon_status write_tensor(const char *folder, const char *name, const char *suffix,
-                                 tenon_tensor tensor, const void *data) {
+                                 tenon_tensor tensor, const void *data, bool as_complex) {
   char path[PATH_MAX + 64];
   (void)snprintf(path, sizeof path, "%s/%s%s.npy", folder, name, suffix);
   tensor.data = data;
-  return npy_write(path, &tensor);
+  return npy_write(path, &tensor, as_complex);
 }
 
 static tenon_status write_quantization(const char *folder, const char *name,
@@ -39,13 +39,32 @@ static tenon_status write_quantization(const char *folder, const char *name,
   const int64_t count = per_channel ? type->shape[quantization->channel_axis] : 1;
   TENON_TRY(write_tensor(folder, name, ".scale",
                          (tenon_tensor){{TENON_F32, per_channel, {count}}, count, 4 * count},
-                         per_channel ? quantization->channel_scales : &quantization->scale));
+                         per_channel ? quantization->channel_scales : &quantization->scale, false));
   return write_tensor(folder, name, ".zero_point", (tenon_tensor){{TENON_I32}, 1, 4},
-                      &quantization->zero_point);
+                      &quantization->zero_point, false);
+}
+
+// An fft's reference stays in f64.
+static tenon_status write_output(const char *folder, const trial *source, int32_t index,
+                                 const view *got, pool *owner) {
+  const problem *drawn = &source->problem;
+  const char *name = drawn->op->outputs[index];
+  tenon_tensor tensor = drawn->outputs[index];
+  void *gathered = pool_take(owner, got->is_packed ? 0 : tensor.bytes);
+  if (gathered == NULL) return out_of_memory();
+  TENON_TRY(write_tensor(folder, name, "", tensor, view_read(got, 0, got->values, gathered),
+                         is_complex(drawn, true)));
+  TENON_TRY(write_quantization(folder, name, &tensor.type));
+  const bool is_wide = drawn->judge == JUDGE_FFT;
+  if (is_wide) tensor.type.dtype = TENON_F64;
+  if (is_wide) tensor.bytes = tensor.elements * (int64_t)sizeof(double);
+  return write_tensor(folder, name, ".ref", tensor,
+                      is_wide ? source->unrounded : source->reference[index],
+                      is_complex(drawn, true));
 }
 
 tenon_status dump_result(const char *root, const sweep_case *checked, const trial *source,
-                         void *const *results, result *dumped) {
+                         const view *results, result *dumped) {
   const problem *drawn = &source->problem;
   char label[128];
   (void)snprintf(label, sizeof label, "%.40s-%.60s",
@@ -54,7 +73,7 @@ tenon_status dump_result(const char *root, const sweep_case *checked, const tria
   for (char *each = label; *each != '\0'; each++)
     *each = isalnum((unsigned char)*each) || *each == '-' ? *each : '_';
   // The hash covers the data too, so a run with another seed does not overwrite this one's files.
-  const uint64_t hash = XXH3_64bits_withSeed(checked->id, strlen(checked->id), drawn->random) ^
+  const uint64_t hash = XXH3_64bits_withSeed(checked->id, strlen(checked->id), source->seed) ^
                         XXH3_64bits(dumped->target->given, strlen(dumped->target->given));
   char *folder = dumped->dump;
   (void)snprintf(folder, sizeof dumped->dump, "%s/%s-%016" PRIx64 "-%s", root, drawn->op->name,
@@ -64,14 +83,13 @@ tenon_status dump_result(const char *root, const sweep_case *checked, const tria
        input++) {
     if (input->is_absent) continue;
     TENON_TRY(write_tensor(folder, input->name, input->role == ROLE_OLD_OUTPUT ? ".old" : "",
-                           input->tensor, input->tensor.data));
+                           input->tensor, input->tensor.data, is_complex(drawn, false)));
     TENON_TRY(write_quantization(folder, input->name, &input->tensor.type));
   }
-  for (int32_t i = 0; i < drawn->output_count; i++) {
-    const char *name = drawn->op->outputs[i];
-    TENON_TRY(write_tensor(folder, name, "", drawn->outputs[i], results[i]));
-    TENON_TRY(write_tensor(folder, name, ".ref", drawn->outputs[i], source->reference[i]));
-    TENON_TRY(write_quantization(folder, name, &drawn->outputs[i].type));
-  }
-  return TENON_OK;
+  pool owner = {NULL};
+  tenon_status status = TENON_OK;
+  for (int32_t i = 0; i < drawn->output_count && status == TENON_OK; i++)
+    status = write_output(folder, source, i, &results[i], &owner);
+  pool_free(&owner);
+  return status;
 }

@@ -4,12 +4,13 @@
 
 #include "check/check.h"
 #include "check/trial.h"
+#include "check/view.h"
 
 // Makes a folder and those above it.
 tenon_status make_folder(const char *path);
 
 // Writes under `root`, and sets dumped->dump.
 tenon_status dump_result(const char *root, const sweep_case *checked, const trial *source,
-                         void *const *results, result *dumped);
+                         const view *results, result *dumped);
 
 #endif

@@ -3,6 +3,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 BUILD = Path(os.environ["TENON_BUILD"])
@@ -40,6 +41,12 @@ class Runner:
         lines = (self.folder / "out.jsonl").read_text().splitlines()
         self.header = json.loads(lines[0])
         return [json.loads(line) for line in lines[1:]]
+
+    def dumped(self, case, *args, backend="cpu"):
+        (record,) = self.records(
+            f"--backend={backend}", "--variant=best", "--dump=a/b", f"--case={case}", *args
+        )
+        return {path.name[:-4]: np.load(path) for path in (self.folder / record["dump"]).iterdir()}
 
     def grid(self, content, name="grid.json"):
         """Takes the file's bytes or text, or one suite."""

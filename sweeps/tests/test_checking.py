@@ -1,7 +1,6 @@
 """The checker finds faults, raises no false alarm, and dumps what it checked."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,19 +92,12 @@ def test_a_pass_on_saturated_data_is_weak(run):
     assert "weak" not in strong
 
 
-def dumped(run, case, *args):
-    (record,) = run.records(
-        "--backend=cpu", "--variant=best", "--dump=a/b", f"--case={case}", *args
-    )
-    return {path.name[:-4]: np.load(path) for path in (run.folder / Path(record["dump"])).iterdir()}
-
-
 @pytest.mark.parametrize(
     ("dtype", "stored", "tolerance"),
     [("f32", "f4", 1e-5), ("f16", "f2", 4e-3), ("bf16", "f4", 4e-2)],
 )
 def test_a_dump_agrees_with_numpy(run, dtype, stored, tolerance):
-    t = dumped(run, f"fully_connected,m=3,k=20,n=5,dtype={dtype}")
+    t = run.dumped(f"fully_connected,m=3,k=20,n=5,dtype={dtype}")
     assert sorted(t) == ["bias", "w", "x", "y", "y.ref"]
     assert {tensor.dtype for tensor in t.values()} == {np.dtype(stored)}
     for name in ("y", "y.ref"):
@@ -116,7 +108,7 @@ def test_a_dump_agrees_with_numpy(run, dtype, stored, tolerance):
 
 @pytest.mark.parametrize("dtype", ["qs8", "qu8", "qc8"])
 def test_a_quantized_dump_agrees_with_numpy_bit_for_bit(run, dtype):
-    t = dumped(run, f"fully_connected,m=30,k=200,n=50,dtype={dtype}")
+    t = run.dumped(f"fully_connected,m=30,k=200,n=50,dtype={dtype}")
     sums = (t["x"].astype("i8") - t["x.zero_point"]) @ (
         t["w"].astype("i8") - t["w.zero_point"]
     ) + t["bias"]
@@ -132,21 +124,21 @@ def test_a_quantized_dump_agrees_with_numpy_bit_for_bit(run, dtype):
 
 
 def test_the_other_operators_agree_with_numpy(run):
-    t = dumped(run, "reduce,shape=4x5x6x7,over=0x2,fn=min")
+    t = run.dumped("reduce,shape=4x5x6x7,over=0x2,fn=min")
     flat = t["x"].transpose(1, 3, 0, 2).reshape(5, 7, -1)
     np.testing.assert_array_equal(t["index"], flat.argmin(-1))
     np.testing.assert_array_equal(t["y"], flat.min(-1))
 
-    t = dumped(run, "concat,shapes=2x1x3:2x4x3:,axis=1")
+    t = run.dumped("concat,shapes=2x1x3:2x4x3:,axis=1")
     np.testing.assert_array_equal(t["y"], np.concatenate([t["x0"], t["x1"]], 1))
 
-    t = dumped(run, "max_pool2d_grad,input=2x5x6x3,kernel=3,pad=1", "--data=exact")
+    t = run.dumped("max_pool2d_grad,input=2x5x6x3,kernel=3,pad=1", "--data=exact")
     np.testing.assert_array_equal(
         t["dx"].ravel(), np.bincount(t["index"].ravel(), t["dy"].ravel(), t["dx"].size)
     )
 
-    t = dumped(
-        run, "sparse_lengths_sum,rows=9,dim=5,bags=4,bag_size=1x6,format=fused", "--data=exact"
+    t = run.dumped(
+        "sparse_lengths_sum,rows=9,dim=5,bags=4,bag_size=1x6,format=fused", "--data=exact"
     )
     scales, offsets = t["table"][:, 5:].copy().view("f4").T
     terms = (t["table"][:, :5] * scales[:, None] + offsets[:, None])[t["indices"]] * t["weights"][
@@ -158,6 +150,6 @@ def test_the_other_operators_agree_with_numpy(run):
 
 
 def test_data_depends_on_the_seed_and_the_problem_alone(run):
-    x = dumped(run, "clamp,shape=50")["x"]
-    np.testing.assert_array_equal(x, dumped(run, "clamp,shape=50,limit=1", "--data=real")["x"])
-    assert not np.array_equal(x, dumped(run, "clamp,shape=50", "--seed=1")["x"])
+    x = run.dumped("clamp,shape=50")["x"]
+    np.testing.assert_array_equal(x, run.dumped("clamp,shape=50,limit=1", "--data=real")["x"])
+    assert not np.array_equal(x, run.dumped("clamp,shape=50", "--seed=1")["x"])

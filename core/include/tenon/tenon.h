@@ -223,11 +223,17 @@ typedef struct tenon_buffer tenon_buffer;
 
 TENON_EXPORT tenon_status tenon_buffer_create(tenon_backend *backend, int64_t bytes,
                                               tenon_buffer **out_buffer);
+// For a backend with no device memory: a buffer over the caller's memory, which must outlive it.
+TENON_EXPORT tenon_status tenon_buffer_wrap(tenon_backend *backend, void *memory, int64_t bytes,
+                                            tenon_buffer **out_buffer);
 TENON_EXPORT void tenon_buffer_destroy(tenon_buffer *buffer);
 TENON_EXPORT tenon_status tenon_buffer_write(tenon_buffer *buffer, int64_t offset, const void *from,
                                              int64_t bytes);
 TENON_EXPORT tenon_status tenon_buffer_read(const tenon_buffer *buffer, int64_t offset, void *to,
                                             int64_t bytes);
+
+// The bytes of host memory that this process may use: the machine's, or its cgroup's limit.
+TENON_EXPORT int64_t tenon_host_memory(void);
 
 // ---- Compiling
 
@@ -274,6 +280,11 @@ typedef struct tenon_context tenon_context;
 
 TENON_EXPORT tenon_status tenon_context_create(const tenon_executable *executable,
                                                tenon_context **out_context);
+// The same, with the arena at `offset` in a buffer that outlives the context. That place is aligned
+// to 64 bytes. Contexts that never run at once may share it.
+TENON_EXPORT tenon_status tenon_context_create_in(const tenon_executable *executable,
+                                                  tenon_buffer *arena, int64_t offset,
+                                                  tenon_context **out_context);
 TENON_EXPORT void tenon_context_destroy(tenon_context *context);
 
 // A binding holds until it is replaced. Memory is aligned to its element, and no output overlaps

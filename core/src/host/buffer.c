@@ -45,7 +45,7 @@ tenon_status buffer_allocate(tenon_buffer *buffer, const tenon_backend *backend,
 }
 
 void buffer_release(tenon_buffer *buffer) {
-  if (buffer->handle == NULL) return;
+  if (buffer->handle == NULL || buffer->is_borrowed) return;
   buffer->backend->memory.free(buffer->backend->instance.state, buffer->handle);
   buffer->handle = NULL;
 }
@@ -74,6 +74,17 @@ tenon_status tenon_buffer_create(tenon_backend *backend, int64_t bytes, tenon_bu
   }
   *out_buffer = buffer;
   return status;
+}
+
+tenon_status tenon_buffer_wrap(tenon_backend *backend, void *memory, int64_t bytes,
+                               tenon_buffer **out_buffer) {
+  REQUIRE_ARGUMENTS(backend != NULL && memory != NULL && bytes >= 0 && out_buffer != NULL);
+  REQUIRE(!backend->info.has_device_memory, "%s computes in device memory, not in the host's",
+          backend->info.name);
+  *out_buffer = malloc(sizeof **out_buffer);
+  if (*out_buffer == NULL) return fail_no_memory();
+  **out_buffer = (tenon_buffer){backend, memory, bytes, .is_borrowed = true};
+  return TENON_OK;
 }
 
 void tenon_buffer_destroy(tenon_buffer *buffer) {

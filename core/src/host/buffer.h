@@ -8,6 +8,7 @@ struct tenon_buffer {
   const tenon_backend *backend;
   void *handle;
   int64_t bytes;
+  bool is_borrowed;
 };
 
 extern const tenon_memory host_memory;

@@ -1,11 +1,13 @@
-// How many CPUs this process may use.
+// How many CPUs this process may use, and how much memory.
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "host/threads.h"
+#include "tenon/tenon.h"
 
 enum { MAX_CPUS = 8192 };
 
@@ -34,36 +36,56 @@ static int64_t quota_of(const char *directory) {
   return quota[0] > 0 && period[0] > 0 ? tenon_max(quota[0] / period[0], 1) : MAX_CPUS;
 }
 
-// Takes a line of /proc/self/cgroup, ID:CONTROLLERS:PATH. Every ancestor's quota holds too, and in
+static int64_t memory_of(const char *directory) {
+  int64_t limit[2];
+  read_numbers(directory, "memory.max", limit);
+  if (limit[0] <= 0) read_numbers(directory, "memory.limit_in_bytes", limit);
+  return limit[0] > 0 ? limit[0] : INT64_MAX;
+}
+
+typedef int64_t limit_reader(const char *directory);
+
+// Takes a line of /proc/self/cgroup, ID:CONTROLLERS:PATH. Every ancestor's limit holds too, and in
 // a container only the last few of them are mounted.
-static int64_t quota_along(const char *root, char *line) {
+static int64_t limit_along(const char *root, char *line, const char *controller,
+                           limit_reader *limit_of) {
   (void)strsep(&line, ":");
   char *controllers = strsep(&line, ":");
-  if (line == NULL) return MAX_CPUS;
+  int64_t least = INT64_MAX;
+  if (line == NULL) return least;
   const char *mount = controllers[0] == '\0' ? "" : NULL;
   while (controllers != NULL) {
-    if (strcmp(strsep(&controllers, ","), "cpu") == 0) mount = "/cpu";
+    if (strcmp(strsep(&controllers, ","), controller) == 0) mount = controller;
   }
-  int64_t least = MAX_CPUS;
   for (char *end = line + strcspn(line, "\n"); mount != NULL && end != NULL;
        end = strrchr(line, '/')) {
     *end = '\0';
     char directory[PATH_MAX];
-    (void)snprintf(directory, sizeof directory, "%s/sys/fs/cgroup%s%s", root, mount, line);
-    least = tenon_min(least, quota_of(directory));
+    (void)snprintf(directory, sizeof directory, "%s/sys/fs/cgroup/%s%s", root, mount, line);
+    least = tenon_min(least, limit_of(directory));
   }
   return least;
 }
 
-int32_t available_cpus(const char *root) {
-  cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
-  int64_t count = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+static int64_t within_cgroups(int64_t amount, const char *root, const char *controller,
+                              limit_reader *limit_of) {
   char line[PATH_MAX];
   (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
   FILE *groups = fopen(line, "re");
-  if (groups == NULL) return (int32_t)count;
+  if (groups == NULL) return amount;
   while (fgets(line, sizeof line, groups) != NULL)
-    count = tenon_min(count, quota_along(root, line));
+    amount = tenon_min(amount, limit_along(root, line, controller, limit_of));
   (void)fclose(groups);
-  return (int32_t)count;
+  return amount;
+}
+
+int32_t available_cpus(const char *root) {
+  cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
+  const int64_t count =
+      sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+  return (int32_t)within_cgroups(count, root, "cpu", quota_of);
+}
+
+int64_t tenon_host_memory(void) {
+  return within_cgroups(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "", "memory", memory_of);
 }

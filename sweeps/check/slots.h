@@ -1,0 +1,42 @@
+// The memory of one execution, arranged to catch stray accesses. Each tensor lies in a slot in host
+// memory, with canaries around it and against a guard page on one side. A device has a copy.
+#ifndef TENON_SWEEPS_CHECK_SLOTS_H
+#define TENON_SWEEPS_CHECK_SLOTS_H
+
+#include "check/workbench.h"
+
+typedef enum slot_role { SLOT_INPUT, SLOT_OUTPUT, SLOT_WORKSPACE } slot_role;
+
+typedef struct slot {
+  char name[32];
+  slot_role role;
+  int64_t bytes;
+
+  // Set by slots_place.
+  char *data;
+  int64_t before, after;  // the bytes of canaries
+  tenon_buffer *buffer;
+  int64_t offset;  // of the data in the buffer
+  bool owns_buffer, on_device;
+} slot;
+
+// Puts `count` slots in one buffer, in the workbench's area of this number. With an `element_size`,
+// the first is aligned to that and no further; with 0, each is aligned to a cache line.
+tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workbench *bench,
+                         int32_t area_number, tenon_backend *backend);
+void slot_free(slot *freed);
+
+// Fills the data, or the start of a large workspace.
+void slot_fill(const slot *filled, uint8_t byte);
+
+// These two copy to and from a device, and do nothing on the host.
+tenon_status slot_upload(const slot *copied);
+tenon_status slot_download(const slot *copied);
+
+// Returns whether the canaries are intact, and says where not.
+bool slot_check(const slot *checked, char *message, size_t size);
+
+// Until the next call, a fault in the guard pages of these slots is explained in `last_words`.
+void slots_watch(const slot *slots, int32_t count, char *last_words, size_t size);
+
+#endif
