@@ -106,18 +106,6 @@ number_text format_number(double value) {
   return out;
 }
 
-void print_shell_word(FILE *to, const char *word) {
-  static const char plain[] =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,.:/";
-  if (word[0] != '\0' && word[strspn(word, plain)] == '\0') {
-    (void)fputs(word, to);
-    return;
-  }
-  (void)fputc('\'', to);
-  for (; *word != '\0'; word++) (void)(*word == '\'' ? fputs("'\\''", to) : fputc(*word, to));
-  (void)fputc('\'', to);
-}
-
 double seconds_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -63,9 +63,6 @@ typedef struct number_text {
 // The shortest text that reads back as the same double; "nan", "inf" or "-inf" otherwise.
 number_text format_number(double value);
 
-// Writes one word of a shell command, quoted if it needs that.
-void print_shell_word(FILE *to, const char *word);
-
 double seconds_now(void);
 
 // Sorts the values.

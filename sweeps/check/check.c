@@ -228,13 +228,6 @@ tenon_status check_case(const checker *how, const sweep_case *checked) {
     for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != NULL; row++)
       room++;
   }
-  if (how->bench == NULL) {
-    checker own = *how;
-    own.bench = workbench_create(how->options->jobs);
-    const tenon_status status = own.bench != NULL ? check_case(&own, checked) : out_of_memory();
-    workbench_destroy(own.bench);
-    return status;
-  }
   pool owner = {NULL};
   lineup all = {.results = pool_take(&owner, room * (int64_t)sizeof(result))};
   tenon_status status = all.results != NULL ? TENON_OK : out_of_memory();

@@ -54,7 +54,7 @@ typedef struct checker {
   void (*leave)(void *user, const result *open, tenon_status status);
   char *last_words;  // if not NULL, the message for a crash, with the size of a result's
 
-  workbench *bench;  // if NULL, each case has one of its own
+  workbench *bench;
 } checker;
 
 // Whether the checker would try this variant on the case.

@@ -47,7 +47,6 @@ struct sweep_case {
   bool expects_error;
 
   char *id;
-  size_t problem_length;   // of the start of the id that the data depends on
   uint64_t reference_key;  // cases that can share their data and their reference have the same
 };
 

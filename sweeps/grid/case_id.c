@@ -113,7 +113,7 @@ static void print_id(FILE *to, sweep_case *named, size_t data_part[2]) {
     }
     if (each->has_distribution) print_distribution(to, each->name, &each->distribution);
   }
-  named->problem_length = data_part[1] = ftell(to);
+  data_part[1] = ftell(to);
   if (named->limit >= 0) (void)fprintf(to, ",limit=%s", format_number(named->limit).text);
   if (!case_needs_grid(named)) return;
   const uint64_t inputs = hash_json(named->scope, named->inputs, named->expects_error, 0);

@@ -24,7 +24,7 @@ typedef struct task {
 
 // Cases with the same key share a reference.
 static inline uint64_t sharing_key(const sweep_case *asked) {
-  return XXH3_64bits(asked->id, asked->problem_length);
+  return asked->reference_key;
 }
 
 #endif

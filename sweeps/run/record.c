@@ -91,6 +91,7 @@ cJSON *record_make(const plan *agreed, const task *done, const result *found) {
   if (found->seconds > 0) add_time(record, found);
   if (found->message[0] != '\0') cJSON_AddStringToObject(record, "message", found->message);
   if (found->dump[0] != '\0') cJSON_AddStringToObject(record, "dump", found->dump);
+  result_add_details(found, record);
   if (is_failure(found->outcome)) add_repro(record, "repro", options, done, found, checked->id);
   if (text_of(record, "shrunk")[0] != '\0')
     add_repro(record, "shrunk_repro", options, done, found, text_of(record, "shrunk"));

@@ -82,11 +82,13 @@ tenon_status station_open(station *opened) {
                               .user = opened,
                               .admit = admit,
                               .leave = leave,
-                              .last_words = last_words};
-  return TENON_OK;
+                              .last_words = last_words,
+                              .bench = workbench_create(opened->agreed->options.jobs)};
+  return opened->checker.bench != NULL ? TENON_OK : out_of_memory();
 }
 
 void station_close(station *closed) {
+  workbench_destroy(closed->checker.bench);
   targets_close(&closed->targets);
 }
 
