@@ -1,4 +1,4 @@
-file(GLOB drivers CONFIGURE_DEPENDS *.c)
+file(GLOB drivers CONFIGURE_DEPENDS *.c ../common/*.c)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.c)
 tenon_add_backend(cpu ${drivers})
 

@@ -86,8 +86,8 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
   static const tenon_kernel *const products[] = {&cpu_conv2d, &cpu_fully_connected, &cpu_gemm,
                                                  &cpu_igemm, &cpu_matmul};
   static const tenon_kernel *const others[] = {
-      &cpu_add,        &cpu_clamp,           &cpu_concat, &cpu_convert,           &cpu_depthwise,
-      &cpu_max_pool2d, &cpu_max_pool2d_grad, &cpu_reduce, &cpu_sparse_lengths_sum};
+      &cpu_add, &cpu_clamp,      &cpu_concat,          &cpu_convert, &cpu_depthwise,
+      &cpu_fft, &cpu_max_pool2d, &cpu_max_pool2d_grad, &cpu_reduce,  &cpu_sparse_lengths_sum};
   for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++) {
     const int32_t kr = gemm_kr(micro->arithmetic);
     for (int32_t i = 0; i < TENON_COUNT(products); i++) {

@@ -21,7 +21,7 @@ static inline const vector_kernels *kernels_of(const tenon_call *call) {
 // Patterns for the table. These get a row for each microkernel, with its name, dtypes and tile:
 extern const tenon_kernel cpu_conv2d, cpu_fully_connected, cpu_gemm, cpu_igemm, cpu_matmul;
 // and these a row for each instruction set, named after it:
-extern const tenon_kernel cpu_add, cpu_clamp, cpu_concat, cpu_convert, cpu_depthwise,
+extern const tenon_kernel cpu_add, cpu_clamp, cpu_concat, cpu_convert, cpu_depthwise, cpu_fft,
     cpu_max_pool2d, cpu_max_pool2d_grad, cpu_reduce, cpu_sparse_lengths_sum;
 
 #define CPU_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)

@@ -4,6 +4,7 @@
 #define TENON_CPU_KERNELS_KERNELS_H
 
 #include "common/pool_windows.h"
+#include "kernels/fft.h"
 #include "kernels/gemm.h"
 
 // y = clamp(a + b), where b may be NULL.
@@ -109,6 +110,8 @@ typedef void depthwise_block_function(const depthwise_block *block);
   KERNEL(convert)              \
   KERNEL(copy_rows)            \
   KERNEL(depthwise_block)      \
+  KERNEL(fft_f32)              \
+  KERNEL(fft_f64)              \
   KERNEL(first_bad_index)      \
   KERNEL(gemm_finish)          \
   KERNEL(gemm_pack)            \

@@ -1,0 +1,3 @@
+#define REAL_BYTES 4
+#define FFT_KERNEL FOR_ISA(fft_f32)
+#include "kernels/fft_lines.h"

@@ -1,0 +1,3 @@
+#define REAL_BYTES 8
+#define FFT_KERNEL FOR_ISA(fft_f64)
+#include "kernels/fft_lines.h"
