@@ -12,7 +12,6 @@
 
 enum { MAX_CLONES = 1024, MAX_JOBS = 1024, DEFAULT_TIMEOUT = 300 };
 
-// The reports' codes are 1 + their kind.
 static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
                                       {"option", required_argument, NULL, 'o'},
                                       {"variant", required_argument, NULL, 'v'},
@@ -31,10 +30,7 @@ static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
                                       {"jobs", required_argument, NULL, 'j'},
                                       {"timeout", required_argument, NULL, 'T'},
                                       {"in-process", no_argument, NULL, 'i'},
-                                      {"jsonl", required_argument, NULL, 1 + REPORT_JSONL},
-                                      {"junit", required_argument, NULL, 1 + REPORT_JUNIT},
-                                      {"html", required_argument, NULL, 1 + REPORT_HTML},
-                                      {"tuning", required_argument, NULL, 1 + REPORT_TUNING},
+                                      REPORT_FLAGS,
                                       {"dump", required_argument, NULL, 'D'},
                                       {"list", no_argument, NULL, 'l'},
                                       {"backends", no_argument, NULL, 'B'},
@@ -175,7 +171,8 @@ static tenon_status inherit_backend(command_line *line, int flag, char *value) {
   char key[64];
   (void)snprintf(key, sizeof key, "%.*s", (int)strcspn(value, "="), value);
   if (line->given['b'] || (flag == 'o' && find_option(&line->sweep, key) != NULL)) return TENON_OK;
-  ENSURE(flag == 'b' ? strchr(value, '/') == NULL : is_plain_option(key),
+  ENSURE(flag == 'b' ? strchr(value, '/') == NULL
+                     : is_plain_option(key) || strcasecmp(key, "tuning") == 0,
          "it was made with --%s=%s; what may load code is never taken from a report, so give that "
          "on the command line",
          flag == 'b' ? "backend" : "option", value);

@@ -19,6 +19,13 @@ typedef enum report_kind {
   REPORT_KINDS
 } report_kind;
 
+// Their rows in a table for getopt_long. A code is 1 + the kind.
+#define REPORT_FLAG(name, kind) \
+  { name, required_argument, NULL, 1 + (kind) }
+#define REPORT_FLAGS                                                      \
+  REPORT_FLAG("jsonl", REPORT_JSONL), REPORT_FLAG("junit", REPORT_JUNIT), \
+      REPORT_FLAG("html", REPORT_HTML), REPORT_FLAG("tuning", REPORT_TUNING)
+
 // docs/sweep-runner.md describes each option. Lists end with NULL.
 typedef struct sweep_options {
   const char *program;  // for the commands that repeat a failure

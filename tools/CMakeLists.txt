@@ -1,6 +1,8 @@
-add_executable(sweep-runner sweep_runner.c)
-target_link_libraries(sweep-runner PRIVATE tenon-sweeps)
-install(TARGETS sweep-runner RUNTIME DESTINATION bin)
+foreach(name runner report)
+  add_executable(sweep-${name} sweep_${name}.c)
+  target_link_libraries(sweep-${name} PRIVATE tenon-sweeps)
+  install(TARGETS sweep-${name} RUNTIME DESTINATION bin)
+endforeach()
 
 if(TENON_BENCH)
   add_subdirectory(bench)

@@ -101,7 +101,8 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
                            .variant = &backend->variants[row],
                            .operations = op->operations ? op->operations(abi)
                                                         : (double)abi->outputs[0]->elements,
-                           .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi)}};
+                           .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi),
+                           .signature = node_signature(abi)}};
   if (added->abi.kernel->prepare != NULL) TENON_TRY(added->abi.kernel->prepare(&added->abi));
   for (int32_t i = 0; i < abi->input_count; i++) {
     if (abi->inputs[i] == NULL || packed[i] != NULL) continue;

@@ -42,8 +42,7 @@ void print_failure(FILE *to, const cJSON *record, text_style style) {
   }
 }
 
-static void print_title(console *shown, const char *label, const cJSON *record) {
-  progress_hide(&shown->bar);
+void print_title(const char *label, const cJSON *record) {
   print_texts(stdout, TEXT_LINE, "%s %s/%s %s\n", label, text_of(record, "backend"),
               text_of(record, "variant"), text_of(record, "case"));
 }
@@ -59,15 +58,16 @@ static void print_time(console *shown, const cJSON *record) {
 
 static void print_result(console *shown, const cJSON *record, outcome found) {
   if (is_failure(found) && !is_known(record)) {
-    print_title(shown,
-                found == OUTCOME_FAIL    ? "FAIL"
+    progress_hide(&shown->bar);
+    print_title(found == OUTCOME_FAIL    ? "FAIL"
                 : found == OUTCOME_CRASH ? "CRASH"
                                          : "TIMEOUT",
                 record);
     print_failure(stdout, record, TEXT_TERMINAL);
   } else if (is_known(record)) {
     if (found != OUTCOME_PASS && shown->known > REASONS_SHOWN) return;
-    print_title(shown, found == OUTCOME_PASS ? "UNEXPECTED PASS" : "known failure", record);
+    progress_hide(&shown->bar);
+    print_title(found == OUTCOME_PASS ? "UNEXPECTED PASS" : "known failure", record);
     print_texts(stdout, TEXT_TERMINAL, "  known: %s\n", text_of(record, "known"));
   } else if (found != OUTCOME_PASS && shown->unsupported + shown->skipped <= REASONS_SHOWN) {
     progress_hide(&shown->bar);

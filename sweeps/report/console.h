@@ -17,6 +17,7 @@ tenon_status console_add(console *shown, const case_records *added);
 // Ends with the line of counts.
 void console_summary(console *shown, const cJSON *header);
 
+void print_title(const char *label, const cJSON *record);
 // Prints the lines under a failure's title.
 void print_failure(FILE *to, const cJSON *record, text_style style);
 

@@ -25,6 +25,21 @@ uint64_t result_key(const cJSON *record) {
       TENON_NAMES(text_of(record, "case"), text_of(record, "backend"), text_of(record, "variant")));
 }
 
+uint64_t backend_case_key(const cJSON *record) {
+  return key_of(TENON_NAMES(text_of(record, "case"), text_of(record, "backend"), ""));
+}
+
+tenon_status records_print(cJSON *list, byte_list *lines) {
+  char count[16];
+  (void)snprintf(count, sizeof count, "%d", cJSON_GetArraySize(list));
+  for (cJSON *record = list->child; record != NULL; record = record->next) {
+    cJSON_DeleteItemFromObjectCaseSensitive(record, "results");
+    if (cJSON_AddRawToObject(record, "results", count) == NULL) return out_of_memory();
+    TENON_TRY(bytes_append_json(lines, record));
+  }
+  return TENON_OK;
+}
+
 static bool is_result(const cJSON *record) {
   return text_of(record, "case")[0] != '\0' && outcome_names[outcome_of(record)] != NULL;
 }
@@ -58,7 +73,7 @@ static tenon_status end_case(reading *at, bool is_kept) {
   return status;
 }
 
-// Takes the record.
+// Takes the record. `line` is NULL where it has to be printed anew.
 static tenon_status add_record(reading *at, cJSON *record, const char *line, size_t length) {
   // A case whose records stop short in the middle of a file had them taken out on purpose.
   tenon_status status = TENON_OK;
@@ -70,8 +85,9 @@ static tenon_status add_record(reading *at, cJSON *record, const char *line, siz
     return out_of_memory();
   }
   TENON_TRY(status);
-  TENON_TRY(bytes_append(&at->text, line, length));
-  TENON_TRY(bytes_append(&at->text, "\n", 1));
+  TENON_TRY(line != NULL ? bytes_append(&at->text, line, length)
+                         : bytes_append_json(&at->text, record));
+  if (line != NULL) TENON_TRY(bytes_append(&at->text, "\n", 1));
   return (double)++at->count >= number_of(record, "results") ? end_case(at, true) : TENON_OK;
 }
 
@@ -97,8 +113,9 @@ static tenon_status read_line(reading *at, const char *line, size_t length) {
     return tenon_fail(TENON_INVALID, "this is not %s",
                       at->has_header ? "JSON" : "the header of a sweep's JSONL file, in UTF-8");
   }
-  json_make_valid(record);
-  if (at->has_header && is_result(record)) return add_record(at, record, line, length);
+  const bool was_valid = json_make_valid(record);
+  if (at->has_header && is_result(record))
+    return add_record(at, record, was_valid ? line : NULL, length);
   const tenon_status status = add_header(at, record);
   cJSON_Delete(record);
   return status;

@@ -21,6 +21,9 @@ typedef struct case_records {
 // The caller deletes the list even after a failure.
 tenon_status records_parse(const char *text, size_t size, case_records *out);
 
+// Gives each record of a case the number of them, and appends their lines.
+tenon_status records_print(cJSON *list, byte_list *lines);
+
 outcome outcome_of(const cJSON *record);
 static inline bool is_failure(outcome found) {
   return found == OUTCOME_FAIL || found == OUTCOME_CRASH || found == OUTCOME_TIMEOUT;
@@ -31,6 +34,8 @@ static inline bool is_known(const cJSON *record) {
 
 // Stands for the case, the backend and the variant.
 uint64_t result_key(const cJSON *record);
+// Stands for the case and the backend, like the key of a result whose variant is "".
+uint64_t backend_case_key(const cJSON *record);
 
 // Either function may be NULL. Files that were joined have a header for each part.
 typedef struct records_reader {

@@ -76,10 +76,12 @@ void print_quoted(FILE *to, const char *word) {
   (void)fputc('\'', to);
 }
 
-void json_make_valid(cJSON *value) {
-  for (cJSON *item = value->child; item != NULL; item = item->next) json_make_valid(item);
+bool json_make_valid(cJSON *value) {
+  bool was_valid = true;
+  for (cJSON *item = value != NULL ? value->child : NULL; item != NULL; item = item->next)
+    was_valid &= json_make_valid(item);
   const char *text = cJSON_GetStringValue(value);
-  if (text == NULL || text[printable_length(text, TEXT_UTF8)] == '\0') return;
+  if (text == NULL || text[printable_length(text, TEXT_UTF8)] == '\0') return was_valid;
   char *valid = NULL;
   size_t size = 0;
   FILE *to = open_memstream(&valid, &size);
@@ -87,6 +89,7 @@ void json_make_valid(cJSON *value) {
   if (to == NULL || fclose(to) != 0 || cJSON_SetValuestring(value, valid) == NULL)
     value->valuestring[0] = '\0';
   free(valid);
+  return false;
 }
 
 const char *text_of(const cJSON *object, const char *key) {

@@ -22,8 +22,8 @@ void print_texts(FILE *to, text_style style, const char *format, ...) TENON_PRIN
 // Writes one word of a POSIX shell command, in printable UTF-8, that gives back the very bytes.
 void print_quoted(FILE *to, const char *word);
 
-// Makes each string of the tree valid UTF-8.
-void json_make_valid(cJSON *value);
+// Makes each string of the tree valid UTF-8, and returns whether all were so already.
+bool json_make_valid(cJSON *value);
 
 // These return "" and 0 where the member is missing or of another type.
 const char *text_of(const cJSON *object, const char *key);

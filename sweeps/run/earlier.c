@@ -125,7 +125,7 @@ static tenon_status note_failures(void *user, const case_records *read) {
     search->cases += table_find(search->keys, record_case_key(record)) == NULL;
     if (table_add(search->keys, record_case_key(record)) == NULL ||
         table_add(search->keys, result_key(record)) == NULL ||
-        table_add(search->keys, key_of(TENON_NAMES(text_of(record, "case"), backend, ""))) == NULL)
+        table_add(search->keys, backend_case_key(record)) == NULL)
       return out_of_memory();
   }
   return TENON_OK;

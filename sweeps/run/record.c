@@ -102,7 +102,7 @@ cJSON *record_make(const plan *agreed, const task *done, const result *found) {
   return record;
 }
 
-static void mark_fastest(cJSON *list) {
+void mark_fastest(cJSON *list) {
   cJSON *fastest = NULL;
   for (cJSON *record = list->child; record != NULL; record = record->next) {
     const double time = number_of(record, "time_us");
@@ -113,15 +113,4 @@ static void mark_fastest(cJSON *list) {
     cJSON_AddTrueToObject(fastest, "fastest");
     fastest = NULL;
   }
-}
-
-tenon_status records_finish(cJSON *list, byte_list *lines) {
-  char count[16];
-  (void)snprintf(count, sizeof count, "%d", cJSON_GetArraySize(list));
-  mark_fastest(list);
-  for (cJSON *record = list->child; record != NULL; record = record->next) {
-    if (cJSON_AddRawToObject(record, "results", count) == NULL) return out_of_memory();
-    TENON_TRY(bytes_append_json(lines, record));
-  }
-  return TENON_OK;
 }

@@ -3,13 +3,12 @@
 #define TENON_SWEEPS_RUN_RECORD_H
 
 #include "check/check.h"
-#include "report/text.h"
 #include "run/plan.h"
 
 // Returns NULL when memory runs out.
 cJSON *record_make(const plan *agreed, const task *done, const result *found);
 
-// Adds what depends on the case's other records, and appends their lines.
-tenon_status records_finish(cJSON *list, byte_list *lines);
+// Marks the fastest of a case's records on each backend.
+void mark_fastest(cJSON *list);
 
 #endif

@@ -110,7 +110,10 @@ tenon_status station_check(station *at, const task *next, byte_list *lines) {
   at->has_failure = false;
   at->records = cJSON_CreateArray();
   tenon_status status = at->records != NULL ? check_task(at) : out_of_memory();
-  if (status == TENON_OK) status = records_finish(at->records, lines);
+  if (status == TENON_OK) {
+    mark_fastest(at->records);
+    status = records_print(at->records, lines);
+  }
   cJSON_Delete(at->records);
   return status;
 }

@@ -21,14 +21,15 @@ static void print_everything(void *user, tenon_log_level level, const char *mess
 static tenon_status open_backend(const plan *agreed, const char *name, targets *opened,
                                  tenon_backend **out_backend) {
   const sweep_options *options = &agreed->options;
-  const int32_t least = out_backend == &opened->interpreter || options->jobs == 1 ? 1 : 2;
+  const bool is_reference = out_backend == &opened->interpreter;
+  const int32_t least = is_reference || options->jobs == 1 ? 1 : 2;
   const number_text threads = format_number((double)tenon_max(agreed->cpus / options->jobs, least));
   tenon_option all[1 + MAX_REPEATS] = {{"threads", threads.text}};
   memcpy(all + 1, options->options, options->option_count * sizeof(tenon_option));
   const tenon_backend_options settings = {
       TENON_SIZED(tenon_backend_options),
       .options = all,
-      .option_count = 1 + options->option_count,
+      .option_count = is_reference ? 1 : 1 + options->option_count,
       .ignore_unknown_options = true,
       .log = options->verbose ? print_everything : print_warning,
       .log_user = opened};

@@ -6,6 +6,6 @@ target_link_libraries(tenon-fragile PRIVATE tenon-headers)
 set_target_properties(tenon-fragile PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fragile)
 
-foreach(name workers)
+foreach(name reports workers)
   tenon_add_script_test(sweep-${name} tests/test_${name}.py)
 endforeach()

@@ -262,8 +262,9 @@ typedef struct tenon_port_info {
 typedef struct tenon_step_info {
   const char *name;
   const tenon_variant_info *variant;
-  double operations;  // a multiplication and an addition count as two
-  double bytes;       // read and written, each once
+  double operations;   // a multiplication and an addition count as two
+  double bytes;        // read and written, each once
+  uint64_t signature;  // names the node in a tuning file
 } tenon_step_info;
 
 // These two return NULL past the last one. Ports come in the order of their names.

@@ -118,7 +118,7 @@ static tenon_status open_instance(tenon_backend *backend, const tenon_backend_op
   const tenon_plugin *plugin = &backend->plugin;
   int32_t count = 0;
   while (plugin->options != NULL && plugin->options[count] != NULL) count++;
-  const char **keys = region_allocate(&backend->region, count + 2, sizeof *keys);
+  const char **keys = region_allocate(&backend->region, count + 3, sizeof *keys);
   const char **values = region_allocate(&backend->region, count, sizeof *values);
   if (keys == NULL || values == NULL) return fail_no_memory();
   for (int32_t i = 0; i < count; i++) {
@@ -126,6 +126,7 @@ static tenon_status open_instance(tenon_backend *backend, const tenon_backend_op
     values[i] = find_option(options, keys[i]);
   }
   keys[count] = "threads";
+  keys[count + 1] = "tuning";
   backend->info.options = keys;
   TENON_TRY(check_options(backend, options));
 
@@ -177,7 +178,9 @@ static tenon_status open_backend(tenon_backend *backend, const char *name,
   TENON_TRY(start_host(backend, options));
   TENON_TRY(read_tables(backend, loaded.entry));
   TENON_TRY(open_instance(backend, options));
-  return read_kernels(backend);
+  TENON_TRY(read_kernels(backend));
+  const char *tuning_path = find_option(options, "tuning");
+  return tuning_path != NULL ? tuning_load(backend, tuning_path) : TENON_OK;
 }
 
 tenon_status tenon_backend_open(const char *name, const tenon_backend_options *options,
@@ -206,6 +209,7 @@ void tenon_backend_close(tenon_backend *backend) {
   thread_pool_release(backend->pool);
   if (backend->library != NULL) dlclose(backend->library);
   region_release(&backend->region);
+  free(backend->tuning.nodes);
   free(backend);
 }
 

@@ -5,6 +5,7 @@
 #include "allocation.h"
 #include "host/packed.h"
 #include "host/threads.h"
+#include "host/tuning.h"
 #include "tenon/backend.h"
 #include "tenon/tenon.h"
 
@@ -25,9 +26,11 @@ struct tenon_backend {
   void *log_user;
   thread_pool *pool;
   packed_table packed;
+  tuning tuning;
 };
 
-// Finds the row for a node: the best, or the one named `variant` if the operator has such a row.
+// Finds the row for a node: the one named `variant` if the operator has such a row, or else the
+// tuned one if it accepts, or else the best.
 tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
                             const char *variant, int32_t *out_row);
 

@@ -32,8 +32,8 @@ static bool has_variant(const tenon_backend *backend, const char *op, const char
   return false;
 }
 
-tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
-                            const char *variant, int32_t *out_row) {
+static tenon_status choose_row(const tenon_backend *backend, const tenon_node *offered,
+                               const char *variant, int32_t *out_row) {
   const tenon_dtype dtype = offered->inputs[0]->type.dtype;
   const bool forced = has_variant(backend, offered->op, variant);
   const char *refuser = NULL;
@@ -69,4 +69,13 @@ tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offe
   return tenon_fail(TENON_UNSUPPORTED, "backend '%s' has no kernel%s%s for it in %s",
                     backend->info.name, forced ? " named " : "", forced ? variant : "",
                     tenon_dtype_names[dtype]);
+}
+
+tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
+                            const char *variant, int32_t *out_row) {
+  const char *tuned = tuning_find(&backend->tuning, offered);
+  if (tuned != NULL && !has_variant(backend, offered->op, variant) &&
+      choose_row(backend, offered, tuned, out_row) == TENON_OK)
+    return TENON_OK;
+  return choose_row(backend, offered, variant, out_row);
 }
