@@ -123,6 +123,7 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
   const tenon_step_info *step = tenon_executable_step(run.executable, 0);
   if (step != NULL) {
     open->variant = step->variant;
+    open->signature = step->signature;
     open->operations = step->operations;
     open->bytes = step->bytes;
   }

@@ -32,6 +32,7 @@ typedef struct result {
   const char *data;  // the kind that failed, or was the last to run
   double seconds;    // 0 if it was not timed
   double operations, bytes;
+  uint64_t signature;  // of the node, for a tuning file; 0 for none
   char message[1024];
   char dump[PATH_MAX];
   error_places places;

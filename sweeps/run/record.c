@@ -67,6 +67,9 @@ static void add_time(cJSON *record, const result *found) {
   add_measure(record, "time_us", found->seconds * 1e6);
   add_measure(record, "gflops", found->operations / found->seconds * 1e-9);
   add_measure(record, "gbps", found->bytes / found->seconds * 1e-9);
+  char node[24];
+  (void)snprintf(node, sizeof node, "%016" PRIx64, found->signature);
+  if (found->signature != 0) cJSON_AddStringToObject(record, "node", node);
 }
 
 cJSON *record_make(const plan *agreed, const task *done, const result *found) {

@@ -139,6 +139,41 @@ def test_any_bytes_in_a_file_give_valid_reports(run, merge):
     assert len(read(run.folder / "b.jsonl")[1]) == 300
 
 
+def test_the_fastest_variant_is_named_saved_and_then_chosen(run, merge):
+    def chosen(k, *args):
+        case = f"--case=matmul,m=2,k={k},n=2"
+        return run.records(*HARMLESS, "--variant=best", case, *args)[0]["variant"]
+
+    grid = run.grid(products(k=3))
+    done = run(*HARMLESS, "--time", "--jobs=4", "--tuning=best", "--jsonl=a.jsonl", grid, status=1)
+    header, records = read(run.folder / "a.jsonl")
+    assert header["jobs"] == 1
+    (fastest,) = (record for record in records if record.get("fastest"))
+    assert fastest["variant"] == "right"
+    assert fastest["gflops"] * fastest["time_us"] == pytest.approx(24e-3, rel=1e-3)
+    assert "GB/s  fastest fragile/right  matmul" in done.stdout
+    assert [chosen(3), chosen(3, "--option=tuning=best"), chosen(4, "--option=tuning=best")] == [
+        *("slow", "right", "slow")
+    ]
+    assert chosen(3, "--option=tuning=best", "--variant=slow") == "slow"
+
+    text = (run.folder / "best").read_text()
+    merge("a.jsonl", "--tuning=again", status=1)
+    assert (run.folder / "again").read_text() == text
+    for changed, expected in [
+        ("\ufeff" + text.upper().replace("\n", " \r\n"), "right"),
+        (text.replace(" right ", " idle "), "slow"),  # which refuses
+        (text.replace(" right ", " gone "), "slow"),
+        (text.replace("device host", "device another"), "slow"),
+    ]:
+        assert chosen(3, f"--option=tuning={run.grid(changed, 'changed')}") == expected
+    assert "has no times for" in run(*HARMLESS, "--option=tuning=changed", grid, status=1).stderr
+    for changed, words in [(text + "12 right\n", "line 5"), ("{}", "starts with")]:
+        option = f"--option=tuning={run.grid(changed, 'changed')}"
+        assert words in run(*HARMLESS, option, grid, status=2).stderr
+    assert "needs --time" in run("--tuning=best", grid, status=2).stderr
+
+
 def test_shards_merge_into_the_whole_and_a_gap_is_noticed(run, merge):
     grid = run.grid(products(k={"from": 4, "to": 30}))
     whole = run.records("--backend=cpu", grid)
