@@ -5,6 +5,7 @@ int32_t operator_rows(const device *on, tenon_kernel *rows) {
       &opencl_add,        &opencl_clamp,           &opencl_concat, &opencl_convert,
       &opencl_max_pool2d, &opencl_max_pool2d_grad, &opencl_reduce, &opencl_sparse_lengths_sum};
   int32_t count = product_rows(on, rows);
+  count += fft_rows(on, rows + count);
   for (int32_t i = 0; i < TENON_COUNT(others); i++) rows[count++] = *others[i];
   return count;
 }

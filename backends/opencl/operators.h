@@ -12,6 +12,9 @@ extern const tenon_kernel opencl_add, opencl_clamp, opencl_concat, opencl_conver
 // Writes the rows of the operators that multiply matrices, and returns how many.
 int32_t product_rows(const device *on, tenon_kernel *rows);
 
+// The same for the Fourier transform.
+int32_t fft_rows(const device *on, tenon_kernel *rows);
+
 // Writes the built-in rows, best first, and returns their count.
 int32_t operator_rows(const device *on, tenon_kernel *rows);
 

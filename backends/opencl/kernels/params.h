@@ -113,4 +113,26 @@ typedef struct sparse_params {
   int32_t lanes, is_fused;
 } sparse_params;
 
+// Strides and offsets count reals, of the input, the output and the factors.
+#define FFT_PARAM_DIMS 6
+typedef struct fft_dim {
+  divisor groups;  // along it
+  int64_t length;
+  int64_t strides[3];
+  int64_t is_along;  // 1 in the dimension that the positions below are about
+} fft_dim;
+
+#define FFT_FORM_INTERLEAVED 0  // the values of fft_form
+#define FFT_FORM_PLANAR 1
+#define FFT_FORM_REAL 2
+typedef struct fft_params {
+  int64_t offsets[3], twiddles;
+  int64_t loaded, stored, real_length;
+  int64_t scale, bias;  // the bits of reals
+  int32_t forms[2];
+  int32_t is_inverse;
+  int32_t drops_ends;  // the imaginary parts of a half spectrum's first and Nyquist bins
+  fft_dim dims[FFT_PARAM_DIMS];
+} fft_params;
+
 #endif

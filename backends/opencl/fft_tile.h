@@ -1,0 +1,55 @@
+// The part of a transform's pass that one work-group takes. kernels/fft.cl is built for it.
+#ifndef TENON_OPENCL_FFT_TILE_H
+#define TENON_OPENCL_FFT_TILE_H
+
+#include "common/fft_plan.h"
+#include "launch.h"
+
+// The kernel has room for this many stages, which no tile that fits local memory exceeds.
+enum { TILE_MAX_STAGES = 12, TILE_MAX_DIGITS = TILE_MAX_STAGES + FFT_DIMS };
+
+typedef struct tile_limits {
+  int64_t value_bytes;  // of a complex value
+  int64_t local_bytes;
+  int64_t group_size;
+  int64_t compute_units;
+} tile_limits;
+
+typedef struct tile_dim {
+  int32_t source;  // the pass's dimension; later ones that continue it are merged in
+  int64_t length;
+  int64_t extent;  // in the tile
+  bool is_axis;
+} tile_dim;
+
+typedef struct tile_digit {
+  int32_t radix;
+  int32_t dim;
+  int32_t in_weight, out_weight;  // in its coordinate, before and after the transform
+  int32_t pitch;                  // in local memory
+} tile_digit;
+
+typedef struct fft_tile {
+  tile_dim dims[FFT_DIMS];  // those in the tile first
+  int32_t dim_count;
+  tile_digit digits[TILE_MAX_DIGITS + 1];  // the fastest in the input first, then one of radix 1
+  int32_t digit_count;
+  int32_t store_order[TILE_MAX_DIGITS];  // the digits, the fastest in the output first
+  int32_t stages[TILE_MAX_STAGES];       // the digit of each
+  int32_t stage_count;
+  int64_t size;
+  int64_t slots;      // of local memory, with padding
+  int64_t run_bytes;  // that lie side by side in global memory, on the worse side
+  int64_t groups, group_size;
+} fft_tile;
+
+// The values that a tile may have, with room left for its padding.
+int64_t tile_room(const tile_limits *limits);
+
+// The transformed dimensions of the pass must fit that room.
+void tile_choose(const fft_pass *pass, const tile_limits *limits, fft_tile *out_tile);
+
+// Pads the digits' pitches to keep work-items off each other's banks.
+void tile_pad(const tile_limits *limits, fft_tile *tile);
+
+#endif
