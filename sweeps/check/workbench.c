@@ -1,6 +1,5 @@
 #include "check/workbench.h"
 
-#include <limits.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +27,7 @@ workbench *workbench_create(int32_t workers) {
   made->budget = tenon_host_memory() / 4 * 3 / workers;
   // A fresh page costs more than all that a case does with it.
   (void)mallopt(M_MMAP_MAX, 0);
-  (void)mallopt(M_TRIM_THRESHOLD, (int)tenon_min(made->budget / 4, INT_MAX));
+  (void)mallopt(M_TRIM_THRESHOLD, -1);
   return made;
 }
 
