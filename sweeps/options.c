@@ -30,6 +30,7 @@ static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
                                       {"jobs", required_argument, NULL, 'j'},
                                       {"timeout", required_argument, NULL, 'T'},
                                       {"in-process", no_argument, NULL, 'i'},
+                                      {"no-shrink", no_argument, NULL, 'S'},
                                       REPORT_FLAGS,
                                       {"dump", required_argument, NULL, 'D'},
                                       {"list", no_argument, NULL, 'l'},
@@ -131,6 +132,7 @@ static tenon_status read_flag(command_line *line, int flag, char *value) {
     case 'F': sweep->failed = value; break;
     case 'D': sweep->dump = value; break;
     case 'i': sweep->in_process = true; break;
+    case 'S': sweep->no_shrink = true; break;
     case 'l': sweep->list = true; break;
     case 'B': sweep->list_backends = true; break;
     case 't': sweep->time = true; break;

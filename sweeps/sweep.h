@@ -47,7 +47,7 @@ typedef struct sweep_options {
   int32_t clones;  // copies of a case in one function; at least 1
   int32_t jobs;    // processes that check cases at once, or 0; the checker sees at least 1
   double timeout;
-  bool in_process;
+  bool in_process, no_shrink;
 
   bool list, list_backends, time, verbose;
   const char *reports[REPORT_KINDS];  // paths, or NULL

@@ -33,6 +33,7 @@ static const char usage[] =
     "  --jobs=N                worker processes; the default is one for each CPU\n"
     "  --timeout=SECONDS       for a case's reference, and for each variant; the default is 300\n"
     "  --in-process            no workers, for a debugger\n"
+    "  --no-shrink             do not look for a smaller case that fails too\n"
     "  --time                  time what passed, one case at a time\n"
     "\n"
     "  --jsonl=FILE            write a record for each case and variant\n"

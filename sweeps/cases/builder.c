@@ -19,6 +19,15 @@ static const case_builder *const builders[] = {
     &sparse_lengths_sum_cases,
 };
 
+size_t field_size(const tenon_field *field) {
+  switch (field->kind) {
+    case TENON_FIELD_LIST: return sizeof(tenon_list);
+    case TENON_FIELD_BOOL: return sizeof(bool);
+    case TENON_FIELD_WORD: return sizeof(int32_t);
+    default: return field->count * sizeof(int64_t);
+  }
+}
+
 const case_builder *builder_at(int32_t index) {
   return index < TENON_COUNT(builders) ? builders[index] : NULL;
 }

@@ -41,6 +41,8 @@ tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x
                          int32_t column_axis, bool constant_w);
 tenon_dtype addend_dtype(const sweep_case *described);
 
+size_t field_size(const tenon_field *field);
+
 tenon_status find_builder(const char *op, const case_builder **out_builder);
 // Returns NULL past the last one.
 const case_builder *builder_at(int32_t index);

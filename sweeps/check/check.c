@@ -6,6 +6,7 @@
 
 #include "check/compare.h"
 #include "check/execution.h"
+#include "check/shrink.h"
 #include "report/dump.h"
 
 static bool wants(const checker *how, const char *variant) {
@@ -98,7 +99,7 @@ static bool is_repeated(const sweep_case *checked, const trial *source, uint64_t
 
 static tenon_status run_and_judge(const checker *how, const sweep_case *checked, execution *run,
                                   bool is_last, result *open) {
-  TENON_TRY(execution_run(run, how->bench, how->last_words));
+  TENON_TRY(execution_run(run, how->bench));
   judge_run(checked, run->source, run, open);
   if (open->outcome != OUTCOME_PASS || !is_last ||
       !is_repeated(checked, run->source, how->options->seed))
@@ -110,7 +111,8 @@ static tenon_status run_and_judge(const checker *how, const sweep_case *checked,
 }
 
 static bool is_admitted(const checker *how, const sweep_case *checked, result *open) {
-  return how->admit == NULL || how->admit(how->user, checked, open);
+  open->was_barred = how->admit != NULL && !how->admit(how->user, checked, open);
+  return !open->was_barred;
 }
 
 static tenon_status try_variant(const checker *how, const sweep_case *checked, const trial *source,
@@ -118,8 +120,8 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
   if (!is_admitted(how, checked, open)) return TENON_OK;
   const tenon_variant_info *named = open->variant;
   execution run;
-  tenon_status status =
-      execution_compile(source, open->target->backend, named != NULL ? named->name : NULL, &run);
+  tenon_status status = execution_compile(
+      source, open->target->backend, named != NULL ? named->name : NULL, how->last_words, &run);
   const tenon_step_info *step = tenon_executable_step(run.executable, 0);
   if (step != NULL) {
     open->variant = step->variant;
@@ -177,6 +179,45 @@ static tenon_status try_kind(const checker *how, const sweep_case *checked, data
   return status;
 }
 
+typedef struct shrinking {
+  checker how;
+  const result *failure;
+  data_kind kind;
+  double deadline;
+  int32_t deaths;  // each costs a new worker
+} shrinking;
+
+static shrink_answer try_candidate(void *user, const sweep_case *candidate) {
+  enum { MAX_DEATHS = 16 };
+  shrinking *at = user;
+  if (at->deaths >= MAX_DEATHS || seconds_now() > at->deadline) return SHRINK_STOP;
+  result found = {at->failure->target, at->failure->variant};
+  lineup one = {&found, 1, found.variant->numerics == TENON_NUMERICS_TRANSFORM};
+  bool done = false;
+  if (try_kind(&at->how, candidate, at->kind, &one, &done) != TENON_OK ||
+      found.outcome == OUTCOME_TIMEOUT)
+    return SHRINK_STOP;
+  at->deaths += found.was_barred;
+  return found.outcome == at->failure->outcome && found.variant != NULL ? SHRINK_FAILS
+                                                                        : SHRINK_PASSES;
+}
+
+// A pinned case has no smaller form, and each smaller hang would take a whole time-out.
+static void shrink_failure(const checker *how, const sweep_case *checked, result *failure) {
+  const double most_seconds = 20;
+  if ((failure->outcome != OUTCOME_FAIL && failure->outcome != OUTCOME_CRASH) ||
+      failure->variant == NULL || case_needs_grid(checked) || how->options->no_shrink)
+    return;
+  const double start = seconds_now();
+  sweep_options plain = *how->options;
+  plain.dump = NULL;
+  plain.time = false;
+  shrinking state = {*how, failure, strcmp(failure->data, "exact") == 0 ? DATA_EXACT : DATA_REAL,
+                     start + most_seconds};
+  state.how.options = &plain;
+  shrink_case(checked, try_candidate, &state, failure->shrunk, sizeof failure->shrunk);
+}
+
 // Variants that refuse are left out where another accepts. A target whose case never reached a
 // kernel has one result.
 static tenon_status report_target(const checker *how, const sweep_case *checked, result *first,
@@ -188,6 +229,7 @@ static tenon_status report_target(const checker *how, const sweep_case *checked,
       refusal = each;
     if (each->outcome == OUTCOME_UNSUPPORTED || (reported && each->variant == NULL)) continue;
     each->is_weak &= each->outcome == OUTCOME_PASS && !checked->expects_error;
+    shrink_failure(how, checked, each);
     TENON_TRY(how->report(how->user, checked, each));
     reported = true;
   }

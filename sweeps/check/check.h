@@ -29,6 +29,7 @@ typedef struct result {
   outcome outcome;
   double error_ratio;
   bool is_weak, limit_raised;
+  bool was_barred;   // by `admit`
   const char *data;  // the kind that failed, or was the last to run
   double seconds;    // 0 if it was not timed
   double operations, bytes;

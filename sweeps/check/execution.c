@@ -8,16 +8,17 @@
 enum { MOST_APART = 1024, NOT_A_NUMBER = 0xff, LARGE_NUMBER = 0x47 };
 
 tenon_status execution_compile(const trial *source, tenon_backend *backend, const char *variant,
-                               execution *out) {
+                               char *last_words, execution *out) {
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options), .variant = variant};
-  *out = (execution){.source = source, .backend = backend};
+  *out = (execution){.source = source, .backend = backend, .last_words = last_words};
+  slots_watch(source->constants, (slot_list){NULL}, last_words, FAULT_SIZE);
   return tenon_compile(source->graph.function, backend, &options, &out->executable);
 }
 
 void execution_free(execution *freed) {
   tenon_context_destroy(freed->context);
   tenon_executable_destroy(freed->executable);
-  slots_watch(NULL, 0, NULL, 0);
+  slots_watch((slot_list){NULL}, (slot_list){NULL}, NULL, 0);
   for (int32_t i = 0; i < freed->slot_count; i++) slot_free(&freed->slots[i]);
   pool_free(&freed->owner);
 }
@@ -91,23 +92,22 @@ static tenon_status list_operands(execution *run) {
   return TENON_OK;
 }
 
-// Exact data is aligned only to its elements, and real data to cache lines. Many inputs mostly lie
+// Many inputs mostly lie
 // in one buffer, a function's arena, so real data is bound that way.
 static tenon_status place_slots(execution *run, workbench *bench) {
   const problem *drawn = &run->source->problem;
   int32_t together = 0;
   while (run->slots[together].role == SLOT_INPUT) together++;
   if (together <= MOST_APART && !(drawn->op->variadic && drawn->kind == DATA_REAL)) together = 0;
-  int32_t area_number = run->source->area_count;
+  int32_t area_number = run->source->constants.count;
   slot *workspace = &run->slots[run->slot_count - 1];
   TENON_TRY(slots_place(workspace, 1, 0, bench, area_number++, run->backend));
   if (together > 0)
     TENON_TRY(slots_place(run->slots, together, 0, bench, area_number++, run->backend));
   for (const operand *each = run->operands; each < run->operands + run->operand_count; each++) {
-    const int32_t size = tenon_dtype_size(tensor_of(run, each)->type.dtype);
     for (int32_t part = 0; part < each->slot_count; part++) {
       if (each->slots[part].buffer != NULL) continue;
-      TENON_TRY(slots_place(&each->slots[part], 1, drawn->kind == DATA_EXACT ? size : 0, bench,
+      TENON_TRY(slots_place(&each->slots[part], 1, misalignment(drawn, tensor_of(run, each)), bench,
                             area_number++, run->backend));
     }
   }
@@ -185,11 +185,12 @@ static tenon_status load_and_run(const execution *run, bool is_first) {
   return TENON_OK;
 }
 
-tenon_status execution_run(execution *run, workbench *bench, char *last_words) {
+tenon_status execution_run(execution *run, workbench *bench) {
   TENON_TRY(list_operands(run));
   TENON_TRY(place_slots(run, bench));
   TENON_TRY(bind_operands(run));
-  slots_watch(run->slots, run->slot_count, last_words, FAULT_SIZE);
+  slots_watch(run->source->constants, (slot_list){run->slots, run->slot_count}, run->last_words,
+              FAULT_SIZE);
   return load_and_run(run, true);
 }
 

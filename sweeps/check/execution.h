@@ -21,6 +21,7 @@ typedef struct execution {
   pool owner;
   const trial *source;
   tenon_backend *backend;
+  char *last_words;
   tenon_executable *executable;
   tenon_context *context;
   slot *slots;
@@ -30,14 +31,14 @@ typedef struct execution {
   view results[TENON_MAX_OUTPUTS];  // of the first clone, until the next run
 } execution;
 
-// `variant` is NULL for the best. The caller calls execution_free even after a failure.
+// `variant` is NULL for the best. A crash in a guard page is explained in `last_words`, which has
+// FAULT_SIZE bytes or is NULL. The caller calls execution_free even after a failure.
 tenon_status execution_compile(const trial *source, tenon_backend *backend, const char *variant,
-                               execution *out);
+                               char *last_words, execution *out);
 void execution_free(execution *freed);
 
-// Places the tensors and runs once. A crash in a guard page is explained in `last_words`, which has
-// FAULT_SIZE bytes or is NULL.
-tenon_status execution_run(execution *run, workbench *bench, char *last_words);
+// Places the tensors and runs once.
+tenon_status execution_run(execution *run, workbench *bench);
 
 // Returns whether the run left alone all that it should, and its clones agree. If not, says why.
 bool execution_is_clean(const execution *run, char fault[FAULT_SIZE]);

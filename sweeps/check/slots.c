@@ -3,12 +3,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { LINE = 64, SPACING = 256, MARGIN = 1024, POISONED_WORKSPACE = 4 << 20 };
 
 // An input's is NaN in the floating-point formats. The others differ, so that a copy of it shows.
 static uint8_t canary_of(const slot *asked) {
-  return asked->role == SLOT_INPUT ? 0xff : 0xc5;
+  return asked->role <= SLOT_INPUT ? 0xff : 0xc5;
 }
 
 tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workbench *bench,
@@ -28,11 +29,14 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
   slots->before = at_end ? MARGIN + (int64_t)((uintptr_t)data % LINE) : element_size;
   last->after = at_end ? 0 : MARGIN;
 
-  const bool on_device = tenon_backend_describe(backend)->has_device_memory;
+  const bool on_device = backend != NULL && tenon_backend_describe(backend)->has_device_memory;
   const int64_t window = slots->before + bytes + last->after;
   tenon_buffer *buffer = NULL;
-  TENON_TRY(on_device ? tenon_buffer_create(backend, window, &buffer)
-                      : tenon_buffer_wrap(backend, data - slots->before, window, &buffer));
+  if (backend != NULL) {
+    TENON_TRY(on_device ? tenon_buffer_create(backend, window, &buffer)
+                        : tenon_buffer_wrap(backend, data - slots->before, window, &buffer));
+  }
+  slots->room = room;
   slots->owns_buffer = true;
   for (slot *each = slots; each <= last; data += each->bytes + each->after, each++) {
     each->data = data;
@@ -45,7 +49,13 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
   return TENON_OK;
 }
 
+void slot_seal(const slot *sealed) {
+  (void)mprotect(sealed->room.start, sealed->room.bytes, PROT_READ);
+}
+
 void slot_free(slot *freed) {
+  if (freed->role == SLOT_CONSTANT && freed->room.start != NULL)
+    (void)mprotect(freed->room.start, freed->room.bytes, PROT_READ | PROT_WRITE);
   if (freed->owns_buffer) tenon_buffer_destroy(freed->buffer);
 }
 
@@ -104,8 +114,7 @@ bool slot_check(const slot *checked, char *message, size_t size) {
 }
 
 static struct {
-  const slot *slots;
-  int32_t count;
+  slot_list lists[2];
   char *last_words;
   size_t size;
   bool is_installed;
@@ -115,20 +124,26 @@ static struct {
 // The access is repeated when this returns, and the previous handler gets it.
 static void explain_fault(int number, siginfo_t *info, void *context) {
   int64_t nearest = GUARD_BYTES;
-  for (const slot *each = watch.slots; each < watch.slots + watch.count; each++) {
-    const int64_t at = (int64_t)((uintptr_t)info->si_addr - (uintptr_t)each->data);
-    const int64_t distance = at < 0 ? -at : at - each->bytes;
-    if (each->data == NULL || distance < 0 || distance >= nearest) continue;
-    nearest = distance;
-    describe_access(each, "read or write", at, watch.last_words, watch.size);
+  for (const slot_list *list = watch.lists; list < watch.lists + 2 && watch.last_words != NULL;
+       list++) {
+    for (int32_t i = 0; i < list->count; i++) {
+      const slot *each = &list->slots[i];
+      const int64_t at = (int64_t)((uintptr_t)info->si_addr - (uintptr_t)each->data);
+      const int64_t distance = at < 0 ? -at : at - each->bytes;
+      if (each->data == NULL || distance >= nearest) continue;
+      nearest = distance;
+      describe_access(each, "read or write", at, watch.last_words, watch.size);
+      if (distance < 0)
+        (void)snprintf(watch.last_words, watch.size, "a write to the constant %s", each->name);
+    }
   }
   (void)sigaction(number, &watch.previous, NULL);
   if (info->si_code <= 0) (void)raise(number);  // it was sent, so nothing would repeat it
 }
 
-void slots_watch(const slot *slots, int32_t count, char *last_words, size_t size) {
-  watch.slots = slots;
-  watch.count = last_words != NULL ? count : 0;
+void slots_watch(slot_list constants, slot_list ports, char *last_words, size_t size) {
+  watch.lists[0] = constants;
+  watch.lists[1] = ports;
   watch.last_words = last_words;
   watch.size = size;
   if (last_words == NULL || watch.is_installed) return;

@@ -5,7 +5,7 @@
 
 #include "check/workbench.h"
 
-typedef enum slot_role { SLOT_INPUT, SLOT_OUTPUT, SLOT_WORKSPACE } slot_role;
+typedef enum slot_role { SLOT_CONSTANT, SLOT_INPUT, SLOT_OUTPUT, SLOT_WORKSPACE } slot_role;
 
 typedef struct slot {
   char name[32];
@@ -17,14 +17,19 @@ typedef struct slot {
   int64_t before, after;  // the bytes of canaries
   tenon_buffer *buffer;
   int64_t offset;  // of the data in the buffer
+  area room;
   bool owns_buffer, on_device;
 } slot;
 
 // Puts `count` slots in one buffer, in the workbench's area of this number. With an `element_size`,
-// the first is aligned to that and no further; with 0, each is aligned to a cache line.
+// the first is aligned to that and no further; with 0, each is aligned to a cache line. A constant
+// has no backend, and gets no buffer.
 tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workbench *bench,
                          int32_t area_number, tenon_backend *backend);
 void slot_free(slot *freed);
+
+// Makes a write to a constant fault, until the slot is freed.
+void slot_seal(const slot *sealed);
 
 // Fills the data, or the start of a large workspace.
 void slot_fill(const slot *filled, uint8_t byte);
@@ -36,7 +41,13 @@ tenon_status slot_download(const slot *copied);
 // Returns whether the canaries are intact, and says where not.
 bool slot_check(const slot *checked, char *message, size_t size);
 
-// Until the next call, a fault in the guard pages of these slots is explained in `last_words`.
-void slots_watch(const slot *slots, int32_t count, char *last_words, size_t size);
+typedef struct slot_list {
+  slot *slots;
+  int32_t count;
+} slot_list;
+
+// Until the next call, a fault in or near these slots is explained in `last_words`, if that is not
+// NULL.
+void slots_watch(slot_list constants, slot_list ports, char *last_words, size_t size);
 
 #endif

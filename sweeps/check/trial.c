@@ -262,8 +262,29 @@ static tenon_status draw_fft(const sweep_case *tried, const trial_options *optio
   return build_graph(tried, options->interpreter, made);
 }
 
+// Backends borrow the constants, so those are drawn where a stray read or any write faults.
+static tenon_status draw_guarded(const sweep_case *tried, workbench *bench, trial *made) {
+  problem *drawn = &made->problem;
+  slot_list *constants = &made->constants;
+  for (problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
+    if (!input->is_constant || input->is_absent) continue;
+    if (constants->slots == NULL)
+      constants->slots = pool_take(&made->owner, drawn->input_count * (int64_t)sizeof(slot));
+    if (constants->slots == NULL) return out_of_memory();
+    slot *placed = &constants->slots[constants->count];
+    *placed = (slot){.role = SLOT_CONSTANT, .bytes = input->tensor.bytes};
+    memcpy(placed->name, input->name, sizeof input->name);
+    TENON_TRY(slots_place(placed, 1, misalignment(drawn, &input->tensor), bench, constants->count++,
+                          NULL));
+    input->storage = placed->data;
+  }
+  TENON_TRY(problem_draw(tried, drawn));
+  for (int32_t i = 0; i < constants->count; i++) slot_seal(&constants->slots[i]);
+  return TENON_OK;
+}
+
 static tenon_status draw_plain(const sweep_case *tried, const trial_options *options, trial *made) {
-  TENON_TRY(problem_draw(tried, &made->problem));
+  TENON_TRY(draw_guarded(tried, options->bench, made));
   TENON_TRY(run_unconverted(tried, options->interpreter, made));
   TENON_TRY(build_graph(tried, options->interpreter, made));
   const tenon_status status = compute_reference(tried, options, made);
@@ -296,6 +317,7 @@ tenon_status trial_create(const sweep_case *tried, const trial_options *options,
 
 void trial_free(trial *freed) {
   tenon_module_destroy(freed->graph.module);
+  for (int32_t i = 0; i < freed->constants.count; i++) slot_free(&freed->constants.slots[i]);
   pool_free(&freed->owner);
 }
 

@@ -4,7 +4,7 @@
 #define TENON_SWEEPS_CHECK_TRIAL_H
 
 #include "check/graph.h"
-#include "check/workbench.h"
+#include "check/slots.h"
 
 typedef struct trial {
   pool owner;
@@ -12,9 +12,9 @@ typedef struct trial {
   graph graph;    // what backends compile
   uint64_t seed;  // of this draw
   int32_t clones;
-  int32_t area_count;  // of the workbench, that it uses
-  bool overlaps;       // input elements may share their memory
-  bool is_refused;     // the interpreter refused to run it, as the case expects
+  slot_list constants;  // in the first areas of the workbench
+  bool overlaps;        // input elements may share their memory
+  bool is_refused;      // the interpreter refused to run it, as the case expects
 
   void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes; an
                                        // fft has them only for a limit or "expect"
@@ -44,6 +44,11 @@ typedef struct trial_options {
 // even after a failure.
 tenon_status trial_create(const sweep_case *tried, const trial_options *options, trial *out);
 void trial_free(trial *freed);
+
+// For slots_place. Exact data is aligned only to its elements, and real data to cache lines.
+static inline int32_t misalignment(const problem *drawn, const tenon_tensor *tensor) {
+  return drawn->kind == DATA_EXACT ? tenon_dtype_size(tensor->type.dtype) : 0;
+}
 
 // Whether the draw does not depend on the kind of data.
 bool trial_is_pinned(const trial *asked);

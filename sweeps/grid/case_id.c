@@ -14,10 +14,7 @@ static bool same_field(const tenon_field *field, const char *a, const char *b) {
     return lists[0]->count == lists[1]->count &&
            memcmp(lists[0]->values, lists[1]->values, lists[0]->count * sizeof(int64_t)) == 0;
   }
-  if (field->kind == TENON_FIELD_BOOL) return *a == *b;
-  return memcmp(a, b,
-                field->kind == TENON_FIELD_WORD ? sizeof(int32_t)
-                                                : field->count * sizeof(int64_t)) == 0;
+  return memcmp(a, b, field_size(field)) == 0;
 }
 
 static void print_integers(FILE *to, const int64_t *values, int32_t count) {

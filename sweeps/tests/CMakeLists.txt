@@ -1,6 +1,6 @@
-tenon_add_test_module(tenon-faulty faulty_backend.c)
-target_link_libraries(tenon-faulty PRIVATE tenon-headers m)
-foreach(name checking fft grids runner)
+tenon_add_test_module(tenon-faulty faulty/backend.c faulty/fft.c faulty/operators.c)
+target_link_libraries(tenon-faulty PRIVATE tenon-headers Threads::Threads m)
+foreach(name checking faults fft grids runner)
   tenon_add_script_test(sweep-${name} test_${name}.py)
 endforeach()
 

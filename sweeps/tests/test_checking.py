@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-MATMUL = {"op": "matmul", "params": {"m": 9, "k": 4096, "n": 11}}
+MATMUL = {"op": "matmul", "params": {"batch": 3, "m": 9, "k": 4096, "n": 11}}
 RIGHT = {"right", "right-reversed", "right-transform"}
 
 
@@ -58,6 +58,91 @@ def test_a_repro_command_repeats_the_failure_from_anywhere(run):
     assert again.returncode == 1
     assert record["message"] in again.stdout
     assert again.stdout.endswith("0 passed, 1 failed, 0 skipped\n")
+
+
+def failure(run, variant, case, *args):
+    (record,) = run.records(run.faulty, f"--variant={variant}", f"--case={case}", *args, status=1)
+    return record
+
+
+@pytest.mark.parametrize(
+    ("variant", "case", "where", "shrunk"),
+    [
+        (
+            "unwritten-column",
+            "matmul,batch=2,m=70,k=50,n=99",
+            "in the last column",
+            "matmul,m=1,k=1,n=1,dtype=f32",
+        ),
+        (
+            "wrong-batch",
+            "matmul,batch=9,m=7,k=50,n=6",
+            "in batch 2 of 9",
+            "matmul,batch=3,m=1,k=1,n=1,dtype=f32",
+        ),
+        (
+            "dropped-term",
+            "fully_connected,m=3,k=9000,n=5,clamp=-9999x9999,x.uniform=3,limit=1",
+            "everywhere",
+            "fully_connected,m=1,k=4096,n=1,dtype=f32",
+        ),
+        (
+            "repeated-edge",
+            "conv2d,input=2x9x8x50,filters=6,kernel=3,pad=1",
+            "on the border",
+            "conv2d,input=1,filters=1,kernel=1,pad=1,dtype=f32",
+        ),
+        (
+            "zeroed-bin",
+            "fft,lengths=9x20,in_place=true,in_offset=3,out_offset=3",
+            "in row 3 of 9, and in the first column",
+            "fft,lengths=1,dtype=f32",
+        ),
+    ],
+)
+def test_a_failure_is_located_and_shrunk(run, variant, case, where, shrunk):
+    record = failure(run, variant, case, "--data=real")
+    assert (record["where"], record["shrunk"]) == (where, shrunk)
+    assert failure(run, variant, shrunk, "--data=real")["shrunk"] == shrunk
+    assert "shrunk" not in failure(run, variant, case, "--no-shrink")
+
+
+def test_the_picture_shows_the_wrong_elements(run):
+    picture = failure(run, "unwritten-column", "matmul,m=3,k=50,n=5", "--data=real")["picture"]
+    cells = np.array(list(picture["cells"])).reshape(picture["rows"], picture["columns"])
+    np.testing.assert_array_equal(cells > "4", [[0, 0, 0, 0, 1]] * 3)
+
+
+@pytest.mark.parametrize(
+    ("variant", "status", "words"),
+    [
+        ("write-past-end", "fail", "write at byte 1 past the end of y, which has 64 bytes"),
+        ("write-before-start", "fail", "write at byte 1 before the start of y"),
+        ("workspace-overrun", "crash", "at byte 1 past the end of the workspace"),
+        ("over-read", "crash", "at byte 1 past the end of x, which has 20 bytes"),
+        ("over-read-weights", "crash", "at byte 1 past the end of w"),
+        ("changed-input", "fail", "the run changed its input x[0,4]"),
+        ("changed-weights", "crash", "a write to the constant w"),
+        ("unstable-order", "fail", "a second run on the same inputs gave other bits"),
+    ],
+)
+def test_a_memory_fault_is_named(run, variant, status, words):
+    n = 3 if variant == "over-read-weights" else 16
+    record = failure(run, variant, f"fully_connected,m=1,k=5,n={n}", "--no-shrink")
+    assert record["status"] == status
+    assert words in record["message"]
+
+
+def test_a_crash_is_shrunk(run):
+    record = failure(run, "over-read", "fully_connected,m=3,k=333,n=50")
+    assert record["status"] == "crash"
+    assert record["shrunk"] == "fully_connected,m=1,k=1,n=1,dtype=f32"
+
+
+def test_clones_must_agree(run):
+    case = "fully_connected,m=3,k=4,n=5"
+    run(run.faulty, "--variant=first-node-only", f"--case={case}")
+    assert "clone 2 of 3" in failure(run, "first-node-only", case, "--clones=3")["message"]
 
 
 def test_expect_holds_the_interpreter_too(run):

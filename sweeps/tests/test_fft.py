@@ -87,6 +87,25 @@ def test_pins_can_be_complex_files(run, stored, order):
     assert "another shape" in run("--backend=interp", turned, status=2).stderr
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_plain_transform_in_f32_raises_no_false_alarm(run, seed):
+    axes = {
+        "lengths": [[1], [2], [3], [5], [31], [37], [3, 1], [3, 2], [5, 3, 2]],
+        "kind": ["forward", "real_forward", "real_inverse"],
+        "data": [{"uniform": 1}, {"uniform": [1, 2]}, {"uniform": 1e-41}],
+        "store_bias": [0, 1000.1],
+    }
+    suite = {"op": "fft", "axes": axes, "params": {"batch": 100, "load_scale": 0.3}}
+    grid = run.grid(suite | {"distribution": {"x": "$data"}})
+    run(run.faulty, "--variant=right", f"--seed={seed}", grid)
+
+
+def test_errors_that_only_the_norm_shows_are_reported_so(run):
+    case = "--case=fft,lengths=1000,batch=2"
+    (record,) = run.records(run.faulty, "--variant=recurrent-twiddles", case, status=1)
+    assert "the L2 error of transform" in record["message"]
+
+
 def test_a_case_that_does_not_fit_is_skipped_with_its_size(run):
     (record,) = run.records("--backend=interp", "--case=fft,lengths=8192x8192x8192", status=3)
     assert record["status"] == "skipped"
