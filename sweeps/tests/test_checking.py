@@ -101,9 +101,11 @@ def failure(run, variant, case, *args):
     ],
 )
 def test_a_failure_is_located_and_shrunk(run, variant, case, where, shrunk):
-    record = failure(run, variant, case, "--data=real")
+    # Small integers often give two batches one result, and a real term may be too small to show.
+    data = "--data=real" if variant == "wrong-batch" else "--data=exact"
+    record = failure(run, variant, case, data)
     assert (record["where"], record["shrunk"]) == (where, shrunk)
-    assert failure(run, variant, shrunk, "--data=real")["shrunk"] == shrunk
+    assert failure(run, variant, shrunk, data)["shrunk"] == shrunk
     assert "shrunk" not in failure(run, variant, case, "--no-shrink")
 
 

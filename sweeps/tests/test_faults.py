@@ -21,6 +21,8 @@ TIES = ("reduce", "ties-and-nans", "*over=1,dtype=f32*levels=5*")
 BLOCK = ("fft3d", "pow5", "*=25x25x125,dtype=f32")
 DOUBLE = ("fft3d", "pow5", "*=5x25x5,dtype=f64")
 REAL = ("fft2d", "even", "*=6x16,kind=real_inverse,dtype=f32")
+LONG_ROWS = ("fft3d", "long-rows", "*8192,dtype=f32")
+GAPS = ("fft3d", "distances", "*=3x4x5,batch=3,out_d*f32")
 NANS = ("fft3d", "not-finite", "*=4x3x8,*batch=100,dtype=f32*nans*")
 
 # What each does, its variant, and some cases of a shipped suite.
@@ -40,13 +42,13 @@ FAULTS = [
     ("int8 pairs saturated in 16 bits", "saturated-16-bits", ("fc", "tails", "*m=7,k=67,*qs8")),
     ("The weights' zero point ignored", "ignored-zero-point", ("fc", "tails", "*m=7,k=67,*qs8")),
     ("One scale for all channels", "one-scale", ("fc", "tails", "*m=7,k=67,*qc8")),
-    ("One batch gets another's result", "wrong-batch", ("batch_matmul", "classic", "*=4,m=11,*f32*")),
+    ("One batch copies another", "wrong-batch", ("batch_matmul", "classic", "*=4,m=11,*f32*")),
     ("The filter's axes swapped", "swapped-axes", GEOMETRY),
     ("The filter flipped", "flipped-filter", GEOMETRY),
     ("The edge repeated as padding", "repeated-edge", GEOMETRY),
     ("The last of a tie wins", "wrong-tie", TIES),
     ("A maximum skips NaN", "skipped-nan", TIES),
-    ("Ties rounded away from 0", "ties-away", ("convert", "all-pairs", "*to=bf16,dtype=f32,*levels*")),
+    ("Ties rounded away from 0", "ties-away", ("convert", "all-pairs", "*=bf16,*=f32,*lev*")),
     ("Integers wrap", "wrapped-integers", ("convert", "all-pairs", "*to=i8,dtype=f32,*levels*")),
     ("The last column not written", "unwritten-column", TAILS),
     ("The result added to the output", "added-to-output", TAILS),
@@ -66,14 +68,14 @@ FAULTS = [
     ("A hang", "hang", ONE),
     ("FFT: one bin zeroed", "zeroed-bin", BLOCK),
     ("FFT: one bin off by 0.01%", "nudged-bin", BLOCK),
-    ("FFT: twiddles from a recurrence", "recurrent-twiddles", ("fft3d", "long-rows", "*8192,dtype=f32")),
+    ("FFT: twiddles from a recurrence", "recurrent-twiddles", LONG_ROWS),
     ("FFT: f32 twiddles in f64", "f32-twiddles", DOUBLE),
     ("FFT: f64 loaded through f32", "f32-loads", DOUBLE),
     ("FFT: the wrong sign", "wrong-sign", DOUBLE),
     ("FFT: the Nyquist bin's imaginary part used", "used-nyquist", REAL),
     ("FFT: NaN stored as 0", "hidden-nan", NANS),
     ("FFT: NaN spread to the next transform", "leaked-nan", NANS),
-    ("FFT: the output's gaps written", "filled-gaps", ("fft3d", "distances", "*=3x4x5,batch=3,out_d*f32")),
+    ("FFT: the output's gaps written", "filled-gaps", GAPS),
     ("FFT: the input destroyed", "destroyed-input", REAL),
 ]  # fmt: skip
 

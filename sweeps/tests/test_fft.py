@@ -101,8 +101,8 @@ def test_a_plain_transform_in_f32_raises_no_false_alarm(run, seed):
 
 
 def test_errors_that_only_the_norm_shows_are_reported_so(run):
-    case = "--case=fft,lengths=1000,batch=2"
-    (record,) = run.records(run.faulty, "--variant=recurrent-twiddles", case, status=1)
+    case = "--case=fft,lengths=256,batch=2"
+    (record,) = run.records(run.faulty, "--variant=rough-scale", case, status=1)
     assert "the L2 error of transform" in record["message"]
 
 

@@ -187,6 +187,7 @@ static const tenon_kernel kernels[] = {
     FFT("right"), FFT("zeroed-bin"), FFT("nudged-bin"), FFT("recurrent-twiddles"),
     FFT("f32-twiddles"), FFT("f32-loads"), FFT("wrong-sign"), FFT("used-nyquist"),
     FFT("hidden-nan"), FFT("leaked-nan"), FFT("filled-gaps"), FFT("destroyed-input"),
+    FFT("rough-scale"),
 };
 // clang-format on
 

@@ -128,6 +128,7 @@ static void spoil(const tenon_step *step, number *values, int64_t count, number 
   if (plants(step, "zeroed-bin")) values[count / 3] = 0;
   if (plants(step, "nudged-bin")) values[count / 3] *= 1 + 1e-4;
   if (plants(step, "leaked-nan")) values[0] += 0 * creal(last_dc);
+  for (int64_t i = 0; plants(step, "rough-scale") && i < count; i++) values[i] *= 1 + 1.3e-6;
   for (int64_t i = 0; plants(step, "hidden-nan") && i < count; i++) {
     if (isnan(creal(values[i])) || isnan(cimag(values[i]))) values[i] = 0;
   }
