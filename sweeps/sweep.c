@@ -2,7 +2,6 @@
 #include "sweep.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "grid/case_id.h"
 #include "options.h"
@@ -43,7 +42,7 @@ static void choose_jobs(sweep *all, const cJSON *backends, int64_t cases) {
   if (jobs == 0) {
     const char *threads = find_option(given, "threads");
     jobs = all->agreed.cpus / (threads != NULL ? tenon_max(strtol(threads, NULL, 10), 1) : 1);
-    jobs = tenon_min(jobs, (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 30) / GIB_PER_JOB);
+    jobs = tenon_min(jobs, (tenon_host_memory() >> 30) / GIB_PER_JOB);
     const cJSON *each = NULL;
     cJSON_ArrayForEach(each, backends) {
       if (cJSON_IsTrue(cJSON_GetObjectItem(each, "device_memory")))

@@ -7,11 +7,15 @@
 extern const char source_report_html[], source_report_css[], source_report_js[];
 
 // To keep the file small, a line has only what differs from the record before it, with null for
-// what is gone. The id is a list: the length of the start that stays, and the rest.
+// what is gone. An id or a command is a list: the length of the start that stays, and the rest.
 typedef struct page {
   cJSON *last;
   byte_list line;
+  int64_t picture_bytes;
 } page;
+
+// A browser could not load many more.
+enum { MAX_PICTURE_BYTES = 64 << 20 };
 
 // With no '<' in it, JSON cannot end its script element. Takes the value.
 static tenon_status print_line(page *self, FILE *to, cJSON *value) {
@@ -36,12 +40,17 @@ static tenon_status page_open(void *state, FILE *to, const cJSON *header) {
   return print_line(state, to, cJSON_Duplicate(header, true));
 }
 
-static cJSON *id_change(const char *before, const char *id) {
+static bool is_long_text(const char *key) {
+  return strcmp(key, "case") == 0 || strcmp(key, "repro") == 0 || strcmp(key, "shrunk") == 0 ||
+         strcmp(key, "shrunk_repro") == 0;
+}
+
+static cJSON *text_change(const char *before, const char *now) {
   size_t same = 0;
-  while (id[same] != '\0' && id[same] == before[same] && (unsigned char)id[same] < 0x80) same++;
+  while (now[same] != '\0' && now[same] == before[same] && (unsigned char)now[same] < 0x80) same++;
   cJSON *change = cJSON_CreateArray();
   cJSON_AddItemToArray(change, cJSON_CreateNumber((double)same));
-  cJSON_AddItemToArray(change, cJSON_CreateString(id + same));
+  cJSON_AddItemToArray(change, cJSON_CreateString(now + same));
   return change;
 }
 
@@ -52,7 +61,7 @@ static cJSON *short_ratio(const cJSON *ratio) {
   return cJSON_CreateRaw(text);
 }
 
-static cJSON *changes(const cJSON *before, const cJSON *now, bool is_record) {
+static cJSON *changes(page *self, const cJSON *before, const cJSON *now, bool is_record) {
   cJSON *changed = cJSON_CreateObject();
   const cJSON *member = NULL;
   cJSON_ArrayForEach(member, now) {
@@ -60,13 +69,17 @@ static cJSON *changes(const cJSON *before, const cJSON *now, bool is_record) {
     const cJSON *old = key != NULL ? cJSON_GetObjectItemCaseSensitive(before, key) : NULL;
     if (key == NULL || cJSON_Compare(old, member, true)) continue;
     cJSON *value = NULL;
-    if (is_record && strcmp(key, "case") == 0) {
-      value = id_change(text_of(before, key), text_of(now, key));
+    if (is_record && is_long_text(key)) {
+      value = text_change(text_of(before, key), text_of(now, key));
     } else if (is_record && strcmp(key, "params") == 0) {
-      value = changes(old, member, false);
+      value = changes(self, old, member, false);
     } else if (strcmp(key, "error_ratio") == 0 && cJSON_IsNumber(member) &&
                isfinite(member->valuedouble)) {
       value = short_ratio(member);
+    } else if (is_record && strcmp(key, "picture") == 0) {
+      self->picture_bytes += (int64_t)strlen(text_of(member, "cells"));
+      value = self->picture_bytes <= MAX_PICTURE_BYTES ? cJSON_Duplicate(member, true)
+                                                       : cJSON_CreateObject();
     } else {
       value = cJSON_Duplicate(member, true);
     }
@@ -83,7 +96,7 @@ static tenon_status page_add(void *state, FILE *to, const case_records *added) {
   page *self = state;
   const cJSON *before = self->last;
   for (const cJSON *record = added->list->child; record != NULL; record = record->next) {
-    TENON_TRY(print_line(self, to, changes(before, record, true)));
+    TENON_TRY(print_line(self, to, changes(self, before, record, true)));
     before = record;
   }
   if (before == self->last) return TENON_OK;

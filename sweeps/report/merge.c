@@ -43,11 +43,6 @@ static bool same_value(const cJSON *a, const cJSON *b) {
   return cJSON_Compare(a, b, true);
 }
 
-static bool same_device(const cJSON *a, const cJSON *b) {
-  return strcmp(text_of(a, "backend"), text_of(b, "backend")) == 0 &&
-         strcmp(text_of(a, "device"), text_of(b, "device")) == 0;
-}
-
 static tenon_status start_header(merge *all, const cJSON *first) {
   all->header = cJSON_Duplicate(first, true);
   if (all->header == NULL) return out_of_memory();

@@ -40,6 +40,11 @@ tenon_status records_print(cJSON *list, byte_list *lines) {
   return TENON_OK;
 }
 
+bool same_device(const cJSON *a, const cJSON *b) {
+  return strcmp(text_of(a, "backend"), text_of(b, "backend")) == 0 &&
+         strcmp(text_of(a, "device"), text_of(b, "device")) == 0;
+}
+
 static bool is_result(const cJSON *record) {
   return text_of(record, "case")[0] != '\0' && outcome_names[outcome_of(record)] != NULL;
 }

@@ -37,6 +37,9 @@ uint64_t result_key(const cJSON *record);
 // Stands for the case and the backend, like the key of a result whose variant is "".
 uint64_t backend_case_key(const cJSON *record);
 
+// Takes two items of headers' "backends".
+bool same_device(const cJSON *a, const cJSON *b);
+
 // Either function may be NULL. Files that were joined have a header for each part.
 typedef struct records_reader {
   tenon_status (*header)(void *user, const cJSON *header);

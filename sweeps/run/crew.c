@@ -1,5 +1,6 @@
 #include "run/crew.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,23 +12,11 @@
 enum {
   MAX_BATCH = 32,  // cases, unless they share a reference
   MAX_SHARING_BATCH = 1024,
-  MAX_BACKLOG = 4 << 20,  // bytes of results that wait for those before them
-  MAX_DEATHS = 512,       // in one case, before it is given up as a whole
   MAX_FALSE_STARTS = 3,
   LEAST_OPENING_SECONDS = 60,
 };
 // A batch is long enough to hide the cost of handing it over, and short enough to share out evenly.
 static const double batch_seconds = 0.005;
-
-typedef struct batch {
-  struct batch *next;  // in the order of the cases
-  byte_list tasks, deaths;
-  int32_t count, done;
-  byte_list results;  // messages that are not yet delivered
-  const suite *from;
-  struct seat *seat;  // NULL while it waits for a worker, and once it is done
-  double started;
-} batch;
 
 // The place of one worker after another.
 typedef struct seat {
@@ -41,10 +30,9 @@ typedef struct seat {
 
 struct crew {
   const plan *agreed;
-  delivery to;
+  plan alone;        // the same with one job
   station *station;  // for --in-process
-  cJSON *backends;
-  char *description;  // as the first worker sent it
+  cJSON *backends;   // as the first worker described them
   int32_t surveyed_jobs;
 
   seat *seats;
@@ -53,64 +41,12 @@ struct crew {
   double last_look;
   bool is_closing, is_clean;
 
-  batch *first, *last;  // that are handed out, or wait to be
-  int32_t waiting;
-  size_t backlog;
+  queue queue;
   batch *filling;
   uint64_t sharing_key;  // of the last case
   int32_t batch_size;
   int64_t left;
 };
-
-static void batch_free(batch *freed) {
-  if (freed == NULL) return;
-  free(freed->tasks.data);
-  free(freed->deaths.data);
-  free(freed->results.data);
-  free(freed);
-}
-
-// ---- Results
-
-static tenon_status deliver_lines(const crew *team, const char *text, size_t size) {
-  case_records done;
-  tenon_status status = records_parse(text, size, &done);
-  if (status == TENON_OK) status = team->to.deliver(team->to.user, &done);
-  cJSON_Delete(done.list);
-  return status;
-}
-
-static tenon_status deliver_batch(crew *team, batch *from) {
-  const size_t size = from->results.size;
-  team->backlog -= size;
-  from->results.size = 0;
-  for (size_t at = 0, length = 0; at < size; at += length) {
-    length = message_length(from->results.data + at, size - at);
-    TENON_TRY(deliver_lines(team, from->results.data + at, length - 1));
-  }
-  return TENON_OK;
-}
-
-// Results keep the order of their cases, unless a slow one would hold up too many.
-static tenon_status deliver(crew *team, bool in_any_order) {
-  in_any_order |= team->backlog > MAX_BACKLOG;
-  batch *before = NULL;
-  for (batch **link = &team->first; *link != NULL;) {
-    batch *each = *link;
-    TENON_TRY(deliver_batch(team, each));
-    if (each->done == each->count) {
-      *link = each->next;
-      if (team->last == each) team->last = before;
-      batch_free(each);
-    } else if (in_any_order) {
-      before = each;
-      link = &each->next;
-    } else {
-      break;
-    }
-  }
-  return TENON_OK;
-}
 
 // ---- Workers
 
@@ -124,7 +60,7 @@ static tenon_status false_start(crew *team, seat *failed, tenon_status status) {
   death end;
   if (failed->worker.pid != 0) (void)worker_stop(&failed->worker, &end);
   *failed = (seat){.false_starts = failed->false_starts + 1};
-  if (team->description == NULL) return status;
+  if (team->backends == NULL) return status;
   if (failed->false_starts < MAX_FALSE_STARTS || team->is_closing) return TENON_OK;
   for (const seat *each = team->seats; each < team->seats + team->seat_count; each++) {
     if (each->false_starts >= MAX_FALSE_STARTS) continue;
@@ -135,51 +71,41 @@ static tenon_status false_start(crew *team, seat *failed, tenon_status status) {
                     tenon_error_message());
 }
 
-// A GPU that is lost for good must not give way to another device unseen.
+// A GPU that is lost for good must not give way to another device unseen. A driver's text may have
+// the number of threads, which can differ.
 static tenon_status greet(crew *team, const char *message, size_t size) {
   TENON_TRY(message_status(message, size));
-  if (team->description != NULL) {
-    if (strncmp(team->description, message, size) == 0) return TENON_OK;
-    return tenon_fail(TENON_UNAVAILABLE, "the backends or devices are no longer the same");
+  cJSON *backends = cJSON_ParseWithLength(message, size);
+  if (backends == NULL) return out_of_memory();
+  if (team->backends == NULL) {
+    team->backends = backends;
+    return TENON_OK;
   }
-  team->backends = cJSON_ParseWithLength(message, size);
-  if (team->backends != NULL) team->description = strndup(message, size);
-  return team->description != NULL ? TENON_OK : out_of_memory();
+  bool is_same = cJSON_GetArraySize(backends) == cJSON_GetArraySize(team->backends);
+  for (const cJSON *was = team->backends->child, *is = backends->child; is_same && is != NULL;
+       was = was->next, is = is->next) {
+    is_same = same_device(was, is) && cJSON_Compare(cJSON_GetObjectItem(was, "variants"),
+                                                    cJSON_GetObjectItem(is, "variants"), true);
+  }
+  cJSON_Delete(backends);
+  return is_same ? TENON_OK
+                 : tenon_fail(TENON_UNAVAILABLE, "the backends or devices are no longer the same");
 }
 
 static tenon_status take_results(crew *team, seat *from, const char *message, size_t size) {
   batch *current = from->batch;
   TENON_TRY(message_status(message, size));
   ENSURE(current != NULL, "a worker sent a damaged record");
-  TENON_TRY(bytes_append(&current->results, message, size));
-  team->backlog += size;
+  TENON_TRY(queue_answer(&team->queue, current, message, size));
   from->false_starts = 0;
-  if (++current->done < current->count) return TENON_OK;
+  if (current->done < current->count) return TENON_OK;
   const double per_case = (seconds_now() - current->started) / current->count;
   if (team->filling == NULL || team->filling->from == current->from) {
     team->batch_size =
         (int32_t)fmin(fmax(batch_seconds / per_case, 1), fmin(2 * team->batch_size, MAX_BATCH));
   }
-  current->seat = NULL;
   from->batch = NULL;
   return TENON_OK;
-}
-
-static tenon_status note_death(batch *struck, death *end) {
-  death *kept = (death *)struck->deaths.data;
-  size_t count = 0;
-  for (size_t i = 0; i < struck->deaths.size / sizeof(death); i++) {
-    if (kept[i].task >= struck->done) kept[count++] = kept[i];
-  }
-  struck->deaths.size = count * sizeof(death);
-  if (end->run == 0) {
-    const size_t length = strlen(end->message);
-    (void)snprintf(end->message + length, sizeof end->message - length,
-                   "; no variant was running, so it was the interpreter or the checker, or else "
-                   "an earlier kernel damaged memory");
-  }
-  if (count >= MAX_DEATHS) end->run = 0;
-  return bytes_append(&struck->deaths, end, sizeof *end);
 }
 
 // The batch goes back to wait, with the death, and the next worker reports it as a result.
@@ -208,15 +134,10 @@ static tenon_status bury(crew *team, seat *dead, bool timed_out) {
   }
   batch *struck = dead->batch;
   if (struck == NULL) return TENON_OK;
-  struck->seat = NULL;
   dead->batch = NULL;
-  team->waiting++;
-  if (end.task >= struck->done && end.task < struck->count) {
-    // A worker that dies even as it reports the case's death would do so for ever.
-    const death *last = (const death *)(struck->deaths.data + struck->deaths.size);
-    if (struck->deaths.size == 0 || last[-1].task != end.task || last[-1].run != 0)
-      return note_death(struck, &end);
-  }
+  bool is_blamed = false;
+  TENON_TRY(queue_return(&team->queue, struck, &end, &is_blamed));
+  if (is_blamed) return TENON_OK;
   return false_start(team, dead, tenon_fail(TENON_UNAVAILABLE, "between cases, %s", end.message));
 }
 
@@ -244,7 +165,6 @@ static tenon_status listen_to(crew *team, seat *from) {
 static void hand_over(batch *next, seat *idle) {
   const batch_head head = {next->done, next->count, (int32_t)(next->deaths.size / sizeof(death)),
                            next->tasks.size};
-  next->seat = idle;
   next->started = seconds_now();
   idle->batch = next;
   idle->idle_seconds = 0;
@@ -254,7 +174,7 @@ static void hand_over(batch *next, seat *idle) {
 }
 
 static tenon_status assign(crew *team) {
-  for (seat *each = team->seats; each < team->seats + team->seat_count && team->waiting > 0;
+  for (seat *each = team->seats; each < team->seats + team->seat_count && team->queue.waiting > 0;
        each++) {
     // After a false start, a device gets a second to come back.
     if (each->worker.pid == 0 && each->false_starts < MAX_FALSE_STARTS &&
@@ -262,15 +182,7 @@ static tenon_status assign(crew *team) {
       const tenon_status status = fill_seat(team, each);
       if (status != TENON_OK) TENON_TRY(false_start(team, each, status));
     }
-    if (!each->is_ready || each->batch != NULL) continue;
-    // The newest is mostly the only one that waits.
-    batch *next =
-        team->waiting == 1 && team->last->seat == NULL && team->last->done < team->last->count
-            ? team->last
-            : team->first;
-    while (next->seat != NULL || next->done == next->count) next = next->next;
-    team->waiting--;
-    hand_over(next, each);
+    if (each->is_ready && each->batch == NULL) hand_over(queue_take(&team->queue), each);
   }
   return TENON_OK;
 }
@@ -296,7 +208,9 @@ static tenon_status attend(crew *team) {
     const worker *each = &team->seats[i].worker;
     team->polls[i] = (struct pollfd){each->pid != 0 ? each->socket : -1, POLLIN};
   }
-  (void)poll(team->polls, team->seat_count, (int)ceil(tick * 1000));
+  if (poll(team->polls, team->seat_count, (int)ceil(tick * 1000)) < 0 && errno != EINTR)
+    return tenon_fail(TENON_UNAVAILABLE, "cannot wait for %d workers: %s", team->seat_count,
+                      strerror(errno));
   const double now = seconds_now();
   const double step = fmin(now - team->last_look, 2 * tick + 0.002);
   team->last_look = now;
@@ -306,7 +220,7 @@ static tenon_status attend(crew *team) {
   }
   TENON_TRY(signals_check());
   TENON_TRY(assign(team));
-  return deliver(team, false);
+  return queue_deliver(&team->queue, false);
 }
 
 static tenon_status add_seats(crew *team, int32_t count) {
@@ -323,7 +237,7 @@ static tenon_status add_seats(crew *team, int32_t count) {
 
 crew *crew_create(const plan *agreed, delivery to) {
   crew *team = malloc(sizeof *team);
-  if (team != NULL) *team = (crew){agreed, to, .is_clean = true, .batch_size = 1};
+  if (team != NULL) *team = (crew){agreed, .queue.to = to, .is_clean = true, .batch_size = 1};
   return team;
 }
 
@@ -339,14 +253,10 @@ void crew_destroy(crew *team) {
   if (team == NULL) return;
   stop_workers(team);
   if (team->station != NULL) station_close(team->station);
-  for (batch *next = NULL; team->first != NULL; team->first = next) {
-    next = team->first->next;
-    batch_free(team->first);
-  }
+  queue_free(&team->queue);
   batch_free(team->filling);
   cJSON_Delete(team->backends);
   free(team->station);
-  free(team->description);
   free(team->seats);
   free(team->polls);
   free(team);
@@ -363,12 +273,10 @@ static tenon_status survey_here(crew *team) {
 
 tenon_status crew_survey(crew *team, const cJSON **out_backends) {
   // A worker's share of the threads and the memory follows from the number of jobs.
-  if (team->description != NULL && team->surveyed_jobs != team->agreed->options.jobs) {
+  if (team->surveyed_jobs != 0 && team->surveyed_jobs != team->agreed->options.jobs) {
     stop_workers(team);
     cJSON_Delete(team->backends);
-    free(team->description);
     team->backends = NULL;
-    team->description = NULL;
   }
   if (team->backends == NULL && team->agreed->options.in_process) TENON_TRY(survey_here(team));
   if (team->backends == NULL) {
@@ -388,12 +296,10 @@ tenon_status crew_start(crew *team, int64_t total) {
 
 static tenon_status send_filled(crew *team) {
   if (team->filling == NULL) return TENON_OK;
-  *(team->last != NULL ? &team->last->next : &team->first) = team->filling;
-  team->last = team->filling;
+  queue_add(&team->queue, team->filling);
   team->filling = NULL;
-  team->waiting++;
   TENON_TRY(assign(team));
-  while (team->waiting > 0) TENON_TRY(attend(team));
+  while (team->queue.waiting > 0) TENON_TRY(attend(team));
   return TENON_OK;
 }
 
@@ -401,7 +307,7 @@ static tenon_status check_here(const crew *team, const task *next) {
   byte_list lines = {NULL};
   tenon_status status = station_check(team->station, next, &lines);
   if (status == TENON_OK)
-    status = deliver_lines(team, lines.size > 0 ? lines.data : "", lines.size);
+    status = deliver_lines(team->queue.to, lines.size > 0 ? lines.data : "", lines.size);
   free(lines.data);
   return status;
 }
@@ -424,9 +330,9 @@ tenon_status crew_submit(crew *team, const task *next) {
   return task_pack(next, &team->filling->tasks);
 }
 
-tenon_status crew_finish(crew *team, bool *out_clean) {
+static tenon_status drain(crew *team) {
   TENON_TRY(send_filled(team));
-  while (team->first != NULL) TENON_TRY(attend(team));
+  while (team->queue.first != NULL) TENON_TRY(attend(team));
   team->is_closing = true;
   for (seat *each = team->seats; each < team->seats + team->seat_count; each++) {
     death end;
@@ -437,11 +343,41 @@ tenon_status crew_finish(crew *team, bool *out_clean) {
   for (const seat *each = team->seats; each < team->seats + team->seat_count; each++) {
     while (each->worker.pid != 0) TENON_TRY(attend(team));
   }
+  team->is_closing = false;
+  return TENON_OK;
+}
+
+// Cases that were too large for one job of several get one worker with all the memory.
+static tenon_status run_deferred(crew *team) {
+  const byte_list *tasks = &team->queue.deferred;
+  team->alone = *team->agreed;
+  team->alone.options.jobs = 1;
+  team->agreed = &team->alone;
+  stop_workers(team);
+  team->seat_count = 1;
+  for (const char *next = tasks->data; next < tasks->data + tasks->size;) {
+    const char *start = next;
+    task_skip(&next);
+    team->filling = calloc(1, sizeof(batch));
+    if (team->filling == NULL) return out_of_memory();
+    team->filling->count = 1;
+    TENON_TRY(bytes_append(&team->filling->tasks, start, next - start));
+    TENON_TRY(send_filled(team));
+  }
+  return drain(team);
+}
+
+tenon_status crew_finish(crew *team, bool *out_clean) {
+  TENON_TRY(drain(team));
+  if (team->queue.deferred.size > 0) TENON_TRY(run_deferred(team));
   *out_clean = team->is_clean;
   return TENON_OK;
 }
 
 tenon_status crew_salvage(crew *team) {
   stop_workers(team);
-  return deliver(team, true);
+  TENON_TRY(queue_deliver(&team->queue, true));
+  // After a signal, --resume does those cases in full.
+  return signals_caught() == 0 ? queue_deliver_deaths(&team->queue, team->agreed, team->backends)
+                               : TENON_OK;
 }

@@ -3,15 +3,9 @@
 #ifndef TENON_SWEEPS_RUN_CREW_H
 #define TENON_SWEEPS_RUN_CREW_H
 
-#include "report/records.h"
-#include "run/plan.h"
+#include "run/queue.h"
 
 typedef struct crew crew;
-
-typedef struct delivery {
-  tenon_status (*deliver)(void *user, const case_records *done);
-  void *user;
-} delivery;
 
 // Returns NULL when memory runs out.
 crew *crew_create(const plan *agreed, delivery to);

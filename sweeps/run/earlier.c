@@ -73,9 +73,7 @@ static tenon_status compare_headers(const cJSON *earlier, const cJSON *now) {
   for (int32_t i = 0; i < cJSON_GetArraySize(lists[0]); i++) {
     const cJSON *was = cJSON_GetArrayItem(lists[0], i);
     const cJSON *is = cJSON_GetArrayItem(lists[1], i);
-    ENSURE(strcmp(text_of(was, "backend"), text_of(is, "backend")) == 0 &&
-               strcmp(text_of(was, "device"), text_of(is, "device")) == 0,
-           "it was made with %s on %s, not %s on %s", text_of(was, "backend"),
+    ENSURE(same_device(was, is), "it was made with %s on %s, not %s on %s", text_of(was, "backend"),
            text_of(was, "device"), text_of(is, "backend"), text_of(is, "device"));
   }
   return TENON_OK;

@@ -15,8 +15,8 @@ static void print_flag(FILE *to, const char *flag, const char *value) {
   print_quoted(to, value);
 }
 
-static void print_backend(FILE *to, const sweep_options *options, const target *used) {
-  const tenon_backend_info *info = tenon_backend_describe(used->backend);
+static void print_backend(FILE *to, const sweep_options *options, const tenon_backend_info *info,
+                          const target *used) {
   char path[PATH_MAX];
   const bool by_path = strchr(used->given, '/') != NULL || getenv("TENON_BACKEND_PATH") != NULL;
   print_flag(to, " --backend=", by_path ? absolute_path(info->path, path) : used->given);
@@ -27,20 +27,22 @@ static void print_backend(FILE *to, const sweep_options *options, const target *
     print_flag(to, "=", option_value(each, path));
   }
   // How a kernel parts its work can depend on it.
-  if (options->jobs > 1 && !info->has_device_memory && find_option(options, "threads") == NULL)
+  if (options->jobs > 1 && info->thread_count > 0 && !info->has_device_memory &&
+      find_option(options, "threads") == NULL)
     (void)fprintf(to, " --option threads=%d", info->thread_count);
 }
 
 // The command works from any directory.
 static void add_repro(cJSON *record, const char *key, const sweep_options *options,
-                      const task *done, const result *found, const char *id) {
+                      const task *done, const tenon_backend_info *info, const result *found,
+                      const char *id) {
   char *text = NULL;
   size_t size = 0;
   char path[PATH_MAX];
   FILE *to = open_memstream(&text, &size);
   if (to == NULL) return;
   print_quoted(to, options->program);
-  print_backend(to, options, found->target);
+  print_backend(to, options, info, found->target);
   const char *variant = found->variant != NULL ? found->variant->name : options->variant;
   if (strcasecmp(variant, "all") != 0) print_flag(to, " --variant=", variant);
   if (options->exact_data != options->real_data)
@@ -72,10 +74,10 @@ static void add_time(cJSON *record, const result *found) {
   if (found->signature != 0) cJSON_AddStringToObject(record, "node", node);
 }
 
-cJSON *record_make(const plan *agreed, const task *done, const result *found) {
+cJSON *record_make(const plan *agreed, const task *done, const tenon_backend_info *info,
+                   const result *found) {
   const sweep_options *options = &agreed->options;
   const sweep_case *checked = done->checked;
-  const tenon_backend_info *info = tenon_backend_describe(found->target->backend);
   cJSON *record = cJSON_CreateObject();
   cJSON_AddStringToObject(record, "case", checked->id);
   if (done->from != NULL) cJSON_AddStringToObject(record, "suite", done->from->name);
@@ -95,9 +97,10 @@ cJSON *record_make(const plan *agreed, const task *done, const result *found) {
   if (found->message[0] != '\0') cJSON_AddStringToObject(record, "message", found->message);
   if (found->dump[0] != '\0') cJSON_AddStringToObject(record, "dump", found->dump);
   result_add_details(found, record);
-  if (is_failure(found->outcome)) add_repro(record, "repro", options, done, found, checked->id);
-  if (text_of(record, "shrunk")[0] != '\0')
-    add_repro(record, "shrunk_repro", options, done, found, text_of(record, "shrunk"));
+  if (is_failure(found->outcome))
+    add_repro(record, "repro", options, done, info, found, checked->id);
+  if (found->shrunk[0] != '\0' && strcmp(found->shrunk, checked->id) != 0)
+    add_repro(record, "shrunk_repro", options, done, info, found, found->shrunk);
   if (is_failure(found->outcome) || found->outcome == OUTCOME_PASS) {
     const char *reason = known_reason(agreed->known, record, info->device);
     if (reason != NULL) cJSON_AddStringToObject(record, "known", reason);

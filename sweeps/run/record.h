@@ -5,8 +5,9 @@
 #include "check/check.h"
 #include "run/plan.h"
 
-// Returns NULL when memory runs out.
-cJSON *record_make(const plan *agreed, const task *done, const result *found);
+// `info` is about the result's backend. Returns NULL when memory runs out.
+cJSON *record_make(const plan *agreed, const task *done, const tenon_backend_info *info,
+                   const result *found);
 
 // Marks the fastest of a case's records on each backend.
 void mark_fastest(cJSON *list);

@@ -20,18 +20,23 @@ static tenon_status collect(void *user, const sweep_case *checked, const result 
   station *at = user;
   if (!is_wanted(at, found)) return TENON_OK;
   at->has_failure |= is_failure(found->outcome);
-  return cJSON_AddItemToArray(at->records, record_make(at->agreed, at->current, found))
-             ? TENON_OK
-             : out_of_memory();
+  at->lacks_memory |= found->outcome == OUTCOME_SKIPPED;
+  cJSON *record =
+      record_make(at->agreed, at->current, tenon_backend_describe(found->target->backend), found);
+  return cJSON_AddItemToArray(at->records, record) ? TENON_OK : out_of_memory();
+}
+
+void death_settle(const death *end, result *open) {
+  open->outcome = end->outcome;
+  open->error_ratio = WORST_RATIO;
+  open->is_weak = false;
+  memcpy(open->message, end->message, sizeof open->message);
 }
 
 static bool died_in(const station *at, uint64_t run, result *open) {
   for (const death *each = at->deaths; each < at->deaths + at->death_count; each++) {
     if (each->task != at->place->task || each->run != run) continue;
-    open->outcome = each->outcome;
-    open->error_ratio = WORST_RATIO;
-    open->is_weak = false;
-    memcpy(open->message, each->message, sizeof open->message);
+    death_settle(each, open);
     return true;
   }
   return false;
@@ -39,6 +44,7 @@ static bool died_in(const station *at, uint64_t run, result *open) {
 
 static void move_on(whereabouts *place, uint64_t run) {
   place->run = run;
+  place->variant[0] = '\0';
   place->last_words[0] = '\0';
   place->beat++;
 }
@@ -55,7 +61,11 @@ static bool admit(void *user, const sweep_case *checked, result *open) {
   const uint64_t run = (names | 1) + 2 * (open->target - at->targets.list);
   const bool is_barred = died_in(at, run, open);
   move_on(at->place, is_barred ? 0 : run);
-  return !is_barred;
+  if (is_barred) return false;
+  at->place->target = (int32_t)(open->target - at->targets.list);
+  if (open->variant != NULL)
+    (void)snprintf(at->place->variant, NAME_BYTES, "%s", open->variant->name);
+  return true;
 }
 
 // After a driver's error, all that follows on that device may fail too. A new worker opens it anew.
@@ -107,7 +117,7 @@ static tenon_status check_task(station *at) {
 tenon_status station_check(station *at, const task *next, byte_list *lines) {
   at->current = next;
   at->checker.tile = next->tile;
-  at->has_failure = false;
+  at->has_failure = at->lacks_memory = false;
   at->records = cJSON_CreateArray();
   tenon_status status = at->records != NULL ? check_task(at) : out_of_memory();
   if (status == TENON_OK) {

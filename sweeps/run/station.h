@@ -7,11 +7,15 @@
 #include "report/text.h"
 #include "run/targets.h"
 
+enum { NAME_BYTES = 256 };
+
 // What a worker is at, in memory that its parent can read after it has died.
 typedef struct whereabouts {
   _Atomic uint64_t beat;  // changes whenever the worker moves on
   int32_t task;           // its place in the batch, or -1
   uint64_t run;           // stands for the variant and its data; 0 outside any variant
+  int32_t target;
+  char variant[NAME_BYTES];
   bool lost_device;
   char last_words[MESSAGE_BYTES];
 } whereabouts;
@@ -22,7 +26,11 @@ typedef struct death {
   uint64_t run;
   outcome outcome;
   char message[MESSAGE_BYTES];
+  int32_t target;
+  char variant[NAME_BYTES];
 } death;
+
+void death_settle(const death *end, result *open);
 
 // The first two members are set before it is opened.
 typedef struct station {
@@ -37,7 +45,7 @@ typedef struct station {
 
   const task *current;
   cJSON *records;
-  bool has_failure;
+  bool has_failure, lacks_memory;  // of the last case
 } station;
 
 // The caller closes it even after a failure.

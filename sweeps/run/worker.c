@@ -39,7 +39,7 @@ static bool receive_all(int socket, size_t size, byte_list *to) {
 typedef struct service {
   int socket;
   station station;
-  byte_list inbox, outbox;
+  byte_list inbox, outbox, lines;
 } service;
 
 static void flush_outbox(service *self) {
@@ -60,9 +60,14 @@ static tenon_status serve_batch(service *self, const batch_head *head) {
     unpacked_task each;
     at->place->task = i;
     tenon_status status = task_unpack(at->agreed, &next, &each);
-    if (status == TENON_OK) status = station_check(at, &each.task, &self->outbox);
+    self->lines.size = 0;
+    if (status == TENON_OK) status = station_check(at, &each.task, &self->lines);
     case_free(&each.checked);
     TENON_TRY(status);
+    if (at->lacks_memory && at->agreed->options.jobs > 1)
+      TENON_TRY(bytes_append(&self->outbox, &(char){LACKS_MEMORY}, 1));
+    if (self->lines.size > 0)
+      TENON_TRY(bytes_append(&self->outbox, self->lines.data, self->lines.size));
     TENON_TRY(bytes_append(&self->outbox, "\n", 1));
     if (i + 1 == head->count) at->place->task = -1;
     if (i + 1 < head->count && !at->has_failure && seconds_now() - flushed < bunch_seconds)
@@ -95,7 +100,7 @@ static tenon_status serve(service *self) {
 }
 
 static void send_failure(service *self, tenon_status status) {
-  const char start[] = {'!', (char)('0' + status)};
+  const char start[] = {HAS_FAILED, (char)('0' + status)};
   cJSON *message = cJSON_CreateString(tenon_error_message());
   if (bytes_append(&self->outbox, start, sizeof start) == TENON_OK &&
       bytes_append_json(&self->outbox, message) == TENON_OK &&
@@ -112,6 +117,7 @@ static _Noreturn void live(service *self, pid_t parent) {
   const tenon_status status = serve(self);
   if (status != TENON_OK) send_failure(self, status);
   station_close(&self->station);
+  free(self->lines.data);
   free(self->inbox.data);
   free(self->outbox.data);
   exit(EXIT_SUCCESS);
@@ -168,7 +174,7 @@ size_t message_length(const char *text, size_t size) {
 }
 
 tenon_status message_status(const char *message, size_t size) {
-  if (message[0] != '!' || size < 2) return TENON_OK;
+  if (message[0] != HAS_FAILED || size < 2) return TENON_OK;
   cJSON *text = cJSON_ParseWithLength(message + 2, size - 2);
   const tenon_status status =
       tenon_fail((tenon_status)(message[1] - '0'), "%s",
@@ -186,7 +192,9 @@ static void describe_end(int how, const whereabouts *place, death *out) {
                    strsignal(WTERMSIG(how)),
                    WTERMSIG(how) == SIGKILL ? ", as when the machine is out of memory" : "");
   }
-  *out = (death){place->task, place->run, place->lost_device ? OUTCOME_FAIL : OUTCOME_CRASH};
+  *out = (death){place->task, place->run, place->lost_device ? OUTCOME_FAIL : OUTCOME_CRASH,
+                 .target = place->target};
+  (void)snprintf(out->variant, sizeof out->variant, "%.*s", NAME_BYTES - 1, place->variant);
   (void)snprintf(out->message, sizeof out->message, "%s%s%.880s", place->lost_device ? "" : cause,
                  place->lost_device || place->last_words[0] == '\0' ? "" : ": ", place->last_words);
 }

@@ -1,8 +1,7 @@
 // A process that opens the backends and checks batches of cases until its socket closes.
 //
 // It sends messages, each ended by an empty line. The first is the description of its backends, and
-// then comes one with the records of each case. One that starts with '!' has a status and a message
-// that end the sweep.
+// then comes one with the records of each case.
 #ifndef TENON_SWEEPS_RUN_WORKER_H
 #define TENON_SWEEPS_RUN_WORKER_H
 
@@ -10,6 +9,12 @@
 
 #include "run/batch.h"
 #include "run/station.h"
+
+// A message can start with one of these.
+enum {
+  HAS_FAILED = '!',    // a status and an error message follow, and end the sweep
+  LACKS_MEMORY = '?',  // records follow, but with fewer jobs they might not say "skipped"
+};
 
 typedef struct worker {
   pid_t pid;  // 0 while there is no process

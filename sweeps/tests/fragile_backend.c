@@ -1,12 +1,13 @@
 // f32 matmul, with variants that take their process or their device down where k is 3.
 //
-// FRAGILE in the environment adds more: "open" and "close" crash there, "name" gives the device and
-// a variant names that are hard to print, and a path makes the device another once that file
-// exists.
+// FRAGILE in the environment adds more. "open" and "close" crash there. "memory" runs out of it
+// once. "name" gives the device and a variant names that are hard to print. With an absolute path,
+// a lost device makes that file, and is another from then on.
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tenon/backend.h"
@@ -49,6 +50,8 @@ static tenon_status run(const tenon_call *call) {
   float *y = call->outputs[0].data;
   if (planted == SLOW) usleep(300);
   if (k == 3) befall(planted);
+  if (k == 3 && is_asked("memory") && mkdir("was-short", S_IRWXU) == 0)
+    return call->step->host->fail(TENON_OUT_OF_MEMORY, "the others have it all");
   if (is_lost) return call->step->host->fail(TENON_DEVICE_ERROR, "the device is lost");
   for (int64_t at = 0; at < result->elements; at++) {
     y[at] = planted == WRONG && k == 3 && at % n == n - 1 ? 100 : 0;

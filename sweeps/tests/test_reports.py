@@ -41,8 +41,9 @@ class Page(HTMLParser):
         self.header, *lines, self.end = (json.loads(s) for s in self.text.strip().split("\n"))
         self.records, last = [], {"case": "", "params": {}}
         for changes in lines:
-            if "case" in changes:
-                changes["case"] = last["case"][: changes["case"][0]] + changes["case"][1]
+            for key in ("case", "repro", "shrunk", "shrunk_repro"):
+                if changes.get(key):
+                    changes[key] = last.get(key, "")[: changes[key][0]] + changes[key][1]
             changes["params"] = self.changed(last["params"], changes.get("params", {}))
             last = self.changed(last, changes)
             self.records.append(last)
@@ -172,6 +173,20 @@ def test_the_fastest_variant_is_named_saved_and_then_chosen(run, merge):
         option = f"--option=tuning={run.grid(changed, 'changed')}"
         assert words in run(*HARMLESS, option, grid, status=2).stderr
     assert "needs --time" in run("--tuning=best", grid, status=2).stderr
+
+
+def test_a_tuned_node_keeps_its_variant_whatever_is_fused_into_it(run):
+    cpu, case = ("--backend=cpu", "--option=isa=generic"), "--case=fully_connected,m=6,k=9,n=8"
+
+    def chosen(rest, *args):
+        return run.records(*cpu, "--variant=best", case + rest, *args)[0]["variant"]
+
+    usual = chosen("")
+    (other,) = {"f32-6x8-generic", "f32-12x4-generic"} - {usual}
+    run(*cpu, f"--variant={other}", "--time", "--tuning=best", case)
+    for rest in ("", ",bias=false", ",clamp=0x6"):
+        assert chosen(rest, "--option=tuning=best") == other
+    assert chosen("0", "--option=tuning=best") == chosen("0")
 
 
 def test_shards_merge_into_the_whole_and_a_gap_is_noticed(run, merge):

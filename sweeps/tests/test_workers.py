@@ -145,9 +145,24 @@ def test_a_crash_in_opening_or_closing_is_reported(run, monkeypatch):
 def test_a_lost_device_never_gives_way_to_another(run, monkeypatch):
     monkeypatch.setenv("FRAGILE", str(run.folder / "lost"))
     args = (FRAGILE, "--variant=loses-device", "--jobs=1", "--jsonl=out.jsonl")
-    done = run(*args, run.grid(products()), status=3)
+    done = run(*args, run.grid(products()), status=1)
     assert "no longer the same" in done.stderr
-    assert [r["params"]["k"] for r in read(run.folder / "out.jsonl")[1]] == [2]
+    records = read(run.folder / "out.jsonl")[1]
+    assert [(r["params"]["k"], r["variant"], r["status"]) for r in records] == [
+        (2, "loses-device", "pass"),
+        (3, "loses-device", "fail"),
+    ]
+    assert "--variant=loses-device" in records[1]["repro"]
+    monkeypatch.delenv("FRAGILE")
+    assert run(FRAGILE, "--variant=loses-device", "--resume=out.jsonl", status=1).stdout.endswith(
+        "2 passed, 1 failed, 0 skipped\n"
+    )
+
+
+def test_a_case_too_large_for_one_job_of_many_runs_alone_at_the_end(run, monkeypatch):
+    monkeypatch.setenv("FRAGILE", "memory")
+    records = run.records(*HARMLESS, "--variant=right", "--jobs=2", run.grid(products()))
+    assert [(r["params"]["k"], r["status"]) for r in records] == [(k, "pass") for k in (2, 4, 3)]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

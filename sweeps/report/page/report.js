@@ -2,22 +2,23 @@
 // nodes.
 "use strict";
 
-const MAX_ROWS = 120, MAX_COLUMNS = 64, PAGE = 25;
+const MAX_ROWS = 120, MAX_COLUMNS = 96, PAGE = 10;
 // A cell shows the worst of its results, and these come from best to worst.
 const STATUSES = ["unsupported", "skipped", "pass", "known", "timeout", "crash", "fail"];
 const COLORS = {unsupported: "#d9dde1", skipped: "#b8bec6", known: "#f0c35a", timeout: "#d9690f",
                 crash: "#7b2d8e", fail: "#c62828"};
-const RATIO_STEPS = [0, 0.01, 0.1, 0.5, 1];
-const PASS_COLORS = ["#e4f1fb", "#c3e0f5", "#9ccaec", "#70b0e0", "#4a95d2"];
+const passColor = ratio => `hsl(207 72% ${95 - 45 * Math.sqrt(Math.min(ratio, 1))}%)`;
+const PASS_COLORS = [0, 0.03, 0.15, 0.4, 1].map(passColor);
 const WRONG_COLORS = ["#f5a69c", "#ea7466", "#d94436", "#b71c1c", "#7f0f0f"];
 const NAN_COLOR = "#111";
 
 const $ = id => document.getElementById(id);
 const isFailure = result => STATUSES.indexOf(result.shown) > STATUSES.indexOf("known");
+const variantKey = result => `${result.backend} ${result.op} ${result.variant}`;
 const whole = number => number.toLocaleString("en");
 const short = number => String(Number(number.toPrecision(3)));
-const ratioText = ratio => ratio >= 1e30 ? "∞" : ratio > 0 && ratio < 0.001 ? ratio.toExponential(0)
-                                                : String(Number(ratio.toPrecision(2)));
+const ratioText = ratio => ratio >= 1e30 ? "∞" :
+    ratio >= 1e4 || (ratio > 0 && ratio < 0.001) ? ratio.toExponential(0) : String(Number(ratio.toPrecision(2)));
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -65,7 +66,9 @@ function readRecords() {
       sweep.cases = changes.end;
       break;
     }
-    if (changes.case) changes.case = last.case.slice(0, changes.case[0]) + changes.case[1];
+    for (const key of ["case", "repro", "shrunk", "shrunk_repro"]) {
+      if (changes[key]) changes[key] = (last[key] ?? "").slice(0, changes[key][0]) + changes[key][1];
+    }
     if ("params" in changes) changes.params = changes.params ? applyChanges(last.params, changes.params) : {};
     last = applyChanges(last, changes);
     last.shown = last.known && last.status !== "pass" ? "known" : last.status;
@@ -156,8 +159,7 @@ function drawCell(results, title, key, isDense) {
       title: `${title}: ${text}${counts.pass ? `; largest error ratio that passed ${ratioText(ratio)}` : ""}`},
       isDense ? "" : failed ? `${failed}✗` : worst === "pass" ? ratioText(ratio) : "");
   cell.dataset.cell = key;
-  const step = RATIO_STEPS.findIndex(limit => ratio <= limit);
-  return colored(cell, COLORS[worst] ?? PASS_COLORS.at(step));
+  return colored(cell, COLORS[worst] ?? passColor(ratio));
 }
 
 function drawMap(view) {
@@ -212,7 +214,8 @@ const SHOWN = {
 };
 
 function drawPicture({rows, columns, cells, label}) {
-  if (!(rows > 0 && columns > 0 && rows * columns === cells?.length)) return "";
+  if (!(rows > 0 && columns > 0 && rows * columns === cells?.length))
+    return element("figure", {className: "note"}, "The page is full; the picture is in the JSONL file.");
   const canvas = element("canvas", {width: columns, height: rows});
   const scale = Math.min(278 / columns, 160 / rows, 24);
   canvas.style.width = `${Math.max(columns * scale, 12)}px`;
@@ -242,7 +245,7 @@ function drawResult(result) {
               element("span", {className: "note"}, facts.filter(Boolean).join(" · "))),
       line("", result.message), line("Where: ", result.where), line("Known: ", result.known),
       line("Repeat: ", result.repro, "command"),
-      line("Smallest: ", result.shrunk_repro ?? result.shrunk, "command"),
+      line("Smallest: ", result.shrunk_repro, "command"),
       line("Tensors: ", result.dump, "command")),
     result.picture ? drawPicture(result.picture) : "");
   card.style.borderLeftColor = COLORS[result.shown] ?? PASS_COLORS[3];
@@ -253,6 +256,11 @@ function drawList(view) {
   const listed = view.listed.filter(SHOWN[$("show").value]);
   if ($("show").value === "all, worst first")
     listed.sort((a, b) => STATUSES.indexOf(b.shown) - STATUSES.indexOf(a.shown) || b.ratio - a.ratio);
+  if ($("show").value === "failures") {
+    // Each variant's first failure comes before any variant's second.
+    for (const members of group(listed, variantKey).values()) members.forEach((result, i) => result.turn = i);
+    listed.sort((a, b) => a.turn - b.turn);
+  }
   $("list").replaceChildren();
   const show = count => {
     const start = $("list").childElementCount;
@@ -260,8 +268,8 @@ function drawList(view) {
     $("list-note").textContent = `${whole($("list").childElementCount)} of ${whole(listed.length)}`;
     $("more").hidden = $("list").childElementCount === listed.length;
   };
-  $("more").onclick = () => show(4 * PAGE);
-  show($("show").value === "failures" ? PAGE : 10);
+  $("more").onclick = () => show(10 * PAGE);
+  show(PAGE);
 }
 
 // ---- Variants
@@ -285,7 +293,7 @@ function drawVariants(view, bestTimes) {
   const isTimed = bestTimes.size > 0;
   const titles = ["Backend", "Operator", "Variant", "Passed", "Failed", "Largest ratio that passed",
     ...isTimed ? ["Median µs", "GFLOP/s", "GB/s", "Fastest in", "Speed against the fastest"] : []];
-  const variants = [...group(view.results, result => `${result.backend} ${result.op} ${result.variant}`)]
+  const variants = [...group(view.results, variantKey)]
       .sort(([a], [b]) => collator.compare(a, b));
   $("variants").replaceChildren(
     element("thead", {}, element("tr", {}, ...titles.map((title, i) =>
@@ -305,7 +313,7 @@ function drawVariants(view, bestTimes) {
 
 function drawUnreached({header, results}) {
   const reached = new Set(results.filter(result => result.status === "pass" || result.repro)
-      .map(result => `${result.backend} ${result.op} ${result.variant}`));
+      .map(variantKey));
   for (const {backend, variants = []} of header.backends ?? []) {
     const missed = variants.filter(({op, name}) => !reached.has(`${backend} ${op} ${name}`));
     for (const [op, members] of group(missed, variant => variant.op)) {
@@ -335,7 +343,8 @@ function drawHeader({header, results, cases}) {
     cases < header.cases ? `Only ${whole(cases)} of ${whole(header.cases)} cases have results.` : "",
     header.missing ?? "", unexpected ? `Unexpected passes: ${whole(unexpected)}.` : ""].join(" ").trim();
   $("warning").hidden = !$("warning").textContent;
-  $("legend").append("error ratio up to", ...RATIO_STEPS.flatMap((step, i) => [swatch(PASS_COLORS[i]), step]),
+  $("legend").append("error ratio",
+    ...[0, 0.03, 0.1, 0.3, 1].flatMap(ratio => [swatch(passColor(ratio)), ratio]),
     ...Object.entries(COLORS).reverse().flatMap(([status, color]) => [swatch(color), status]));
 }
 
