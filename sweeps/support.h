@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "tenon/tenon.h"
+#include "tenon/vectorized.h"
 
 // Returns TENON_INVALID, with a printf message, unless `condition` holds.
 #define ENSURE(condition, ...) \
@@ -18,13 +19,6 @@ static inline tenon_status out_of_memory(void) {
   (void)tenon_fail(TENON_OUT_OF_MEMORY, "out of memory");
   return TENON_OUT_OF_MEMORY;
 }
-
-// Compiles a function for wider vectors too, and picks one form when the program is loaded.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define VECTORIZED __attribute__((target_clones("avx2", "default")))
-#else
-#define VECTORIZED
-#endif
 
 // Uninitialised memory for free(), or NULL.
 void *allocate(int64_t bytes);

@@ -2,11 +2,28 @@
 
 #include "interp.h"
 
-// Without rescaling it is a copy, which keeps every bit.
 bool concat_is_raw(const tenon_node *node, int32_t operand) {
-  return node->scaling.count == 0;
+  return true;
 }
 
+TENON_VECTORIZED static void rescale_run(const operands *values, int32_t input, const char *from,
+                                         int64_t count, char *to) {
+  enum { CHUNK = 512 };
+  const tenon_type *x = &values->node->inputs[input]->type;
+  const tenon_scaling scaling = values->node->scaling;
+  const float multiplier = scaling.multipliers[input];
+  const double zero_point = x->quantization.zero_point;
+  double chunk[CHUNK];
+  for (int64_t first = 0; first < count; first += CHUNK) {
+    const int64_t length = tenon_min(count - first, CHUNK);
+    values->host->widen(x->dtype, from + first, length, chunk);
+    for (int64_t i = 0; i < length; i++)
+      chunk[i] = rescale(&scaling, (float)(chunk[i] - zero_point), multiplier) + scaling.zero_point;
+    values->host->narrow(values->node->outputs[0]->type.dtype, chunk, length, to + first);
+  }
+}
+
+// Without rescaling it is a copy, which keeps every bit.
 tenon_status interp_concat(const operands *values) {
   const tenon_node *node = values->node;
   const tenon_type *y = &node->outputs[0]->type;
@@ -18,14 +35,13 @@ tenon_status interp_concat(const operands *values) {
   for (int64_t row = 0; row < rows; row++) {
     for (int32_t i = 0; i < node->input_count; i++) {
       const int64_t width = node->inputs[i]->elements / rows;
-      if (width > 0 && concat_is_raw(node, i)) {
-        memcpy((char *)values->call->outputs[0].data + at * size,
-               (const char *)values->call->inputs[i].data + row * width * size, width * size);
-      }
-      for (int64_t j = 0; !concat_is_raw(node, i) && j < width; j++) {
-        values->outputs[0][at + j] =
-            rescale(&node->scaling, (float)values->inputs[i][row * width + j],
-                    node->scaling.multipliers[i]);
+      if (width == 0) continue;
+      const char *from = (const char *)values->call->inputs[i].data + row * width * size;
+      char *to = (char *)values->call->outputs[0].data + at * size;
+      if (node->scaling.count > 0) {
+        rescale_run(values, i, from, width, to);
+      } else {
+        memcpy(to, from, width * size);
       }
       at += width;
     }

@@ -29,7 +29,8 @@ tenon_status interp_convert(const operands *values) {
       value = widen_with_sticky_bit(((const int64_t *)values->call->inputs[0].data)[i]);
     }
     if (scaling->count > 0) {
-      const float multiplier = scaling->multipliers[i / stride % scaling->count];
+      const float multiplier =
+          scaling->multipliers[scaling->count > 1 ? i / stride % scaling->count : 0];
       value = tenon_dtype_in(to->dtype, TENON_DTYPES_QUANTIZED)
                   ? rescale(scaling, (float)value, multiplier)
                   : (float)value * multiplier;

@@ -7,12 +7,6 @@ double clamp_value(double value, const double clamp[2], tenon_dtype dtype) {
   return value > high ? high : value;
 }
 
-double rescale(const tenon_scaling *scaling, float value, float multiplier) {
-  const float product = value * multiplier;
-  if (isnan(product)) return 0;
-  return rint(fmin(fmax(product, scaling->low), scaling->high));
-}
-
 tenon_status interp_add(const operands *values) {
   const int64_t period = values->node->inputs[1]->elements;
   for (int64_t i = 0; i < values->node->outputs[0]->elements; i++) {

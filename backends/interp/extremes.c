@@ -2,8 +2,10 @@
 #include "interp.h"
 
 // Whether a later value takes the place of the best so far. A tie leaves the earlier one.
-static bool beats(double value, double best, tenon_reduction fn, tenon_nan_rule rule) {
-  if (isnan(value) || isnan(best)) return rule == TENON_NAN_SKIP ? !isnan(value) : !isnan(best);
+static TENON_INLINED bool beats(double value, double best, tenon_reduction fn,
+                                tenon_nan_rule rule) {
+  if (__builtin_expect(isunordered(value, best), 0))
+    return rule == TENON_NAN_SKIP ? !isnan(value) : !isnan(best);
   if (fn == TENON_REDUCE_AMAX) return fabs(value) > fabs(best);
   return fn == TENON_REDUCE_MAX ? value > best : value < best;
 }
@@ -17,46 +19,55 @@ static double blend(const tenon_reduce_attrs *attrs, tenon_dtype dtype, double v
   return attrs->beta != 0 ? scaled + (float)attrs->beta * (float)*old : scaled;
 }
 
-static void reduce_one(const operands *values, int64_t output) {
-  const tenon_reduce_attrs *attrs = values->node->attrs;
-  const tenon_type *x = &values->node->inputs[0]->type;
-  bool reduced[TENON_MAX_RANK] = {false};
-  for (int32_t i = 0; i < attrs->over.count; i++) reduced[attrs->over.values[i]] = true;
-  int64_t strides[TENON_MAX_RANK];
-  int64_t at = 0;
-  int64_t rest = output;
-  for (int32_t axis = x->rank - 1; axis >= 0; axis--) {
-    strides[axis] = axis == x->rank - 1 ? 1 : strides[axis + 1] * x->shape[axis + 1];
-    if (reduced[axis]) continue;
-    at += rest % x->shape[axis] * strides[axis];
-    rest /= x->shape[axis];
-  }
-
-  double best = values->inputs[0][at];
-  int64_t best_position = 0;
-  int64_t counters[TENON_MAX_RANK] = {0};
-  const int64_t length = values->node->inputs[0]->elements / values->node->outputs[0]->elements;
-  for (int64_t position = 1; position < length; position++) {
-    for (int32_t axis = x->rank - 1; axis >= 0; axis--) {
-      if (!reduced[axis]) continue;
-      at += strides[axis];
-      if (++counters[axis] < x->shape[axis]) break;
-      at -= counters[axis] * strides[axis];
-      counters[axis] = 0;
-    }
-    if (!beats(values->inputs[0][at], best, attrs->fn, attrs->nan)) continue;
-    best = values->inputs[0][at];
-    best_position = position;
-  }
-  if (attrs->fn == TENON_REDUCE_AMAX)
-    best = x->dtype == TENON_I8 ? fmin(fabs(best), INT8_MAX) : fabs(best);
-  values->outputs[0][output] = blend(attrs, x->dtype, best, &values->outputs[0][output]);
-  if (attrs->index) values->outputs[1][output] = (double)best_position;
+int64_t reduce_scratch(const tenon_step *step) {
+  return 2 * step->node->outputs[0]->elements;
 }
 
+// Where a row of x starts among the results, and among the positions in the reduced axes. Each
+// has a step of 1 or 0 along the row.
+typedef struct row_place {
+  int64_t output, position;
+  int64_t output_step, position_step;
+} row_place;
+
+static row_place place_of(const tenon_type *x, const bool *reduced, int64_t row) {
+  const bool along = x->rank > 0 && reduced[x->rank - 1];
+  const int64_t length = x->rank > 0 ? x->shape[x->rank - 1] : 1;
+  row_place place = {0, 0, !along, along};
+  int64_t strides[] = {along ? 1 : length, along ? length : 1};
+  for (int32_t axis = x->rank - 2; axis >= 0; row /= x->shape[axis--]) {
+    *(reduced[axis] ? &place.position : &place.output) +=
+        row % x->shape[axis] * strides[reduced[axis]];
+    strides[reduced[axis]] *= x->shape[axis];
+  }
+  return place;
+}
+
+// x is read in its own order, which for each result is that of rising positions.
 tenon_status interp_reduce(const operands *values) {
-  for_each_row(values, values->node->outputs[0]->elements,
-               (double)values->node->inputs[0]->elements, reduce_one);
+  const tenon_reduce_attrs attrs = *(const tenon_reduce_attrs *)values->node->attrs;
+  const tenon_tensor *x = values->node->inputs[0];
+  const int64_t results = values->node->outputs[0]->elements;
+  const int64_t length = x->type.rank > 0 ? x->type.shape[x->type.rank - 1] : 1;
+  double *best = values->scratch;
+  double *positions = attrs.index ? values->outputs[1] : best + results;
+  bool reduced[TENON_MAX_RANK] = {false};
+  for (int32_t i = 0; i < attrs.over.count; i++) reduced[attrs.over.values[i]] = true;
+  for (int64_t row = 0; row * length < x->elements; row++) {
+    const double *from = values->inputs[0] + row * length;
+    row_place at = place_of(&x->type, reduced, row);
+    for (int64_t i = 0; i < length;
+         i++, at.output += at.output_step, at.position += at.position_step) {
+      if (at.position > 0 && !beats(from[i], best[at.output], attrs.fn, attrs.nan)) continue;
+      best[at.output] = from[i];
+      positions[at.output] = (double)at.position;
+    }
+  }
+  for (int64_t i = 0; i < results; i++) {
+    double value = attrs.fn == TENON_REDUCE_AMAX ? fabs(best[i]) : best[i];
+    if (x->type.dtype == TENON_I8 && value > INT8_MAX) value = INT8_MAX;
+    values->outputs[0][i] = blend(&attrs, x->type.dtype, value, &values->outputs[0][i]);
+  }
   return TENON_OK;
 }
 

@@ -112,7 +112,7 @@ static const tenon_kernel kernels[] = {
     ROW("matmul", interp_matmul),
     ROW("max_pool2d", interp_max_pool2d),
     ROW("max_pool2d_grad", interp_max_pool2d_grad, indices_are_raw),
-    ROW("reduce", interp_reduce),
+    ROW("reduce", interp_reduce, NULL, reduce_scratch),
     ROW("sparse_lengths_sum", interp_sparse_lengths_sum, table_is_raw),
 };
 

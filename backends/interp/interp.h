@@ -4,6 +4,7 @@
 #define TENON_INTERP_H
 
 #include "tenon/backend.h"
+#include "tenon/vectorized.h"
 
 // A quantized input holds q - zero_point, and a kernel gives a quantized result in the same way.
 typedef struct operands {
@@ -28,6 +29,7 @@ bool concat_is_raw(const tenon_node *node, int32_t operand);
 bool convert_is_raw(const tenon_node *node, int32_t operand);
 bool fft_is_raw(const tenon_node *node, int32_t operand);
 int64_t fft_scratch(const tenon_step *step);
+int64_t reduce_scratch(const tenon_step *step);
 
 tenon_status interp_add(const operands *values);
 tenon_status interp_clamp(const operands *values);
@@ -52,6 +54,15 @@ void for_each_row(const operands *values, int64_t count, double work,
 double clamp_value(double value, const double clamp[2], tenon_dtype dtype);
 
 // One f32 multiplication, then the node's limits, then rounding to even. NaN gives 0.
-double rescale(const tenon_scaling *scaling, float value, float multiplier);
+// Adding 1.5 * 2^23 and taking it off again is that rounding.
+static TENON_INLINED double rescale(const tenon_scaling *scaling, float value, float multiplier) {
+  const float low = (float)scaling->low;
+  const float high = (float)scaling->high;
+  float product = value * multiplier;
+  product = isnan(product) ? 0 : product;
+  product = product > low ? product : low;
+  product = product < high ? product : high;
+  return (product + 0x1.8p23F) - 0x1.8p23F;
+}
 
 #endif

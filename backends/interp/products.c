@@ -14,12 +14,25 @@ static double dot(const double *a, int64_t a_step, const double *b, int64_t coun
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+static TENON_INLINED void add_terms(const double *restrict a, int64_t a_step,
+                                    const double *restrict b, int32_t terms, int64_t n,
+                                    double *restrict y) {
+  for (int64_t j = 0; j < n; j++) {
+    for (int32_t i = 0; i < terms; i++) y[j] += a[i * a_step] * b[i * n + j];
+  }
+}
+
 // y = a·B, for a row `a` of k values that lie a_step apart, and B [k,n].
-static void row_times_matrix(const double *a, int64_t a_step, const double *restrict b, int64_t k,
-                             int64_t n, double *restrict y) {
-  for (int64_t j = 0; j < n; j++) y[j] = 0;
-  for (int64_t i = 0; i < k; i++) {
-    for (int64_t j = 0; j < n; j++) y[j] += a[i * a_step] * b[i * n + j];
+// `rows` such rows lie k apart, and share each pass over B.
+TENON_VECTORIZED static void rows_times_matrix(const double *a, int64_t a_step, int64_t rows,
+                                               const double *restrict b, int64_t k, int64_t n,
+                                               double *restrict y) {
+  for (int64_t j = 0; j < rows * n; j++) y[j] = 0;
+  for (int64_t i = 0; i < k; i += k - i >= 4 ? 4 : 1) {
+    for (int64_t row = 0; row < rows; row++) {
+      if (k - i >= 4) add_terms(a + row * k + i * a_step, a_step, b + i * n, 4, n, y + row * n);
+      if (k - i < 4) add_terms(a + row * k + i * a_step, a_step, b + i * n, 1, n, y + row * n);
+    }
   }
 }
 
@@ -86,13 +99,17 @@ static void conv2d_pixel(const operands *values, int64_t pixel) {
   finish_row(values, pixel, attrs->clamp);
 }
 
-static void fully_connected_row(const operands *values, int64_t row) {
+enum { FC_ROWS = 4 };
+
+static void fully_connected_rows(const operands *values, int64_t block) {
+  const int64_t row = block * FC_ROWS;
+  const int64_t rows = tenon_min(values->node->outputs[0]->type.shape[0] - row, FC_ROWS);
   const tenon_fully_connected_attrs *attrs = values->node->attrs;
   const int64_t k = values->node->inputs[TENON_INPUT_W]->type.shape[0];
   const int64_t n = values->node->inputs[TENON_INPUT_W]->type.shape[1];
-  row_times_matrix(values->inputs[TENON_INPUT_X] + row * k, 1, values->inputs[TENON_INPUT_W], k, n,
-                   values->outputs[0] + row * n);
-  finish_row(values, row, attrs->clamp);
+  rows_times_matrix(values->inputs[TENON_INPUT_X] + row * k, 1, rows, values->inputs[TENON_INPUT_W],
+                    k, n, values->outputs[0] + row * n);
+  for (int64_t i = 0; i < rows; i++) finish_row(values, row + i, attrs->clamp);
 }
 
 // `row` counts through the whole batch.
@@ -108,7 +125,7 @@ static void matmul_row(const operands *values, int64_t row) {
   if (attrs->transpose_b) {
     for (int64_t j = 0; j < n; j++) y[j] = dot(a, a_step, b + j * k, k);
   } else {
-    row_times_matrix(a, a_step, b, k, n, y);
+    rows_times_matrix(a, a_step, 1, b, k, n, y);
   }
   finish_row(values, row, (const double[]){-INFINITY, INFINITY});
 }
@@ -156,7 +173,10 @@ tenon_status interp_conv2d(const operands *values) {
 }
 
 tenon_status interp_fully_connected(const operands *values) {
-  return run_product(values, fully_connected_row);
+  const int64_t m = values->node->outputs[0]->type.shape[0];
+  for_each_row(values, tenon_ceil_div(m, FC_ROWS),
+               (double)m * (double)values->node->inputs[1]->elements, fully_connected_rows);
+  return TENON_OK;
 }
 
 tenon_status interp_matmul(const operands *values) {

@@ -11,15 +11,16 @@ static double read_stored(const operands *values, tenon_dtype dtype, const char 
   return value;
 }
 
-static double round_to_f16(const operands *values, double value) {
-  uint16_t element = 0;
-  values->host->narrow(TENON_F16, &value, 1, &element);
-  values->host->widen(TENON_F16, &element, 1, &value);
-  return value;
+enum { CHUNK = 128 };
+
+static void round_to_f16(const operands *values, double *chunk, int64_t count) {
+  uint16_t halves[CHUNK];
+  values->host->narrow(TENON_F16, chunk, count, halves);
+  values->host->widen(TENON_F16, halves, count, chunk);
 }
 
-static void add_row(const operands *values, int64_t row, double weight, double *y) {
-  enum { CHUNK = 128 };
+TENON_VECTORIZED static void add_row(const operands *values, int64_t row, double weight,
+                                     double *y) {
   const tenon_sparse_lengths_sum_attrs *attrs = values->node->attrs;
   const tenon_type *table = &values->node->inputs[TENON_SPARSE_TABLE]->type;
   const tenon_type *result = &values->node->outputs[0]->type;
@@ -37,15 +38,17 @@ static void add_row(const operands *values, int64_t row, double weight, double *
     offset = read_stored(values, result->dtype, stored + dim + tenon_dtype_size(result->dtype));
   }
   double chunk[CHUNK];
-  for (int64_t j = 0; j < dim; j++) {
-    if (j % CHUNK == 0)
-      values->host->widen(table->dtype, stored + j * size, tenon_min(dim - j, CHUNK), chunk);
-    const double value = chunk[j % CHUNK] * scale + offset;
-    if (attrs->accumulate == TENON_ACCUMULATE_F16) {
-      y[j] = round_to_f16(values, y[j] + round_to_f16(values, (float)weight * (float)value));
-    } else {
-      y[j] += weight * value;
+  const bool in_f16 = attrs->accumulate == TENON_ACCUMULATE_F16;
+  for (int64_t first = 0; first < dim; first += CHUNK) {
+    const int64_t count = tenon_min(dim - first, CHUNK);
+    values->host->widen(table->dtype, stored + first * size, count, chunk);
+    for (int64_t j = 0; j < count; j++) {
+      const double value = chunk[j] * scale + offset;
+      chunk[j] = in_f16 ? (float)weight * (float)value : weight * value;
     }
+    if (in_f16) round_to_f16(values, chunk, count);
+    for (int64_t j = 0; j < count; j++) y[first + j] += chunk[j];
+    if (in_f16) round_to_f16(values, y + first, count);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "status.h"
+#include "tenon/vectorized.h"
 
 // Stores a value, which may be unaligned, and returns what it was rounded to.
 static double store_rounded(tenon_dtype dtype, double value, void *to) {
@@ -13,16 +14,26 @@ static double store_rounded(tenon_dtype dtype, double value, void *to) {
   return value;
 }
 
-static bool quantize_row(const float *values, int64_t dim, tenon_dtype dtype, uint8_t *codes,
-                         void *out_scale, void *out_offset) {
-  float low = dim > 0 ? values[0] : 0;
-  float high = low;
-  bool is_finite = true;
+// Turns a float's bits into an integer of the same order, and back.
+static TENON_INLINED int32_t ordered(int32_t bits) {
+  return bits ^ (bits < 0 ? INT32_MAX : 0);
+}
+
+TENON_VECTORIZED static bool quantize_row(const float *values, int64_t dim, tenon_dtype dtype,
+                                          uint8_t *codes, void *out_scale, void *out_offset) {
+  int32_t least_key = dim > 0 ? INT32_MAX : 0;
+  int32_t greatest_key = dim > 0 ? INT32_MIN : 0;
   for (int64_t i = 0; i < dim; i++) {
-    is_finite &= isfinite(values[i]) != 0;
-    low = values[i] < low ? values[i] : low;
-    high = values[i] > high ? values[i] : high;
+    int32_t bits;
+    memcpy(&bits, &values[i], sizeof bits);
+    least_key = ordered(bits) < least_key ? ordered(bits) : least_key;
+    greatest_key = ordered(bits) > greatest_key ? ordered(bits) : greatest_key;
   }
+  float low;
+  float high;
+  memcpy(&low, &(int32_t){ordered(least_key)}, sizeof low);
+  memcpy(&high, &(int32_t){ordered(greatest_key)}, sizeof high);
+  const bool is_finite = isfinite(low) && isfinite(high);
   // The codes are chosen for the scale and the offset as they are stored.
   const double least = dtype == TENON_F16 ? 0x1p-24 : 0x1p-149;
   const double scale = store_rounded(

@@ -66,9 +66,9 @@ static tenon_status describe(const sweep_case *described, problem *out) {
          "bag_size must be [least, most], from 0 to below 2^31");
   ENSURE(p->bags >= 0 && p->bags <= 1 << 26 && p->dim >= 0,
          "dim is negative, or bags is not from 0 to 2^26");
-  int32_t *lengths = pool_take(out->owner, 4 * p->bags);
+  int32_t *lengths = NULL;
   int64_t count = 0;
-  if (lengths == NULL) return out_of_memory();
+  TENON_TRY(problem_take(out, p->bags, sizeof *lengths, &lengths));
   TENON_TRY(draw_lengths(described, out, lengths, &count));
   ENSURE(p->rows > 0 || count == 0 || described->expects_error,
          "a table with no rows has nothing to look up");
@@ -108,10 +108,9 @@ static void draw_row(problem *out, int64_t dim, float *row) {
   const bool is_exact = out->kind == DATA_EXACT;
   double values[CHUNK];
   for (int64_t first = 0; first < dim; first += CHUNK) {
-    const int64_t count = tenon_min(dim - first, CHUNK);
+    const int32_t count = (int32_t)tenon_min(dim - first, CHUNK);
     draw_values(out, is_exact ? &whole : &out->inputs[TENON_SPARSE_TABLE].distribution, count,
                 values);
-    for (int64_t i = 0; is_exact && i < count; i++) values[i] = rint(values[i]);
     tenon_narrow(TENON_F32, values, count, row + first);
   }
   if (!is_exact || dim < 2) return;
@@ -124,19 +123,30 @@ static void draw_row(problem *out, int64_t dim, float *row) {
 static tenon_status fill_table(const sweep_case *filled, problem *out) {
   const sparse_params *p = params_of(filled);
   static const int32_t parts[] = {TENON_SPARSE_TABLE, TENON_SPARSE_SCALES, TENON_SPARSE_OFFSETS};
-  void *targets[3];
+  uint8_t *targets[3];
   for (int32_t i = 0; i < 3; i++) {
     const problem_input *input = &out->inputs[parts[i]];
     targets[i] = input->is_pinned || input->is_absent ? pool_take(out->owner, input->tensor.bytes)
                                                       : input->storage;
     if (targets[i] == NULL) return out_of_memory();
   }
-  float *values = pool_take(out->owner, p->rows * p->dim * (int64_t)sizeof(float));
+  // A few rows at a time stay in the cache.
+  const int64_t most = tenon_max(4096 / tenon_max(p->dim, 1), 1);
+  const int64_t width = out->inputs[TENON_SPARSE_TABLE].tensor.type.shape[1];
+  const int64_t size =
+      format_of(filled) == TENON_TABLE_ROWWISE ? tenon_dtype_size(filled->dtype) : 0;
+  float *values = pool_take(out->owner, most * p->dim * (int64_t)sizeof(float));
   if (values == NULL) return out_of_memory();
-  for (int64_t row = 0; row < p->rows; row++) draw_row(out, p->dim, values + row * p->dim);
-  const tenon_table_options options = {TENON_SIZED(tenon_table_options), p->rows, p->dim,
-                                       format_of(filled), filled->dtype};
-  return tenon_quantize_table(values, &options, targets[0], targets[1], targets[2]);
+  for (int64_t first = 0; first < p->rows; first += most) {
+    const tenon_table_options options = {TENON_SIZED(tenon_table_options),
+                                         tenon_min(p->rows - first, most), p->dim,
+                                         format_of(filled), filled->dtype};
+    for (int64_t row = 0; row < options.rows; row++) draw_row(out, p->dim, values + row * p->dim);
+    TENON_TRY(in_context(tenon_quantize_table(values, &options, targets[0] + first * width,
+                                              targets[1] + first * size, targets[2] + first * size),
+                         "the table from row %" PRId64 " on", first));
+  }
+  return TENON_OK;
 }
 
 static tenon_status fill(const sweep_case *filled, problem *out) {
@@ -156,8 +166,8 @@ static double magnitude_at(tenon_dtype dtype, const void *data, int64_t index) {
 }
 
 // A kernel may sum weight * scale * code and weight * offset apart, so each counts as a term.
-static void add_magnitudes(const sweep_case *measured, const problem *drawn, int64_t at,
-                           double *sums) {
+TENON_VECTORIZED static void add_magnitudes(const sweep_case *measured, const problem *drawn,
+                                            int64_t at, double *sums) {
   enum { CHUNK = 128 };
   const tenon_tensor *table = &drawn->inputs[TENON_SPARSE_TABLE].tensor;
   const int64_t dim = params_of(measured)->dim;

@@ -4,20 +4,30 @@
 
 #include "check/comparison.h"
 
+typedef struct spacing {
+  double least, relative;
+} spacing;
+
+static spacing spacing_of(tenon_dtype dtype) {
+  static const spacing formats[] = {
+      [TENON_F32] = {0x1p-149, 0x1p-23}, [TENON_F64] = {0x1p-1022, 0x1p-52},
+      [TENON_F16] = {0x1p-24, 0x1p-10},  [TENON_BF16] = {0x1p-133, 0x1p-7},
+      [TENON_F8E4M3] = {0x1p-9, 0x1p-3}, [TENON_F8E4M3FNUZ] = {0x1p-10, 0x1p-3}};
+  return tenon_dtype_in(dtype, TENON_DTYPES_FLOAT) ? formats[dtype] : (spacing){1, 0};
+}
+
 // The distance from a value to the next one in its format.
-static inline double step_at(tenon_dtype dtype, double value) {
-  static const struct {
-    double least, relative;
-  } formats[] = {[TENON_F32] = {0x1p-149, 0x1p-23}, [TENON_F64] = {0x1p-1022, 0x1p-52},
-                 [TENON_F16] = {0x1p-24, 0x1p-10},  [TENON_BF16] = {0x1p-133, 0x1p-7},
-                 [TENON_F8E4M3] = {0x1p-9, 0x1p-3}, [TENON_F8E4M3FNUZ] = {0x1p-10, 0x1p-3}};
-  if (!tenon_dtype_in(dtype, TENON_DTYPES_FLOAT)) return 1;
+static TENON_INLINED double step_in(spacing format, double value) {
   uint64_t bits;
   memcpy(&bits, &value, sizeof bits);
   bits &= UINT64_C(0x7ff) << 52;
   memcpy(&value, &bits, sizeof bits);
-  const double step = value * formats[dtype].relative;
-  return step > formats[dtype].least ? step : formats[dtype].least;
+  const double step = value * format.relative;
+  return step > format.least ? step : format.least;
+}
+
+static inline double step_at(tenon_dtype dtype, double value) {
+  return step_in(spacing_of(dtype), value);
 }
 
 static double round_to(tenon_dtype dtype, double value) {
@@ -115,28 +125,38 @@ static void compare_norms(comparison *made) {
   }
 }
 
-static void compare_to_limit(comparison *made) {
+// Most chunks have no new worst element, which a loop without branches finds out.
+TENON_VECTORIZED static void compare_to_limit(comparison *made) {
   const trial *against = made->against;
   const tenon_type *type = &made->tensor->type;
   const double scale =
       tenon_dtype_in(type->dtype, TENON_DTYPES_QUANTIZED) ? type->quantization.scale : 1;
+  const double zero_point = type->quantization.zero_point;
+  const spacing format = spacing_of(type->dtype);
+  const double limit = against->limit;
+  const double loss = against->loss < 0 ? -INFINITY : against->loss;
   const float *unconverted = against->unconverted;
   double got[CHUNK];
-  double reference[CHUNK];
+  double centers[CHUNK];
+  double allowed[CHUNK];
   for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
-    const int64_t count = load_chunk(made, first, got, reference);
+    const int64_t count = load_chunk(made, first, got, centers);
+    const double worst = made->map != NULL ? 0 : fmin(made->worst, 1);
+    const double raised_above = made->limit_raised ? INFINITY : limit;
+    int64_t notable = 0;
     for (int64_t i = 0; i < count; i++) {
-      const double value = (got[i] - type->quantization.zero_point) * scale;
-      const double center = unconverted != NULL
-                                ? unconverted[first + i]
-                                : (reference[i] - type->quantization.zero_point) * scale;
-      const double error = fabs(value - center);
+      const double least = loss + step_in(format, centers[i]) * scale;
+      allowed[i] = least > limit ? least : limit;
+      got[i] = (got[i] - zero_point) * scale;
+      centers[i] = unconverted != NULL ? unconverted[first + i] : (centers[i] - zero_point) * scale;
+      const double error = fabs(got[i] - centers[i]);
+      notable += (error > worst * allowed[i]) | (error > raised_above);
+    }
+    for (int64_t i = 0; notable > 0 && i < count; i++) {
+      const double error = fabs(got[i] - centers[i]);
       if (!(error > 0) || isinf(error)) continue;  // the comparison with the reference covers these
-      const double least =
-          against->loss < 0 ? 0 : against->loss + step_at(type->dtype, reference[i]) * scale;
-      const double allowed = least > against->limit ? least : against->limit;
-      made->limit_raised |= error > against->limit && error <= allowed;
-      note(made, first + i, error / allowed, value, center, allowed);
+      made->limit_raised |= error > limit && error <= allowed[i];
+      note(made, first + i, error / allowed[i], got[i], centers[i], allowed[i]);
     }
   }
 }

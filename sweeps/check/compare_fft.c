@@ -64,9 +64,8 @@ typedef struct errors {
   double squares[LANES], largest[LANES];
 } errors;
 
-static inline __attribute__((always_inline)) void add_errors(const void *got, bool is_f64,
-                                                             const double *wanted, int64_t count,
-                                                             double unit, errors *sums) {
+static TENON_INLINED void add_errors(const void *got, bool is_f64, const double *wanted,
+                                     int64_t count, double unit, errors *sums) {
   errors own = *sums;
   for (int64_t at = 0; at < count; at += LANES) {
     const int64_t lanes = count - at >= LANES ? LANES : count - at;
@@ -82,8 +81,8 @@ static inline __attribute__((always_inline)) void add_errors(const void *got, bo
 }
 
 // The error ratio of the transform at `first`, which is not finite if some value is not.
-VECTORIZED static double quick_ratio(const view *got, const double *wanted, int64_t first,
-                                     int64_t count, bounds allowed) {
+TENON_VECTORIZED static double quick_ratio(const view *got, const double *wanted, int64_t first,
+                                           int64_t count, bounds allowed) {
   errors sums = {{0}, {0}};
   double gathered[CHUNK];
   for (int64_t at = first; at < first + count; at += CHUNK) {

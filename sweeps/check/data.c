@@ -26,54 +26,59 @@ double random_fraction(problem *drawn) {
   return fraction_of(random_bits(&drawn->random));
 }
 
-void finite_range(const float *values, int64_t count, double range[2]) {
-  float low = (float)range[0];
-  float high = (float)range[1];
-  for (int64_t i = 0; i < count; i++) {
-    const float value = isfinite(values[i]) ? values[i] : 0;
-    low = value < low ? value : low;
-    high = value > high ? value : high;
-  }
-  range[0] = low;
-  range[1] = high;
+// Word i of a run of random words. No word depends on another, so loops over them vectorize.
+static TENON_INLINED uint32_t word_at(uint64_t key, uint32_t i) {
+  uint32_t word = i * 0x9e3779b9U + (uint32_t)key;
+  word = (word ^ (word >> 16)) * 0x85ebca6bU + (uint32_t)(key >> 32);
+  word = (word ^ (word >> 13)) * 0xc2b2ae35U;
+  return word ^ (word >> 16);
 }
 
-// The values do not depend on how a draw is cut into calls.
-void draw_values(problem *drawn, const distribution *from, int64_t count, double *values) {
-  uint64_t state = drawn->random;
-  const double levels = (double)from->levels;
-  for (int64_t i = 0; i < count; i++) {
-    double fraction = fraction_of(random_bits(&state));
-    if (levels > 0) fraction = (double)(int64_t)(fraction * levels) / (levels - 1);
-    values[i] = from->low + fraction * (from->high - from->low);
+TENON_VECTORIZED static void spread_values(const uint64_t keys[2], distribution from, int32_t count,
+                                           double *values) {
+  const uint64_t high = keys[0];
+  const uint64_t low = keys[1];
+  const double width = from.high - from.low;
+  for (int32_t i = 0; from.levels == 0 && i < count; i++) {
+    const double fraction =
+        (int32_t)(word_at(high, i) >> 6) * 0x1p-26 + (int32_t)(word_at(low, i) >> 5) * 0x1p-53;
+    values[i] = from.low + fraction * width;
   }
-  uint64_t other = drawn->random + UINT64_C(0x2545f4914f6cdd1d);
-  for (int64_t i = 0; from->nans + from->infs > 0 && i < count; i++) {
-    const uint64_t bits = random_bits(&other);
+  const double levels = (double)tenon_min(from.levels, INT32_MAX);
+  const double step = width / (levels - 1);
+  for (int32_t i = 0; from.levels > 0 && i < count; i++)
+    values[i] = from.low + (int32_t)((int32_t)(word_at(high, i) >> 1) * 0x1p-31 * levels) * step;
+}
+
+void draw_values(problem *drawn, const distribution *from, int32_t count, double *values) {
+  uint64_t state = random_bits(&drawn->random);
+  const uint64_t keys[] = {state, random_bits(&state)};
+  spread_values(keys, *from, count, values);
+  for (int32_t i = 0; from->nans + from->infs > 0 && i < count; i++) {
+    const uint64_t bits = random_bits(&state);
     if (fraction_of(bits) < from->nans + from->infs)
       values[i] = (bits & 1) != 0 ? INFINITY : -INFINITY;
     if (fraction_of(bits) < from->nans) values[i] = NAN;
   }
-  drawn->random = state;
 }
 
 // Never 0, so that any lost term changes its sum, and so small that every partial sum is exact.
-static void draw_small_integers(problem *drawn, bool is_unsigned, int64_t count, double *values) {
-  const uint64_t largest = (uint64_t)fmax(fmin(sqrt(0x1p23 / (double)(drawn->terms + 1)), 7), 1);
-  uint64_t state = drawn->random;
-  for (int64_t i = 0; i < count; i++) {
-    const uint64_t bits = random_bits(&state);
-    const int64_t sign = is_unsigned ? 1 : (int64_t)(bits & 2) - 1;
-    values[i] = (double)(sign * (int64_t)(1 + ((bits >> 32) * largest >> 32)));
+TENON_VECTORIZED static void draw_small_integers(problem *drawn, bool is_unsigned, int32_t count,
+                                                 double *values) {
+  const uint32_t largest = (uint32_t)fmax(fmin(sqrt(0x1p23 / (double)(drawn->terms + 1)), 7), 1);
+  const uint64_t key = random_bits(&drawn->random);
+  const uint32_t sign_bit = is_unsigned ? 0 : 2;
+  for (int32_t i = 0; i < count; i++) {
+    const uint32_t word = word_at(key, i);
+    values[i] = (1 - (int32_t)(word & sign_bit)) * (int32_t)(1 + ((word >> 8) * largest >> 24));
   }
-  drawn->random = state;
 }
 
 static void draw_bits(problem *drawn, const tenon_tensor *tensor, char *to) {
-  for (int64_t i = 0; i < tensor->bytes; i += 8) {
-    const uint64_t bits = random_bits(&drawn->random);
-    memcpy(to + i, &bits, tenon_min(tensor->bytes - i, 8));
-  }
+  uint64_t state = random_bits(&drawn->random);
+  const int64_t whole = tensor->bytes / 8 * 8;
+  for (int64_t i = 0; i < whole; i += 8) memcpy(to + i, &(uint64_t){random_bits(&state)}, 8);
+  memcpy(to + whole, &(uint64_t){random_bits(&state)}, tensor->bytes - whole);
 }
 
 static bool is_quantized(const problem_input *input) {
@@ -88,17 +93,20 @@ static double channel_scale(const tenon_type *type, int64_t position) {
 }
 
 // The scales of `count` elements from `first` on.
-static void scales_at(const problem *drawn, const problem_input *input, int64_t first,
-                      int64_t count, double *scales) {
+static TENON_INLINED void scales_at(const problem *drawn, const problem_input *input, int64_t first,
+                                    int64_t count, double *scales) {
   const tenon_type *type = &input->tensor.type;
   const int64_t stride = tenon_channel_stride(type);
+  if (type->dtype == TENON_QS8 || type->dtype == TENON_QU8) {
+    for (int64_t i = 0; i < count; i++) scales[i] = type->quantization.scale;
+    return;
+  }
   for (int64_t i = 0; i < count; i++) {
     if (type->dtype == TENON_I32) {
       scales[i] = channel_scale(&drawn->inputs[0].tensor.type, 0) *
                   channel_scale(&drawn->inputs[1].tensor.type, first + i);
     } else {
-      scales[i] = type->dtype == TENON_QC8 ? channel_scale(type, (first + i) / stride)
-                                           : type->quantization.scale;
+      scales[i] = channel_scale(type, (first + i) / stride);
     }
   }
 }
@@ -120,7 +128,7 @@ static tenon_status choose_quantization(problem *drawn, problem_input *input, co
     }
     for (int64_t i = channel * stride; reals != NULL && i < input->tensor.elements;
          i += channels * stride) {
-      finite_range(reals + i, stride, range);
+      tenon_finite_range(reals + i, stride, range);
     }
     const tenon_quantization chosen = tenon_choose_quantization(type->dtype, range[0], range[1]);
     type->quantization.scale = scales[channel] = chosen.scale;
@@ -130,24 +138,28 @@ static tenon_status choose_quantization(problem *drawn, problem_input *input, co
   return TENON_OK;
 }
 
-static void quantize(const problem *drawn, const problem_input *input, char *to) {
+// Adding 1.5 * 2^52 and taking it off again rounds to a whole number.
+TENON_VECTORIZED static void quantize(const problem *drawn, const problem_input *input, char *to) {
   const tenon_type *type = &input->tensor.type;
+  const double zero_point = type->quantization.zero_point;
   double values[CHUNK];
   for (int64_t first = 0; first < input->tensor.elements; first += CHUNK) {
     const int64_t count = tenon_min(input->tensor.elements - first, CHUNK);
+    const float *reals = input->reals + first;
     scales_at(drawn, input, first, count, values);
-    for (int64_t i = 0; i < count; i++) {
-      const float real = input->reals[first + i];
-      const double steps =
-          type->dtype == TENON_I32 ? real / values[i] : real * (float)(1 / values[i]);
-      values[i] = (isnan(steps) ? 0 : rint(steps)) + type->quantization.zero_point;
+    if (type->dtype == TENON_I32) {
+      for (int64_t i = 0; i < count; i++) values[i] = reals[i] / values[i];
+    } else {
+      for (int64_t i = 0; i < count; i++) values[i] = reals[i] * (float)(1 / values[i]);
     }
+    for (int64_t i = 0; i < count; i++) values[i] = isnan(values[i]) ? 0 : values[i];
+    for (int64_t i = 0; i < count; i++) values[i] = (values[i] + 0x1.8p52) - 0x1.8p52 + zero_point;
     tenon_narrow(type->dtype, values, count, to + first * tenon_dtype_size(type->dtype));
   }
 }
 
 // Gives the reals that the stored values stand for.
-static void derive_reals(const problem *drawn, const problem_input *input) {
+TENON_VECTORIZED static void derive_reals(const problem *drawn, const problem_input *input) {
   const tenon_type *type = &input->tensor.type;
   double values[CHUNK];
   double scales[CHUNK];
@@ -173,7 +185,7 @@ static void draw_chunks(problem *drawn, problem_input *input, const distribution
       (is_quantized(input) || tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_FP8));
   double values[CHUNK];
   for (int64_t first = 0; first < input->tensor.elements; first += CHUNK) {
-    const int64_t count = tenon_min(input->tensor.elements - first, CHUNK);
+    const int32_t count = (int32_t)tenon_min(input->tensor.elements - first, CHUNK);
     if (from != NULL) {
       draw_values(drawn, from, count, values);
     } else {

@@ -146,7 +146,8 @@ static uint8_t poison_of(const execution *run, const operand *held) {
   return holds_input || run->source->problem.kind == DATA_EXACT ? NOT_A_NUMBER : LARGE_NUMBER;
 }
 
-VECTORIZED static void invert(const uint8_t *restrict from, int64_t bytes, uint8_t *restrict to) {
+TENON_VECTORIZED static void invert(const uint8_t *restrict from, int64_t bytes,
+                                    uint8_t *restrict to) {
   for (int64_t i = 0; i < bytes; i++) to[i] = (uint8_t)~from[i];
 }
 

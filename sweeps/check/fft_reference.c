@@ -66,7 +66,7 @@ static inline void measure_one(double value, double unit, double *largest, doubl
   *others += value - value;  // NOLINT(misc-redundant-expression): NaN unless it is finite
 }
 
-VECTORIZED static measures measure(values of, double unit) {
+TENON_VECTORIZED static measures measure(values of, double unit) {
   double bias[LANES];
   double largest[LANES] = {0};
   double squares[LANES] = {0};

@@ -8,6 +8,8 @@
 #include "check/graph.h"
 #include "grid/pins.h"
 
+enum { VALIDATION_ROOM = 4 << 20 };
+
 tenon_type list_type(tenon_dtype dtype, const tenon_list *shape) {
   tenon_type type = {.dtype = dtype, .rank = shape->count};
   memcpy(type.shape, shape->values, sizeof type.shape);
@@ -26,14 +28,26 @@ static distribution usual_distribution(tenon_dtype dtype) {
   return (distribution){-1, 1, .bits = !is_real};
 }
 
+tenon_status problem_take(problem *owner, int64_t count, size_t size, void *out_pointer) {
+  if (count > owner->room / (int64_t)size) {
+    return tenon_fail(
+        TENON_OUT_OF_MEMORY,
+        "checking it needs more than %.1f GiB of memory, which this machine cannot spare",
+        COPIES_OF_SCALES * (double)count * (double)size * 0x1p-30);
+  }
+  void *taken = pool_take(owner->owner, count * (int64_t)size);
+  memcpy(out_pointer, &taken, sizeof taken);
+  return taken != NULL ? TENON_OK : out_of_memory();
+}
+
 // Until the data is drawn, every scale is 1.
-static tenon_status describe_tensor(pool *owner, tenon_type type, tenon_tensor *out) {
+static tenon_status describe_tensor(problem *owner, tenon_type type, tenon_tensor *out) {
   type.quantization.scale = 1;
   if (type.dtype == TENON_QC8 && type.rank > 0) {
     TENON_TRY(tenon_tensor_describe(
         &(tenon_type){TENON_F32, 1, {type.shape[type.quantization.channel_axis]}}, out));
-    float *scales = pool_take(owner, out->bytes);
-    if (scales == NULL) return out_of_memory();
+    float *scales = NULL;
+    TENON_TRY(problem_take(owner, out->elements, sizeof(float), &scales));
     for (int64_t i = 0; i < out->elements; i++) scales[i] = 1;
     type.quantization.channel_scales = scales;
   }
@@ -56,7 +70,7 @@ tenon_status problem_add(problem *grown, const char *name, const tenon_type *typ
   // An i32 addend is a quantized real.
   added->distribution =
       usual_distribution(role == ROLE_ADDEND && type->dtype == TENON_I32 ? TENON_F32 : type->dtype);
-  return in_context(describe_tensor(grown->owner, *type, &added->tensor), "%s", name);
+  return in_context(describe_tensor(grown, *type, &added->tensor), "%s", name);
 }
 
 tenon_status problem_infer(problem *checked) {
@@ -92,9 +106,10 @@ static tenon_status fix_quantization(const sweep_case *described, pool *owner,
 }
 
 static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_kind kind,
-                               pool *owner, problem *out) {
+                               int64_t room, pool *owner, problem *out) {
   *out = (problem){
       .owner = owner,
+      .room = room,
       .op = described->op,
       .attrs = described->attrs,
       .kind = kind,
@@ -115,8 +130,8 @@ static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_
 }
 
 tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind,
-                              pool *owner, problem *out) {
-  TENON_TRY(add_inputs(described, seed, kind, owner, out));
+                              int64_t room, pool *owner, problem *out) {
+  TENON_TRY(add_inputs(described, seed, kind, room, owner, out));
   return problem_infer(out);
 }
 
@@ -179,7 +194,8 @@ static tenon_status check_pins(const sweep_case *checked, const problem *describ
 tenon_status case_validate(const sweep_case *checked, bool *out_impossible) {
   pool owner = {NULL};
   problem described;
-  tenon_status status = problem_describe(checked, 0, DATA_REAL, &owner, &described);
+  tenon_status status =
+      problem_describe(checked, 0, DATA_REAL, VALIDATION_ROOM, &owner, &described);
   *out_impossible = status == TENON_INVALID;
   if (status == TENON_OK) status = check_pins(checked, &described);
   // A case that is too large for this machine is skipped when its turn comes.

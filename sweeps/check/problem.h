@@ -41,6 +41,7 @@ typedef struct problem_input {
 
 struct problem {
   pool *owner;
+  int64_t room;  // the most that describing it may allocate at once
   const tenon_op_info *op;
   field_storage attrs;
   problem_input *inputs;
@@ -74,9 +75,14 @@ static inline bool is_complex(const problem *asked, bool is_output) {
          (is_output ? asked->storage->out : asked->storage->in).is_complex;
 }
 
+// Describing a case holds about so many copies of its channels' scales.
+enum { COPIES_OF_SCALES = 4 };
+
 // For builders. `type` is NULL for an absent input.
 tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role,
                          bool is_constant);
+// Memory whose size depends on the shapes. Fails as TENON_OUT_OF_MEMORY if it is over `room`.
+tenon_status problem_take(problem *owner, int64_t count, size_t size, void *out_pointer);
 // Has the core check the node, and sets the outputs.
 tenon_status problem_infer(problem *checked);
 tenon_type list_type(tenon_dtype dtype, const tenon_list *shape);
@@ -87,11 +93,12 @@ void retype(problem_input *input, tenon_dtype dtype, const void *data);
 // A number from 0 to below `bound`, and one from 0 to below 1.
 int64_t random_below(problem *drawn, int64_t bound);
 double random_fraction(problem *drawn);
-void draw_values(problem *drawn, const distribution *from, int64_t count, double *values);
+// A shorter draw gives the start of a longer one.
+void draw_values(problem *drawn, const distribution *from, int32_t count, double *values);
 
 // Gives the types. Everything is allocated from `owner`.
 tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_kind kind,
-                              pool *owner, problem *out);
+                              int64_t room, pool *owner, problem *out);
 
 // Checks all that can be checked without data. Sets `*out_impossible` where the failure is that of
 // an invalid combination. A case that expects an error may be one.
@@ -103,8 +110,5 @@ const cJSON *find_pin(const cJSON *pins, const char *name);
 
 // Gives every input its data and its quantization.
 tenon_status problem_draw(const sweep_case *described, problem *drawn);
-
-// Widens `range` to hold the finite values.
-void finite_range(const float *values, int64_t count, double range[2]);
 
 #endif

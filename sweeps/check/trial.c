@@ -170,12 +170,12 @@ static tenon_status run_unconverted(const sweep_case *tried, tenon_backend *inte
   made->unconverted = results[0];
   if (!needs_range) return TENON_OK;
   double range[2] = {0, 0};
-  finite_range(results[0], y->elements, range);
+  tenon_finite_range(results[0], y->elements, range);
   drawn->result_quantization = tenon_choose_quantization(y->type.dtype, range[0], range[1]);
   return problem_infer(drawn);
 }
 
-static void measure_loss(trial *made) {
+TENON_VECTORIZED static void measure_loss(trial *made) {
   enum { CHUNK = 1024 };
   const tenon_tensor *y = &made->problem.outputs[0];
   const bool is_quantized = tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED);
@@ -189,11 +189,14 @@ static void measure_loss(trial *made) {
     tenon_widen(y->type.dtype,
                 (const char *)made->reference[0] + first * tenon_dtype_size(y->type.dtype), count,
                 values);
+    const double known = made->loss;
+    int64_t larger = 0;
     for (int64_t i = 0; i < count; i++) {
-      const double loss =
+      values[i] =
           fabs((values[i] - y->type.quantization.zero_point) * scale - unconverted[first + i]);
-      if (loss > made->loss) made->loss = loss;
+      larger += values[i] > known;
     }
+    for (int64_t i = 0; larger > 0 && i < count; i++) made->loss = fmax(made->loss, values[i]);
   }
 }
 
@@ -304,7 +307,9 @@ static tenon_status widen_expected(trial *made) {
 tenon_status trial_create(const sweep_case *tried, const trial_options *options, trial *out) {
   *out =
       (trial){.clones = options->clones, .limit = options->kind == DATA_REAL ? tried->limit : -1};
-  TENON_TRY(problem_describe(tried, options->seed, options->kind, &out->owner, &out->problem));
+  TENON_TRY(problem_describe(tried, options->seed, options->kind,
+                             workbench_budget(options->bench) / COPIES_OF_SCALES, &out->owner,
+                             &out->problem));
   out->seed = out->problem.random;
   TENON_TRY(reserve_memory(&out->problem, options));
   const bool is_fft = out->problem.judge == JUDGE_FFT;

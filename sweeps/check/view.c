@@ -38,11 +38,8 @@ static inline void move_value(char *stored, char *packed, int64_t size, bool wri
 }
 
 // Inlined with constants for its last two or three arguments, so that the compiler vectorizes it.
-static inline __attribute__((always_inline)) void move_elements(char *restrict re,
-                                                                char *restrict im,
-                                                                char *restrict packed,
-                                                                int64_t count, int64_t stride,
-                                                                int64_t size, bool writes) {
+static TENON_INLINED void move_elements(char *restrict re, char *restrict im, char *restrict packed,
+                                        int64_t count, int64_t stride, int64_t size, bool writes) {
   for (int64_t i = 0; im == NULL && i < count; i++)
     move_value(re + i * stride * size, packed + i * size, size, writes);
   for (int64_t i = 0; im != NULL && i < count; i++) {
@@ -51,9 +48,8 @@ static inline __attribute__((always_inline)) void move_elements(char *restrict r
   }
 }
 
-static inline __attribute__((always_inline)) void move_rows(const view *moved, int64_t first,
-                                                            int64_t count, char *packed,
-                                                            int64_t size, bool writes) {
+static TENON_INLINED void move_rows(const view *moved, int64_t first, int64_t count, char *packed,
+                                    int64_t size, bool writes) {
   const view at = *moved;
   const int64_t parts = at.imag != NULL ? 2 : 1;
   const bool is_run = at.strides[3] == parts && (parts == 1 || at.imag == at.first + size);
@@ -78,12 +74,12 @@ static inline __attribute__((always_inline)) void move_rows(const view *moved, i
   }
 }
 
-VECTORIZED static void scatter(const view *to, char *packed) {
+TENON_VECTORIZED static void scatter(const view *to, char *packed) {
   if (to->size == 4) move_rows(to, 0, to->values, packed, 4, true);
   if (to->size == 8) move_rows(to, 0, to->values, packed, 8, true);
 }
 
-VECTORIZED static void gather(const view *from, int64_t first, int64_t count, char *packed) {
+TENON_VECTORIZED static void gather(const view *from, int64_t first, int64_t count, char *packed) {
   if (from->size == 4) move_rows(from, first, count, packed, 4, false);
   if (from->size == 8) move_rows(from, first, count, packed, 8, false);
 }

@@ -70,6 +70,10 @@ static void trim_cache(workbench *bench, int64_t room) {
   }
 }
 
+int64_t workbench_budget(const workbench *bench) {
+  return bench->budget;
+}
+
 tenon_status workbench_reserve(workbench *bench, double bytes, double shared) {
   const double budget = (double)bench->budget;
   if (bytes > budget) {

@@ -12,6 +12,8 @@ typedef struct workbench workbench;
 workbench *workbench_create(int32_t workers);
 void workbench_destroy(workbench *destroyed);
 
+int64_t workbench_budget(const workbench *bench);
+
 // Fails as TENON_OUT_OF_MEMORY, with the sizes, if a case that needs so many bytes is over the
 // budget. Otherwise lets the cache hold the `shared` ones among them, and more if there is room.
 tenon_status workbench_reserve(workbench *bench, double bytes, double shared);

@@ -40,7 +40,7 @@ FAULTS = [
     ("NaN stored as 0", "hidden-nan", ("fc", "not-finite", "*k=35,*f32*")),
     ("The clamp before the residual", "early-clamp", ("fc", "last-store", "*k=9,n=77,res*f32")),
     ("int8 pairs saturated in 16 bits", "saturated-16-bits", ("fc", "tails", "*m=7,k=67,*qs8")),
-    ("The weights' zero point ignored", "ignored-zero-point", ("fc", "tails", "*m=7,k=67,*qs8")),
+    ("The weights' zero point ignored", "ignored-zero-point", ("fc", "tails", "*m=7,k=67,*qu8")),
     ("One scale for all channels", "one-scale", ("fc", "tails", "*m=7,k=67,*qc8")),
     ("One batch copies another", "wrong-batch", ("batch_matmul", "classic", "*=4,m=11,*f32*")),
     ("The filter's axes swapped", "swapped-axes", GEOMETRY),

@@ -46,6 +46,9 @@ TENON_EXPORT tenon_status tenon_tensor_describe(const tenon_type *type, tenon_te
 TENON_EXPORT void tenon_widen(tenon_dtype dtype, const void *from, int64_t count, double *to);
 TENON_EXPORT void tenon_narrow(tenon_dtype dtype, const double *from, int64_t count, void *to);
 
+// Widens `range` to hold 0 and the finite values.
+TENON_EXPORT void tenon_finite_range(const float *values, int64_t count, double range[2]);
+
 // The scale and zero point of qs8 or qu8 for values from `low` to `high`: the range is widened to
 // hold 0, and spread over 255 steps. For qc8, the scale of one channel.
 TENON_EXPORT tenon_quantization tenon_choose_quantization(tenon_dtype dtype, double low,

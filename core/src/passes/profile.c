@@ -8,11 +8,9 @@
 #include "status.h"
 
 void widen_range(value_range *range, const float *values, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    if (!isfinite(values[i])) continue;
-    if (values[i] < range->low) range->low = values[i];
-    if (values[i] > range->high) range->high = values[i];
-  }
+  double ends[] = {range->low, range->high};
+  tenon_finite_range(values, count, ends);
+  *range = (value_range){ends[0], ends[1]};
 }
 
 // A node with a residual cannot be quantized.
