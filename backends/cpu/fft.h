@@ -4,20 +4,31 @@
 
 #include "cpu.h"
 
+// What the kernels of one instruction set and precision are like.
+typedef struct fft_machine {
+  int64_t real_bytes, vector_bytes;
+  int64_t lanes;  // complex values in a vector
+} fft_machine;
+
 typedef struct fft_job {
   fft_pass pass;
-  fft_lines lines;  // unless the pass is a copy
-  int64_t unit_lines;
+  fft_lines lines;      // unless the pass is a copy
+  fft_chunk chunks[2];  // a whole one, and the last of a slab
+  double cycles;
 } fft_job;
 
-// Jobs whose lines fall into the same independent units, such as planes. Each thread takes a few
-// units through all of the jobs while they are in its cache.
+// Jobs whose lines fall into the same independent chunks, such as a few planes. A thread takes a
+// chunk through all of them while it is in its cache.
 typedef struct fft_phase {
-  const fft_job *jobs;
+  fft_job *jobs;
   int32_t job_count;
-  int64_t units;
-  int64_t chunk;  // the units that go through the jobs together
-  int64_t grain;
+  // The chunks are numbered along these dimensions of the passes, the fastest first. A slab is
+  // those along the first, of which each has `width` positions.
+  int32_t dim_count;
+  int32_t dims[FFT_DIMS];
+  int64_t counts[FFT_DIMS];
+  int64_t width;
+  int64_t chunk_count;  // for a copy, of its lines
   double cycles;
 } fft_phase;
 
@@ -25,12 +36,29 @@ typedef struct fft_schedule {
   fft_table table;
   int64_t arrays_bytes;  // of the workspace; each thread's buffers follow
   int64_t buffers_bytes;
-  fft_phase phases[FFT_MAX_PASSES];
-  int32_t phase_count;
+  int32_t phase_count, job_count;
+  fft_phase *phases;
   fft_job jobs[];
 } fft_schedule;
 
 tenon_status fft_prepare(tenon_step *step);
+
+static inline int64_t fft_elements(const fft_pass *pass) {
+  int64_t elements = 1;
+  for (int32_t dim = 0; dim < FFT_DIMS; dim++) elements *= pass->shape[dim];
+  return elements;
+}
+
+fft_packing fft_packing_of(const fft_pass *pass);
+
+// Sets a job's `lines` and `cycles`. `nearest` is the dimension along which runs of lines go.
+void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *table, fft_job *job);
+
+// Shares the first few jobs out into chunks. `order` has the dimensions, the fastest first. Returns
+// false if memory runs out.
+bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
+                    const int32_t order[FFT_DIMS], fft_job *jobs, int32_t count,
+                    fft_phase *out_phase);
 
 // The dimension that a copy's lines run along.
 int32_t fft_copy_axis(const fft_pass *pass);

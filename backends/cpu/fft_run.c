@@ -8,19 +8,27 @@ typedef struct phase_run {
   const fft_phase *phase;
 } phase_run;
 
-static void locate(const tenon_call *call, const fft_job *job, int64_t size, fft_memory *memory) {
+// `at` has a position for each of the phase's dimensions.
+static void locate(const phase_run *run, const fft_job *job, const int64_t *at,
+                   fft_memory *memory) {
+  const tenon_call *call = run->call;
+  const fft_table *table = &((const fft_schedule *)call->step->state)->table;
+  const tenon_ref constants = {table->values};
+  const tenon_ref *places[] = {call->inputs, call->outputs, &call->workspace, &constants};
   for (int32_t i = 0; i < (job->pass.has_factors ? FFT_SIDES : FFT_FACTORS); i++) {
     const fft_side *side = &job->pass.sides[i];
-    const tenon_ref table = {((const fft_schedule *)call->step->state)->table.values};
-    const tenon_ref *places[] = {call->inputs, call->outputs, &call->workspace, &table};
+    int64_t offset = side->offset;
+    for (int32_t dim = 0; dim < run->phase->dim_count; dim++)
+      offset += at[dim] * side->strides[run->phase->dims[dim]];
+    offset *= tenon_dtype_size(table->dtype);
     const tenon_ref *tensors = places[side->place];
-    memory->parts[i][0] = (char *)tensors[0].data + side->offset * size;
-    memory->parts[i][1] = (char *)tensors[side->form == FFT_PLANAR].data + side->offset * size +
-                          job->lines.ports[i].im_offset;
+    memory->parts[i][0] = (char *)tensors[0].data + offset;
+    memory->parts[i][1] =
+        (char *)tensors[side->form == FFT_PLANAR].data + offset + job->lines.ports[i].im_offset;
   }
 }
 
-static void run_units(const void *argument, int64_t begin, int64_t end, int32_t thread) {
+static void run_chunks(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const phase_run *run = argument;
   const tenon_call *call = run->call;
   const fft_phase *phase = run->phase;
@@ -31,15 +39,20 @@ static void run_units(const void *argument, int64_t begin, int64_t end, int32_t 
   fft_memory memory = {.table = schedule->table.values,
                        .buffers = (char *)call->workspace.data + schedule->arrays_bytes +
                                   thread * schedule->buffers_bytes};
-  for (int64_t first = begin; first < end; first += phase->chunk) {
-    const int64_t last = tenon_min(first + phase->chunk, end);
+  int64_t at[FFT_DIMS] = {0};
+  if (phase->jobs->pass.axes == 0) {
+    locate(run, phase->jobs, at, &memory);
+    fft_copy(&phase->jobs->pass, &memory, dtype, begin, end);
+    return;
+  }
+  for (int64_t chunk = begin; chunk < end; chunk++) {
+    for (int64_t dim = 0, rest = chunk; dim < phase->dim_count; rest /= phase->counts[dim++])
+      at[dim] = rest % phase->counts[dim];
+    const bool is_rest = at[0] == phase->counts[0] - 1 && phase->jobs->chunks[1].count > 0;
+    at[0] *= phase->width;
     for (const fft_job *job = phase->jobs; job < phase->jobs + phase->job_count; job++) {
-      locate(call, job, tenon_dtype_size(dtype), &memory);
-      if (job->pass.axes == 0) {
-        fft_copy(&job->pass, &memory, dtype, first, last);
-      } else {
-        transform(&job->lines, &memory, first * job->unit_lines, last * job->unit_lines);
-      }
+      locate(run, job, at, &memory);
+      transform(&job->lines, &memory, &job->chunks[is_rest]);
     }
   }
 }
@@ -48,7 +61,7 @@ static tenon_status run(const tenon_call *call) {
   const fft_schedule *schedule = call->step->state;
   for (const fft_phase *phase = schedule->phases; phase < schedule->phases + schedule->phase_count;
        phase++) {
-    cpu_for_ranges(call->step->host, phase->units, phase->grain, phase->cycles, run_units,
+    cpu_for_ranges(call->step->host, phase->chunk_count, 1, phase->cycles, run_chunks,
                    &(phase_run){call, phase});
   }
   return TENON_OK;
@@ -56,7 +69,12 @@ static tenon_status run(const tenon_call *call) {
 
 static void release(tenon_step *step) {
   fft_schedule *schedule = step->state;
-  if (schedule != NULL) free(schedule->table.values);
+  if (schedule == NULL) return;
+  for (const fft_job *job = schedule->jobs; job < schedule->jobs + schedule->job_count; job++) {
+    free(job->chunks[0].lines[0]);
+    free(job->chunks[1].lines[0]);
+  }
+  free(schedule->table.values);
   free(schedule);
 }
 

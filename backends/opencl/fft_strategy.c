@@ -1,20 +1,24 @@
 #include "fft_strategy.h"
 
-// The model's rates are an H100's. Only how they compare matters.
+// In microseconds, with rates that were fitted on an H100. Only how they compare matters.
 static double pass_cost(const fft_pass *pass, const tile_limits *limits) {
+  const double launch_time = 4.45;
+  const double latency = 2.9;
   fft_tile tile;
   tile_choose(pass, limits, &tile);
-  const double values = (double)tile.size * (double)tile.groups;
   const double tile_bytes = (double)(tile.size * limits->value_bytes);
-  double work = 0;
+  double per_byte = 0;
   for (int32_t i = 0; i < tile.stage_count; i++)
-    work += 1 + tile.digits[tile.stages[i]].radix / 12.0;
-  const double turns = (double)tenon_ceil_div(tile.groups, limits->compute_units);
-  const double compute = turns * tile_bytes * work * 1.2e-5;
-  const double memory =
-      2 * values * (double)limits->value_bytes / 3e6 * fmax(1, 48.0 / (double)tile.run_bytes);
-  for (int32_t i = 0; i < tile.stage_count; i++)
-    return fmax(4.5, 2.5 + (tile_bytes > 100000 ? compute + memory : fmax(compute, memory)));
+    per_byte += 1.37e-5 + 4.6e-7 * tile.digits[tile.stages[i]].radix;
+  const double compute =
+      (double)tenon_ceil_div(tile.groups, limits->compute_units) * tile_bytes * per_byte;
+
+  const bool is_real =
+      pass->sides[FFT_FROM].form == FFT_REAL || pass->sides[FFT_TO].form == FFT_REAL;
+  const double bytes = (double)tile.groups * tile_bytes * (is_real ? 1 : 2);
+  const double bytes_per_time = bytes < 5e7 ? 4.3e6 : 2.8e6;  // from the cache, or from memory
+  const double memory = bytes / bytes_per_time * fmax(1, 72 / (double)tile.run_bytes);
+  return fmax(launch_time, latency + fmax(compute, memory) + 0.3 * fmin(compute, memory));
 }
 
 static bool fits(const tenon_fft_attrs *attrs, const tile_limits *limits,

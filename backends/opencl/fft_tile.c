@@ -59,7 +59,7 @@ static void choose_extents(const fft_pass *pass, const tile_limits *limits, fft_
   }
   const int64_t share = total / (2 * limits->compute_units);
   const int64_t wanted = tenon_max(tenon_min(share, 32768 / limits->value_bytes), 256);
-  const int64_t row_bytes = share * limits->value_bytes > 16384 ? 2 * SECTOR_BYTES : SECTOR_BYTES;
+  const int64_t row_bytes = share * limits->value_bytes > 16384 ? 4 * SECTOR_BYTES : SECTOR_BYTES;
   for (tile_dim *dim = dims; dim < dims + tile->dim_count; dim++) {
     if (dim->is_axis) continue;
     const int64_t stride =
@@ -90,7 +90,7 @@ static void list_digits(const fft_pass *pass, const tile_limits *limits, fft_til
   int32_t count = 0;
   for (int32_t dim = 0; dim < tile->dim_count && tile->dims[dim].extent > 1; dim++) {
     const int32_t extent = (int32_t)tile->dims[dim].extent;
-    const fft_radices radices = tile->dims[dim].is_axis ? fft_choose_radices(extent, (int32_t)16)
+    const fft_radices radices = tile->dims[dim].is_axis ? fft_choose_radices(extent, (int32_t)25)
                                                         : (fft_radices){1, {extent}};
     for (int32_t i = 0, done = 1; i < radices.count; done *= radices.values[i++], count++) {
       digits[count] = (tile_digit){radices.values[i], dim, extent / done / radices.values[i], done};
@@ -126,8 +126,7 @@ static int64_t run_bytes(const fft_pass *pass, const tile_limits *limits, const 
 static int32_t outermost_digit(const fft_pass *pass, const tile_limits *limits,
                                const fft_tile *tile, int32_t side, int32_t taken) {
   const int32_t copy = tile->digit_count;
-  const int64_t enough = tenon_min(run_bytes(pass, limits, tile, side, copy),
-                                   side == FFT_TO ? SECTOR_BYTES : SECTOR_BYTES);
+  const int64_t enough = tenon_min(run_bytes(pass, limits, tile, side, copy), SECTOR_BYTES);
   for (int32_t i = copy - 1; i >= 0; i--) {
     const int32_t index = side == FFT_TO ? tile->store_order[i] : i;
     const tile_digit *digit = &tile->digits[index];

@@ -5,7 +5,7 @@
 
 #include "common/fft_plan.h"
 
-enum { FFT_MAX_TILES = 16, FFT_MAX_LANES = 2 * 8 * FFT_MAX_TILES };
+enum { FFT_MAX_TILES = 32 };
 
 // How a line of reals becomes a complex one.
 typedef enum fft_packing {
@@ -14,42 +14,58 @@ typedef enum fft_packing {
   FFT_PAIRED,    // the next line is the imaginary parts
 } fft_packing;
 
-// Where the lines of a pass lie on one side.
+// A row is a line whose positions lie side by side.
+typedef enum fft_method {
+  FFT_TILES,       // any lines, in stages through two buffers
+  FFT_SHORT_ROWS,  // rows of one small radix, which are transposed in registers
+  FFT_LONG_ROWS,   // rows that are taken as matrices, whose columns make the tiles
+} fft_method;
+
+// How the lines of a pass lie on one side.
 typedef struct fft_port {
   bool is_interleaved;  // each imaginary part follows its real part
-  bool has_columns;     // lines that follow each other lie side by side
-  bool is_direct;       // and the stages work on them where they are
-  int32_t lines;        // for each lane: 2 if the pass is paired, else 1
-  int64_t count;        // the positions of a line
-  int64_t stride;       // from one to the next
-  int64_t im_offset;    // from the address that the imaginary parts are counted from
-  int64_t line_strides[FFT_DIMS];
+  bool has_rows;
+  bool has_columns;   // the lines of a run lie side by side
+  bool is_direct;     // the stages work on the runs, or the long rows, where they are
+  int64_t count;      // the positions of a line
+  int64_t stride;     // from one to the next
+  int64_t im_offset;  // from the address that the imaginary parts are counted from
 } fft_port;
 
 // A pass along one axis.
 typedef struct fft_lines {
   fft_port ports[FFT_SIDES];
-  int32_t dims;  // that number the lines, the fastest first
-  int64_t shape[FFT_DIMS];
-  int64_t n;
-  fft_radices radices;
+  fft_method method;
   fft_packing packing;
-  int32_t tiles;  // that are transformed together
-  bool is_inverse, has_factors, prefetches;
+  int64_t n;
+  int32_t row_radix;    // of long rows: the first stage, after which the lines are n / that long
+  fft_radices radices;  // of the stages on tiles
+  int32_t together;     // the tiles, or the long rows, that share each stage
+  int64_t buffer_vectors;
+  int64_t ahead;  // how far in front of a direct input to prefetch, or 0
+  bool is_inverse, has_factors;
   double scale, bias;
-  int64_t twiddles[FFT_MAX_STAGES], fold_twiddles;  // in the table, in reals
+  int64_t twiddles[FFT_MAX_STAGES], row_twiddles, fold_twiddles;  // in the table, in reals
 } fft_lines;
 
-// The memory of one run.
+// Some lines, as offsets on each side. The last is repeated where one is lacking to fill a tile or
+// a pair: it is merely written more than once.
+typedef struct fft_chunk {
+  int64_t runs;                // the first tiles, whose lines follow each other
+  int64_t *starts[FFT_SIDES];  // of each of those
+  int64_t count;
+  int64_t *lines[FFT_SIDES];
+} fft_chunk;
+
+// The memory of one chunk.
 typedef struct fft_memory {
   char *parts[FFT_SIDES][2];  // what each side's real and imaginary parts are counted from
   const void *table;
-  char *buffers;  // two, each of n + 1 positions of the tiles
+  char *buffers;  // two
 } fft_memory;
 
-// Transforms the lines from `begin` to before `end`.
-typedef void fft_f32_function(const fft_lines *pass, const fft_memory *memory, int64_t begin,
-                              int64_t end);
+typedef void fft_f32_function(const fft_lines *pass, const fft_memory *memory,
+                              const fft_chunk *chunk);
 typedef fft_f32_function fft_f64_function;
 
 #endif

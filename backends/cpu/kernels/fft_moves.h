@@ -1,118 +1,138 @@
-// Moving lines between memory, in any layout, and a buffer of [position][tile] vectors.
+// Moving lines between memory, in any layout, and vectors that hold one position of each. `loads`
+// gives the direction.
 #ifndef TENON_CPU_KERNELS_FFT_MOVES_H
 #define TENON_CPU_KERNELS_FFT_MOVES_H
 
 #include "kernels/fft.h"
 #include "simd/complex.h"
 
-// Lane i has its real parts from re + re_lines[i * port->lines] on, and its imaginary ones
-// likewise.
-typedef struct move {
-  const fft_port *port;
+// Lane i has its real parts from re + re_lines[i * step] on, and its imaginary ones likewise.
+typedef struct lane_list {
   char *re, *im;
   const int64_t *re_lines, *im_lines;
-  bool has_columns;  // the lanes of each tile lie side by side
+  int64_t step;
+} lane_list;
+
+// Paired lines are one complex line on their real side. On the other they are two: `which`.
+INLINE lane_list lanes_of(const fft_memory *memory, const fft_chunk *chunk, int32_t side,
+                          bool is_paired, bool is_real, int64_t which) {
+  const int64_t *lines = chunk->lines[side] + which;
+  return (lane_list){memory->parts[side][0], memory->parts[side][1], lines,
+                     lines + (is_paired && is_real), is_paired ? 2 : 1};
+}
+
+typedef struct tile_lanes {
+  char *re[CX_COUNT], *im[CX_COUNT];
+} tile_lanes;
+
+INLINE tile_lanes find_tile(const lane_list *list, int64_t tile) {
+  tile_lanes found;
+  UNROLL for (int64_t i = 0; i < CX_COUNT; i++) {
+    found.re[i] = list->re + list->re_lines[(tile * CX_COUNT + i) * list->step];
+    found.im[i] = list->im + list->im_lines[(tile * CX_COUNT + i) * list->step];
+  }
+  return found;
+}
+
+// Values that lie side by side.
+INLINE void move_vector(bool loads, bool is_interleaved, char *re, char *im, int64_t first, cx *v) {
+  if (is_interleaved) {
+    if (loads) *v = cx_load(re + first * PAIR_BYTES);
+    if (!loads) cx_store(re + first * PAIR_BYTES, *v);
+  } else {
+    if (loads) *v = cx_load_parts(re + first * REAL_BYTES, im + first * REAL_BYTES);
+    if (!loads) cx_store_parts(re + first * REAL_BYTES, im + first * REAL_BYTES, *v);
+  }
+}
+
+// A square of a tile's rows, which is transposed. The vectors are `step` apart.
+INLINE void move_square(bool loads, bool is_interleaved, const tile_lanes *rows, int64_t first,
+                        cx *vectors, int64_t step) {
+  cx square[CX_COUNT];
+  if (!loads) {
+    UNROLL for (int64_t i = 0; i < CX_COUNT; i++) square[i] = vectors[(first + i) * step];
+    cx_transpose(square);
+  }
+  UNROLL for (int64_t i = 0; i < CX_COUNT; i++)
+      move_vector(loads, is_interleaved, rows->re[i], rows->im[i], first, &square[i]);
+  if (loads) {
+    cx_transpose(square);
+    UNROLL for (int64_t i = 0; i < CX_COUNT; i++) vectors[(first + i) * step] = square[i];
+  }
+}
+
+// One position, lane by lane: in pieces of 8 bytes where it can.
+INLINE void move_position(bool loads, bool is_interleaved, const tile_lanes *lanes, int64_t at,
+                          cx *v) {
+  typedef double pieces __attribute__((vector_size(CX_BYTES)));
+  typedef double loose_piece __attribute__((aligned(4), may_alias));
+  const bool is_whole = is_interleaved && REAL_BYTES == 4;
+  pieces wide = loads ? (pieces){0} : (pieces)*v;
+  cx parts = (cx)wide;
+  UNROLL for (int64_t i = 0; i < CX_COUNT; i++) {
+    loose_piece *piece = (loose_piece *)(lanes->re[i] + at);
+    real *re = (real *)(lanes->re[i] + at);
+    real *im = is_interleaved ? re + 1 : (real *)(lanes->im[i] + at);
+    if (is_whole) {
+      if (loads) wide[i] = *piece;
+      if (!loads) *piece = wide[i];
+    } else if (loads) {
+      parts[2 * i] = *re;
+      parts[2 * i + 1] = *im;
+    } else {
+      *im = parts[2 * i + 1];
+      *re = parts[2 * i];
+    }
+  }
+  if (loads) *v = is_whole ? (cx)wide : parts;
+}
+
+// Between some tiles and a buffer of [position][tile] vectors.
+typedef struct move {
+  const fft_port *port;
+  lane_list lanes;
+  const int64_t *starts;  // of runs whose lines lie side by side, else NULL
   int64_t tiles;
   cx *buffer;
 } move;
 
-INLINE void move_vector(bool loads, bool is_interleaved, char *re, char *im, cx *v) {
-  if (loads) {
-    *v = is_interleaved ? cx_load(re) : cx_load_parts(re, im);
-  } else if (is_interleaved) {
-    cx_store(re, *v);
-  } else {
-    cx_store_parts(re, im, *v);
+INLINE void move_as(bool loads, bool is_interleaved, const move m) {
+  const fft_port port = *m.port;
+  for (int64_t position = 0; m.starts != NULL && position < port.count; position++) {
+    for (int64_t tile = 0; tile < m.tiles; tile++) {
+      const int64_t at = m.starts[tile] + position * port.stride;
+      move_vector(loads, is_interleaved, m.lanes.re + at, m.lanes.im + at, 0,
+                  &m.buffer[position * m.tiles + tile]);
+    }
+  }
+  for (int64_t tile = 0; m.starts == NULL && tile < m.tiles; tile++) {
+    const tile_lanes lanes = find_tile(&m.lanes, tile);
+    if (port.has_rows && port.count >= CX_COUNT) {
+      // The last square may overlap the one before it.
+      for (int64_t first = 0; first < port.count - CX_COUNT; first += CX_COUNT)
+        move_square(loads, is_interleaved, &lanes, first, m.buffer + tile, m.tiles);
+      move_square(loads, is_interleaved, &lanes, port.count - CX_COUNT, m.buffer + tile, m.tiles);
+      continue;
+    }
+    for (int64_t position = 0; position < port.count; position++)
+      move_position(loads, is_interleaved, &lanes, position * port.stride,
+                    &m.buffer[position * m.tiles + tile]);
   }
 }
 
-INLINE void move_columns(bool loads, bool is_interleaved, const move m, const fft_port port) {
-  cx *v = m.buffer;
-  for (int64_t at = 0, left = port.count; left > 0; left--, at += port.stride) {
-    for (int64_t lane = 0; lane < m.tiles * CX_COUNT; lane += CX_COUNT) {
-      const int64_t offset = at + m.re_lines[lane];
-      move_vector(loads, is_interleaved, m.re + offset, m.im + offset, v++);
-    }
-  }
-}
-
-// Square blocks are transposed. The last may overlap the one before it.
-INLINE void move_rows(bool loads, bool is_interleaved, const move m, const fft_port port) {
-  for (int64_t tile = 0; tile < m.tiles; tile++) {
-    char *re[CX_COUNT];
-    char *im[CX_COUNT];
-    UNROLL for (int64_t i = 0; i < CX_COUNT; i++) {
-      re[i] = m.re + m.re_lines[(tile * CX_COUNT + i) * port.lines];
-      im[i] = m.im + m.im_lines[(tile * CX_COUNT + i) * port.lines];
-    }
-    for (int64_t next = 0; next < port.count; next += CX_COUNT) {
-      const int64_t first = tenon_min(next, port.count - CX_COUNT);
-      const int64_t at = first * (is_interleaved ? PAIR_BYTES : REAL_BYTES);
-      cx *column = m.buffer + first * m.tiles + tile;
-      cx block[CX_COUNT];
-      if (!loads) {
-        UNROLL for (int64_t i = 0; i < CX_COUNT; i++) block[i] = column[i * m.tiles];
-        cx_transpose(block);
-      }
-      UNROLL for (int64_t i = 0; i < CX_COUNT; i++)
-          move_vector(loads, is_interleaved, re[i] + at, im[i] + at, &block[i]);
-      if (loads) {
-        cx_transpose(block);
-        UNROLL for (int64_t i = 0; i < CX_COUNT; i++) column[i * m.tiles] = block[i];
-      }
-    }
-  }
-}
-
-INLINE void move_bytes(bool loads, char *memory, char *buffer, size_t bytes) {
-  memcpy(loads ? buffer : memory, loads ? memory : buffer, bytes);
-}
-
-INLINE void move_singly(bool loads, bool is_interleaved, const move m, const fft_port port) {
-  for (int64_t tile = 0; tile < m.tiles; tile++) {
-    int64_t re[CX_COUNT];
-    int64_t im[CX_COUNT];
-    UNROLL for (int64_t i = 0; i < CX_COUNT; i++) {
-      re[i] = m.re_lines[(tile * CX_COUNT + i) * port.lines];
-      im[i] = m.im_lines[(tile * CX_COUNT + i) * port.lines];
-    }
-    for (int64_t position = 0; position < port.count; position++) {
-      char *values = (char *)(m.buffer + position * m.tiles + tile);
-      const int64_t at = position * port.stride;
-      UNROLL for (int64_t i = 0; i < CX_COUNT; i++) {
-        char *value = values + i * PAIR_BYTES;
-        if (!is_interleaved) move_bytes(loads, m.im + at + im[i], value + REAL_BYTES, REAL_BYTES);
-        move_bytes(loads, m.re + at + re[i], value, is_interleaved ? PAIR_BYTES : REAL_BYTES);
-      }
-    }
-  }
-}
-
-INLINE void move_as(bool loads, bool is_interleaved, const move *m) {
-  const fft_port *port = m->port;
-  if (m->has_columns) {
-    move_columns(loads, is_interleaved, *m, *port);
-  } else if (port->stride == (is_interleaved ? PAIR_BYTES : REAL_BYTES) &&
-             port->count >= CX_COUNT) {
-    move_rows(loads, is_interleaved, *m, *port);
-  } else {
-    move_singly(loads, is_interleaved, *m, *port);
-  }
-}
-
-static void load_lines(const move *m) {
+static void load_tiles(const move *m) {
   if (m->port->is_interleaved) {
-    move_as(true, true, m);
+    move_as(true, true, *m);
   } else {
-    move_as(true, false, m);
+    move_as(true, false, *m);
   }
 }
 
-static void store_lines(const move *m) {
+static void store_tiles(const move *m) {
   if (m->port->is_interleaved) {
-    move_as(false, true, m);
+    move_as(false, true, *m);
   } else {
-    move_as(false, false, m);
+    move_as(false, false, *m);
   }
 }
 

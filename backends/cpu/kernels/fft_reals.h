@@ -1,81 +1,69 @@
 // Between the spectrum Z of a packed line of length n, and the half spectra of the reals in it.
 // Z = A + iB, where A and B are the spectra of its real and of its imaginary parts, each symmetric.
-// Buffers are [position][tile].
+// Paired lines have A's bins and B's. A folded one has the bins 0 to n, by one more butterfly.
 #ifndef TENON_CPU_KERNELS_FFT_REALS_H
 #define TENON_CPU_KERNELS_FFT_REALS_H
 
 #include "kernels/fft.h"
 #include "simd/complex.h"
 
-// Paired lines get A's bins, then B's. A folded one gets the bins 0 to n, by one more butterfly.
-INLINE void separate(bool is_folded, int64_t n, int64_t tiles, const real *twiddles, const cx *from,
-                     cx *to) {
-  for (int64_t k = 0; 2 * k <= n; k++) {
-    const cx *near = from + k * tiles;
-    const cx *far = from + (k == 0 ? 0 : n - k) * tiles;
-    cx *first = to + k * tiles;
-    cx *second = to + (is_folded ? n - k : n / 2 + 1 + k) * tiles;
-    for (int64_t tile = 0; tile < tiles; tile++) {
-      const cx z = near[tile] * (real)0.5;
-      const cx a = cx_multiply_add(far[tile], cx_pair((real)0.5, (real)-0.5), z);
-      const cx turned = cx_multiply_add(far[tile], cx_pair((real)-0.5, (real)0.5), z);  // iB
-      if (is_folded) {
-        const cx b = cx_times_one(turned, twiddles + 2 * k);
-        second[tile] = cx_conjugate(a - b);
-        first[tile] = a + b;
-      } else {
-        first[tile] = a;
-        second[tile] = cx_conjugate(cx_swap(turned));
-      }
-    }
-  }
-}
+// The bins k and n - k of Z or of a folded line, or bin k of A and of B.
+typedef struct bin_pair {
+  cx first, second;
+} bin_pair;
 
-static void clear_imaginary_parts(cx *values, int64_t tiles) {
-  for (int64_t tile = 0; tile < tiles; tile++) {
-    UNROLL for (int32_t i = 1; i < CX_REALS; i += 2) values[tile][i] = 0;
-  }
+// A folded line's twiddle: each part twice over.
+typedef struct twiddle {
+  cx re, im;
+} twiddle;
+
+INLINE bin_pair separate(bool is_folded, bin_pair z, twiddle w) {
+  const cx half = z.first * (real)0.5;
+  const cx a = cx_multiply_add(z.second, cx_pair((real)0.5, (real)-0.5), half);
+  const cx turned = cx_multiply_add(z.second, cx_pair((real)-0.5, (real)0.5), half);  // iB
+  if (!is_folded) return (bin_pair){a, cx_conjugate(cx_swap(turned))};
+  const cx b = cx_times(turned, w.re, w.im);
+  return (bin_pair){a + b, cx_conjugate(a - b)};
 }
 
 // The other way, with nothing divided.
-INLINE void combine(bool is_folded, int64_t n, int64_t tiles, const real *twiddles, cx *from,
-                    cx *to) {
-  clear_imaginary_parts(from, tiles);
-  clear_imaginary_parts(from + (is_folded ? n : n / 2 + 1) * tiles, tiles);
-  for (int64_t k = 0; 2 * k <= n; k++) {
-    const cx *first = from + k * tiles;
-    const cx *second = from + (is_folded ? n - k : n / 2 + 1 + k) * tiles;
-    cx *near = to + k * tiles;
-    cx *far = to + (n - k) * tiles;  // for bin 0, the spare position
-    for (int64_t tile = 0; tile < tiles; tile++) {
-      const cx a =
-          is_folded ? cx_multiply_add(second[tile], cx_pair(1, -1), first[tile]) : first[tile];
-      const cx turned =
-          is_folded ? cx_times_one(cx_multiply_add(second[tile], cx_pair(-1, 1), first[tile]),
-                                   twiddles + 2 * k)
-                    : cx_swap(second[tile]) * cx_pair(-1, 1);
-      far[tile] = cx_conjugate(a - turned);
-      near[tile] = a + turned;
-    }
+INLINE bin_pair combine(bool is_folded, bin_pair x, twiddle w) {
+  const cx a = is_folded ? cx_multiply_add(x.second, cx_pair(1, -1), x.first) : x.first;
+  const cx turned = is_folded
+                        ? cx_times(cx_multiply_add(x.second, cx_pair(-1, 1), x.first), w.re, w.im)
+                        : cx_swap(x.second) * cx_pair(-1, 1);
+  return (bin_pair){a + turned, cx_conjugate(a - turned)};
+}
+
+// Bin 0 and the Nyquist bin count as real. They are in the first `lanes`.
+INLINE bin_pair drop_imaginary_parts(bin_pair x, int32_t lanes) {
+  const vi words = lane_numbers() / (REAL_BYTES / 4);
+  const vi kept = ((words & 1) == 0) | (words >= 2 * lanes);
+  return (bin_pair){(cx)((vi)x.first & kept), (cx)((vi)x.second & kept)};
+}
+
+// Does bin k and its partner for some tiles. A position's vectors lie side by side.
+INLINE void repack_bins(bool is_folded, bool is_inverse, int64_t n, int64_t k, int64_t tiles,
+                        const real *twiddles, const cx *from, cx *to) {
+  const int64_t in_z = (k == 0 ? 0 : n - k) * tiles;
+  const int64_t in_halves = (is_folded ? n - k : n / 2 + 1 + k) * tiles;
+  twiddle w = {{0}, {0}};
+  if (is_folded)
+    w = (twiddle){cx_pair(twiddles[2 * k], twiddles[2 * k]),
+                  cx_pair(twiddles[2 * k + 1], twiddles[2 * k + 1])};
+  for (int64_t tile = 0; tile < tiles; tile++) {
+    bin_pair bins = {from[k * tiles + tile], from[(is_inverse ? in_halves : in_z) + tile]};
+    if (is_inverse && k == 0) bins = drop_imaginary_parts(bins, CX_COUNT);
+    bins = is_inverse ? combine(is_folded, bins, w) : separate(is_folded, bins, w);
+    to[(is_inverse ? in_z : in_halves) + tile] = bins.second;
+    to[k * tiles + tile] = bins.first;
   }
 }
 
-static void separate_reals(const fft_lines *pass, const real *table, int64_t tiles, const cx *from,
-                           cx *to) {
-  if (pass->packing == FFT_FOLDED) {
-    separate(true, pass->n, tiles, table + pass->fold_twiddles, from, to);
-  } else {
-    separate(false, pass->n, tiles, NULL, from, to);
-  }
-}
-
-static void combine_reals(const fft_lines *pass, const real *table, int64_t tiles, cx *from,
-                          cx *to) {
-  if (pass->packing == FFT_FOLDED) {
-    combine(true, pass->n, tiles, table + pass->fold_twiddles, from, to);
-  } else {
-    combine(false, pass->n, tiles, NULL, from, to);
-  }
+// A bias goes to both parts of a packed line, since both are reals.
+INLINE cx bias_of(const fft_lines *pass) {
+  const bool is_real = pass->packing != FFT_UNPACKED && pass->is_inverse;
+  return cx_pair((real)pass->bias, is_real ? (real)pass->bias : 0);
 }
 
 #endif

@@ -35,6 +35,7 @@ typedef real cx_parts __attribute__((vector_size(CX_BYTES / 2)));  // one part o
 
 #define PICK_PART(i, pair) (pair)[(i) % 2]
 #define SWAPPED(i, unused) ((i) ^ 1)
+#define REVERSED(i, unused) ((i) ^ (CX_REALS - 2))
 #define SAME_PART(i, part) ((i) / 2 * 2 + (part))
 #define ZIPPED(i, unused) ((i) / 2 + (i) % 2 * CX_COUNT)
 #define UNZIPPED(i, part) (2 * (i) + (part))
@@ -75,6 +76,10 @@ INLINE cx cx_swap(cx v) {
   return __builtin_shufflevector(v, v, EACH_REAL(SWAPPED, 0));
 }
 
+INLINE cx cx_reverse(cx v) {
+  return __builtin_shufflevector(v, v, EACH_REAL(REVERSED, 0));
+}
+
 INLINE cx cx_conjugate(cx v) {
   return v * cx_pair(1, -1);
 }
@@ -112,9 +117,14 @@ INLINE cx cx_times_one(cx v, const real factor[2]) {
   return cx_times(v, cx_pair(factor[0], factor[0]), cx_pair(factor[1], factor[1]));
 }
 
+// One part of each value, twice over.
+INLINE cx cx_spread(cx v, int32_t part) {
+  return part == 0 ? __builtin_shufflevector(v, v, EACH_REAL(SAME_PART, 0))
+                   : __builtin_shufflevector(v, v, EACH_REAL(SAME_PART, 1));
+}
+
 INLINE cx cx_times_each(cx v, cx factors) {
-  return cx_times(v, __builtin_shufflevector(factors, factors, EACH_REAL(SAME_PART, 0)),
-                  __builtin_shufflevector(factors, factors, EACH_REAL(SAME_PART, 1)));
+  return cx_times(v, cx_spread(factors, 0), cx_spread(factors, 1));
 }
 
 #define EXCHANGE_BLOCKS(rows, block)                                                   \

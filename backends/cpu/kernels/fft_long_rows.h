@@ -1,0 +1,178 @@
+// A long row is a matrix of `radix` by `rest`. The first stage works down its columns, with vectors
+// along the row, and transposes its results. Each lane is then a line of `rest` whose bins lie
+// `radix` apart, so the other stages store whole vectors too. Wherever a count is no multiple of
+// the lanes, the last vector overlaps the one before it.
+#ifndef TENON_CPU_KERNELS_FFT_LONG_ROWS_H
+#define TENON_CPU_KERNELS_FFT_LONG_ROWS_H
+
+#include "kernels/fft_short_rows.h"
+
+typedef struct row_stage {
+  char *from;
+  const int64_t *rows;
+  int64_t count, rest;
+  const char *twiddles;  // [radix - 1][rest]
+  cx *to;                // [rest][row][block of the radix]
+  real scale;
+  bool is_inverse;
+} row_stage;
+
+INLINE void run_row_stage(const int radix, const row_stage *given) {
+  const row_stage s = *given;
+  const int blocks = (radix + CX_COUNT - 1) / CX_COUNT;
+  const int64_t step = s.rest * PAIR_BYTES;
+  const int64_t tiles = s.count * blocks;
+  const int64_t from_step = s.is_inverse ? -step : step;
+  const int64_t from_second = s.is_inverse ? step * (radix - 1) : step;
+  for (int64_t row = 0; row < s.count; row++) {
+    for (int64_t next = 0; next < s.rest; next += CX_COUNT) {
+      const int64_t first = tenon_min(next, s.rest - CX_COUNT);
+      char *source = s.from + s.rows[row] + first * PAIR_BYTES;
+      cx v[MAX_RADIX];
+      UNROLL for (int p = 0; p < radix;
+                  p++, source = advance(source, p == 1 ? from_second : from_step)) v[p] =
+          cx_load(source);
+      scale_and_turn(radix, s.scale, false, v);
+      butterfly(radix, v);
+      UNROLL for (int q = 1; q < radix; q++) v[q] =
+          cx_times_each(v[q], cx_load(s.twiddles + first * PAIR_BYTES + (q - 1) * step));
+      tile_lanes lines;
+      UNROLL for (int64_t i = 0; i < CX_COUNT; i++) lines.re[i] = lines.im[i] =
+          (char *)(s.to + (first + i) * tiles + row * blocks);
+      UNROLL for (int block = 0; block < blocks; block++) {
+        move_square(false, true, &lines, 0,
+                    v + tenon_min((int64_t)block * CX_COUNT, radix - CX_COUNT), 1);
+        UNROLL for (int64_t i = 0; i < CX_COUNT; i++) lines.re[i] += CX_BYTES;
+      }
+    }
+  }
+}
+
+#define DEFINE_ROW_STAGE(radix)                           \
+  static void row_stage_##radix(const row_stage *given) { \
+    if ((radix) >= CX_COUNT) run_row_stage(radix, given); \
+  }
+FFT_SMALL_RADICES(DEFINE_ROW_STAGE)
+
+// Moves one packed row between memory and `row`, which has a spare position.
+INLINE void repack_row(bool is_folded, bool loads, bool is_interleaved, const fft_lines *pass,
+                       const fft_memory *memory, const int64_t *lines, char *row) {
+  char *const *parts = memory->parts[loads ? FFT_FROM : FFT_TO];
+  char *const re[] = {parts[0] + lines[0], parts[0] + lines[!is_folded]};
+  char *const im[] = {parts[1] + lines[0], parts[1] + lines[!is_folded]};
+  const char *twiddles = (const char *)memory->table + pass->fold_twiddles * REAL_BYTES;
+  const int64_t n = pass->n;
+  const bool has_bias = pass->bias != 0;
+  const cx bias = bias_of(pass);
+  if (!loads) memcpy(row + n * PAIR_BYTES, row, PAIR_BYTES);
+  for (int64_t next = 0; 2 * next <= n; next += CX_COUNT) {
+    const int64_t near = tenon_min(next, n / 2 + 1 - CX_COUNT);
+    const int64_t far = n - near - (CX_COUNT - 1);
+    twiddle w = {{0}, {0}};
+    if (is_folded) {
+      const cx both = cx_load(twiddles + near * PAIR_BYTES);
+      w = (twiddle){cx_spread(both, 0), cx_spread(both, 1)};
+    }
+    bin_pair bins;
+    if (!loads) {
+      bins = separate(
+          is_folded,
+          (bin_pair){cx_load(row + near * PAIR_BYTES), cx_reverse(cx_load(row + far * PAIR_BYTES))},
+          w);
+      if (is_folded) bins.second = cx_reverse(bins.second);
+      if (has_bias) bins = (bin_pair){bins.first + bias, bins.second + bias};
+    }
+    move_vector(loads, is_interleaved, re[1], im[1], is_folded ? far : near, &bins.second);
+    move_vector(loads, is_interleaved, re[0], im[0], near, &bins.first);
+    if (loads) {
+      if (is_folded) bins.second = cx_reverse(bins.second);
+      if (near == 0) bins = drop_imaginary_parts(bins, 1);
+      bins = combine(is_folded, bins, w);
+      cx_store(row + far * PAIR_BYTES, cx_reverse(bins.second));
+      cx_store(row + near * PAIR_BYTES, bins.first);
+    }
+  }
+}
+
+INLINE void copy_row(bool loads, bool is_interleaved, const fft_lines *pass,
+                     const fft_memory *memory, const int64_t *lines, char *row) {
+  char *const *parts = memory->parts[loads ? FFT_FROM : FFT_TO];
+  char *re = parts[0] + lines[0];
+  char *im = parts[1] + lines[pass->packing == FFT_PAIRED];
+  const int64_t n = pass->n;
+  const cx bias = bias_of(pass);
+  for (int64_t next = 0; next < n; next += CX_COUNT) {
+    const int64_t first = tenon_min(next, n - CX_COUNT);
+    cx v = {0};
+    if (!loads) v = cx_load(row + first * PAIR_BYTES) + bias;
+    move_vector(loads, is_interleaved, re, im, first, &v);
+    if (loads) cx_store(row + first * PAIR_BYTES, v);
+  }
+}
+
+INLINE void move_row_as(bool loads, bool is_interleaved, const fft_lines *pass,
+                        const fft_memory *memory, const int64_t *lines, char *row) {
+  if (pass->packing == FFT_UNPACKED || pass->is_inverse != loads) {
+    copy_row(loads, is_interleaved, pass, memory, lines, row);
+  } else if (pass->packing == FFT_FOLDED) {
+    repack_row(true, loads, is_interleaved, pass, memory, lines, row);
+  } else {
+    repack_row(false, loads, is_interleaved, pass, memory, lines, row);
+  }
+}
+
+// For the rows that the stages cannot take where they are.
+INLINE void move_long_rows(bool loads, const fft_lines *pass, const fft_memory *memory,
+                           const int64_t *lines, const int64_t *in_buffer, int64_t count,
+                           cx *buffer) {
+  for (int64_t i = 0; i < count; i++, lines += pass->packing == FFT_PAIRED ? 2 : 1) {
+    if (pass->ports[loads ? FFT_FROM : FFT_TO].is_interleaved) {
+      move_row_as(loads, true, pass, memory, lines, (char *)buffer + in_buffer[i]);
+    } else {
+      move_row_as(loads, false, pass, memory, lines, (char *)buffer + in_buffer[i]);
+    }
+  }
+}
+
+static void transform_long_rows(const fft_lines *pass, const fft_memory *memory,
+                                const fft_chunk *chunk) {
+#define LIST_ROW_STAGE(radix) [radix] = row_stage_##radix,
+  static void (*const row_stages[])(const row_stage *) = {FFT_SMALL_RADICES(LIST_ROW_STAGE)};
+  const int32_t shift = pass->packing == FFT_PAIRED;
+  const int64_t radix = pass->row_radix;
+  const bool is_direct[] = {pass->ports[FFT_FROM].is_direct, pass->ports[FFT_TO].is_direct};
+  int64_t in_buffer[FFT_MAX_TILES];
+  for (int64_t i = 0; i < pass->together; i++)
+    in_buffer[i] = i * (pass->n / CX_COUNT + 1) * CX_BYTES;
+  row_stage first = {.rest = pass->n / radix,
+                     .twiddles = (const char *)memory->table + pass->row_twiddles * REAL_BYTES,
+                     .scale = (real)pass->scale,
+                     .is_inverse = pass->is_inverse};
+  for (int64_t done = 0; done < chunk->count; done += first.count << shift) {
+    const int64_t *from = chunk->lines[FFT_FROM] + done;
+    const int64_t *to = chunk->lines[FFT_TO] + done;
+    buffers pair = buffers_of(pass, memory);
+    first.count = tenon_min(pass->together, (chunk->count - done) >> shift);
+    if (!is_direct[FFT_FROM])
+      move_long_rows(true, pass, memory, from, in_buffer, first.count, pair.spare);
+    first.from = is_direct[FFT_FROM] ? memory->parts[FFT_FROM][0] : (char *)pair.spare;
+    first.rows = is_direct[FFT_FROM] ? from : in_buffer;
+    first.to = pair.held;
+    row_stages[radix](&first);
+
+    int64_t starts[FFT_MAX_TILES];
+    int64_t tiles = 0;
+    for (int64_t i = 0; i < first.count; i++) {
+      const int64_t row = is_direct[FFT_TO] ? to[i] : in_buffer[i];
+      for (int64_t next = 0; next < radix; next += CX_COUNT)
+        starts[tiles++] = row + tenon_min(next, radix - CX_COUNT) * PAIR_BYTES;
+    }
+    cx *last = pass->radices.count % 2 != 0 ? pair.spare : pair.held;
+    const tile_view rows = {is_direct[FFT_TO] ? memory->parts[FFT_TO][0] : (char *)last, starts,
+                            radix * PAIR_BYTES};
+    run_stages(pass, memory->table, tiles, NULL, &rows, &pair);
+    if (!is_direct[FFT_TO]) move_long_rows(false, pass, memory, to, in_buffer, first.count, last);
+  }
+}
+
+#endif

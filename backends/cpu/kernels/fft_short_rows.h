@@ -1,0 +1,104 @@
+// Rows of one small radix, whose complex sides are interleaved. A tile stays in registers from its
+// load to its store.
+#ifndef TENON_CPU_KERNELS_FFT_SHORT_ROWS_H
+#define TENON_CPU_KERNELS_FFT_SHORT_ROWS_H
+
+#include "kernels/fft_moves.h"
+#include "kernels/fft_reals.h"
+#include "kernels/fft_stages.h"
+
+INLINE void move_rows(bool loads, bool is_interleaved, const lane_list *list, int64_t tile,
+                      const int count, cx *v) {
+  const tile_lanes rows = find_tile(list, tile);
+  const int step = count >= CX_COUNT ? CX_COUNT : 1;
+  UNROLL for (int first = 0; first < count; first += step) {
+    if (count >= CX_COUNT) {
+      move_square(loads, is_interleaved, &rows, tenon_min(first, count - CX_COUNT), v, 1);
+    } else {
+      move_position(loads, is_interleaved, &rows,
+                    (int64_t)first * (is_interleaved ? PAIR_BYTES : REAL_BYTES), v + first);
+    }
+  }
+}
+
+// An inverse butterfly is a forward one on the values after the first in reverse order.
+INLINE void scale_and_turn(const int radix, real scale, bool is_inverse, cx *v) {
+  if (scale != 1) {
+    UNROLL for (int p = 0; p < radix; p++) v[p] *= scale;
+  }
+  if (!is_inverse) return;
+  const int middle = (radix + 1) / 2;
+  UNROLL for (int p = 1; p < middle; p++) {
+    const cx other = v[radix - p];
+    v[radix - p] = v[p];
+    v[p] = other;
+  }
+}
+
+INLINE void repack_registers(const int radix, bool is_folded, bool is_inverse, const real *twiddles,
+                             cx *v) {
+  cx packed[FFT_MAX_SMALL_RADIX + 1];
+  UNROLL for (int p = 0; p < radix + is_inverse; p++) packed[p] = v[p];
+  UNROLL for (int k = 0; 2 * k <= radix; k++)
+      repack_bins(is_folded, is_inverse, radix, k, 1, twiddles, packed, v);
+}
+
+INLINE void short_rows(const int radix, fft_packing packing, bool is_inverse, const fft_lines *pass,
+                       const fft_memory *memory, const fft_chunk *chunk) {
+  const bool is_paired = packing == FFT_PAIRED;
+  const bool combines = packing != FFT_UNPACKED && is_inverse;
+  const bool separates = packing != FFT_UNPACKED && !is_inverse;
+  const int bins = is_paired ? radix / 2 + 1 : radix + 1;
+  const lane_list from[] = {lanes_of(memory, chunk, FFT_FROM, is_paired, !combines, 0),
+                            lanes_of(memory, chunk, FFT_FROM, is_paired, !combines, 1)};
+  const lane_list to[] = {lanes_of(memory, chunk, FFT_TO, is_paired, !separates, 0),
+                          lanes_of(memory, chunk, FFT_TO, is_paired, !separates, 1)};
+  const real *twiddles = (const real *)memory->table + pass->fold_twiddles;
+  const real scale = (real)pass->scale;
+  const bool has_bias = pass->bias != 0;
+  const cx bias = bias_of(pass);
+  const int64_t tiles = chunk->count / CX_COUNT >> is_paired;
+  for (int64_t tile = 0; tile < tiles; tile++) {
+    cx v[MAX_RADIX];
+    move_rows(true, !is_paired || combines, &from[0], tile, combines ? bins : radix, v);
+    if (is_paired && combines) move_rows(true, true, &from[1], tile, bins, v + bins);
+    if (combines) repack_registers(radix, !is_paired, true, twiddles, v);
+    scale_and_turn(radix, scale, is_inverse, v);
+    butterfly(radix, v);
+    if (separates) repack_registers(radix, !is_paired, false, twiddles, v);
+    if (has_bias) {
+      UNROLL for (int p = 0; p < radix + separates; p++) v[p] += bias;
+    }
+    move_rows(false, !is_paired || separates, &to[0], tile, separates ? bins : radix, v);
+    if (is_paired && separates) move_rows(false, true, &to[1], tile, bins, v + bins);
+  }
+}
+
+INLINE void short_rows_of(const int radix, const fft_lines *pass, const fft_memory *memory,
+                          const fft_chunk *chunk) {
+  if (pass->packing == FFT_UNPACKED) {
+    short_rows(radix, FFT_UNPACKED, pass->is_inverse, pass, memory, chunk);
+  } else if (radix % 2 != 0 && pass->packing == FFT_PAIRED) {
+    if (pass->is_inverse) short_rows(radix, FFT_PAIRED, true, pass, memory, chunk);
+    if (!pass->is_inverse) short_rows(radix, FFT_PAIRED, false, pass, memory, chunk);
+  } else {
+    if (pass->is_inverse) short_rows(radix, FFT_FOLDED, true, pass, memory, chunk);
+    if (!pass->is_inverse) short_rows(radix, FFT_FOLDED, false, pass, memory, chunk);
+  }
+}
+
+#define DEFINE_SHORT_ROWS(radix)                                                  \
+  static void short_rows_##radix(const fft_lines *pass, const fft_memory *memory, \
+                                 const fft_chunk *chunk) {                        \
+    short_rows_of(radix, pass, memory, chunk);                                    \
+  }
+FFT_SMALL_RADICES(DEFINE_SHORT_ROWS)
+
+static void transform_short_rows(const fft_lines *pass, const fft_memory *memory,
+                                 const fft_chunk *chunk) {
+#define LIST_SHORT_ROWS(radix) [radix] = short_rows_##radix,
+  static fft_f32_function *const by_radix[] = {FFT_SMALL_RADICES(LIST_SHORT_ROWS)};
+  by_radix[pass->n](pass, memory, chunk);
+}
+
+#endif
