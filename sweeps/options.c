@@ -25,7 +25,7 @@ static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
                                       {"sample", required_argument, NULL, 'p'},
                                       {"shard", required_argument, NULL, 'n'},
                                       {"known", required_argument, NULL, 'k'},
-                                      {"resume", required_argument, NULL, 'R'},
+                                      {"resume", optional_argument, NULL, 'R'},
                                       {"failed", required_argument, NULL, 'F'},
                                       {"jobs", required_argument, NULL, 'j'},
                                       {"timeout", required_argument, NULL, 'T'},
@@ -191,6 +191,7 @@ static tenon_status inherit_flag(command_line *line, char *word, const char *all
   ENSURE(flag->name != NULL && strchr(allowed, flag->val) != NULL &&
              (value != NULL) == (flag->has_arg == required_argument),
          "its header has the unknown flag --%.80s", name);
+  if (value == NULL) value = word + strlen(word);
   if (flag->val == 'b' || flag->val == 'o') return inherit_backend(line, flag->val, value);
   return line->given[flag->val] ? TENON_OK : read_flag(line, flag->val, value);
 }
@@ -202,7 +203,7 @@ static tenon_status inherit(command_line *line) {
   }
   if (line->sweep.grids[0] != NULL || line->sweep.case_id != NULL) return TENON_OK;
   cJSON_ArrayForEach(each, cJSON_GetObjectItem(line->earlier, "selection")) {
-    TENON_TRY(inherit_flag(line, cJSON_GetStringValue(each), "csfpn"));
+    TENON_TRY(inherit_flag(line, cJSON_GetStringValue(each), "csfpnF"));
   }
   const cJSON *paths = cJSON_GetObjectItem(line->earlier, "grids");
   const char **grids = pool_zeros(&line->owner, cJSON_GetArraySize(paths) + 1, sizeof(char *));
@@ -224,6 +225,9 @@ static tenon_status name_shard_files(command_line *line) {
 
 static tenon_status complete(command_line *line) {
   sweep_options *sweep = &line->sweep;
+  if (line->given['R'] && sweep->resume == NULL) sweep->resume = sweep->reports[REPORT_JSONL];
+  ENSURE(!line->given['R'] || sweep->resume != NULL,
+         "--resume needs a file: its own, or that of --jsonl");
   if (line->shard_is_auto) TENON_TRY(name_shard_files(line));
   if (sweep->reports[REPORT_JSONL] == NULL) sweep->reports[REPORT_JSONL] = sweep->resume;
   // A job that is queued again can have the same command line as its first run.
@@ -242,6 +246,12 @@ static tenon_status complete(command_line *line) {
   return TENON_OK;
 }
 
+// Whether the word after --resume is its file, and not a flag or a grid.
+static bool is_report_name(const char *word) {
+  const char *ending = word != NULL ? strrchr(word, '.') : NULL;
+  return word != NULL && word[0] != '-' && (ending == NULL || strcasecmp(ending, ".json") != 0);
+}
+
 tenon_status command_line_read(int argc, char **argv, command_line *out) {
   *out = (command_line){.sweep = {.backends = out->backends,
                                   .options = out->options,
@@ -258,7 +268,10 @@ tenon_status command_line_read(int argc, char **argv, command_line *out) {
   out->sweep.program = realpath("/proc/self/exe", out->program) != NULL ? out->program : argv[0];
   for (int flag = 0; (flag = getopt_long(argc, argv, "hj:", flags, NULL)) != -1;) {
     out->given[flag] = true;
-    TENON_TRY(read_flag(out, flag, optarg));
+    ENSURE(optarg == NULL || optarg != argv[optind - 1] || strncmp(optarg, "--", 2) != 0,
+           "%s needs a value", argv[optind - 2]);
+    const bool has_file = flag == 'R' && optarg == NULL && is_report_name(argv[optind]);
+    TENON_TRY(read_flag(out, flag, has_file ? argv[optind++] : optarg));
     if (out->wants_help || out->wants_version) return TENON_OK;
   }
   out->sweep.grids = (const char *const *)argv + optind;
@@ -305,6 +318,9 @@ cJSON *options_selection(const sweep_options *options) {
   for (const char *const *each = options->filters; *each != NULL; each++)
     add_word(list, "--filter=", "", *each);
   if (options->sample < 1) add_word(list, "--sample=", "", format_number(options->sample).text);
+  char path[PATH_MAX];
+  if (options->failed != NULL)
+    add_word(list, "--failed=", "", absolute_path(options->failed, path));
   char shard[48];
   (void)snprintf(shard, sizeof shard, "%" PRId64 "/%" PRId64, options->shard, options->shard_count);
   if (options->shard_count > 1) add_word(list, "--shard=", "", shard);

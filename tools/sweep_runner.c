@@ -26,7 +26,7 @@ static const char usage[] =
     "  --filter=GLOB           only the cases with this id\n"
     "  --sample=FRACTION       only this share of the cases\n"
     "  --shard=I/N|auto        only part I of N, counted from 1; auto asks Slurm or MPI\n"
-    "  --resume=FILE           carry on a sweep from its JSONL file\n"
+    "  --resume[=FILE]         carry on a sweep from this JSONL file, or from that of --jsonl\n"
     "  --failed=FILE           only what failed in this JSONL file\n"
     "  --list                  print the case ids, and run nothing\n"
     "\n"

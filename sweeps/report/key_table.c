@@ -46,9 +46,11 @@ void *table_add(key_table *table, uint64_t key) {
   for (int64_t i = 0; i < table->room; i++) {
     if (table->keys[i] != 0) memcpy(put(&grown, table->keys[i]), table->values + i * size, size);
   }
-  table_free(table);
+  key_table old = *table;
+  void *value = put(&grown, key);
   *table = grown;
-  return put(table, key);
+  table_free(&old);
+  return value;
 }
 
 void table_free(key_table *table) {

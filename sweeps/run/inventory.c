@@ -15,7 +15,7 @@ static void print_variants(const cJSON *variants) {
   for (const cJSON *first = variants->child; first != NULL; first = first->next) {
     const char *op = text_of(first, "op");
     const cJSON *each = variants->child;
-    while (strcmp(text_of(each, "op"), op) != 0) each = each->next;
+    while (each != NULL && strcmp(text_of(each, "op"), op) != 0) each = each->next;
     if (each != first) continue;
     print_texts(stdout, TEXT_LINE, "  %s\n", op);
     for (; each != NULL; each = each->next) {

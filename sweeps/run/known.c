@@ -21,7 +21,7 @@ static tenon_status check_entry(const cJSON *entry) {
   if (status != NULL && hint_offer_all(&hint, TENON_NAMES("fail", "crash", "timeout")) < 0)
     return hint_fail(&hint, "status");
   ENSURE(cJSON_HasObjectItem(entry, "reason"), "it has no 'reason'");
-  ENSURE(entry->child->next != NULL, "it has no pattern, such as 'case' or 'variant'");
+  ENSURE(cJSON_GetArraySize(entry) > 1, "it has no pattern, such as 'case' or 'variant'");
   return TENON_OK;
 }
 

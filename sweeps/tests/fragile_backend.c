@@ -19,7 +19,8 @@ typedef enum mishap { NONE, SLOW, ABORTS, KILLED, EXITS, HANGS, LOSES_DEVICE, WR
 static bool is_lost;
 
 static bool is_asked(const char *word) {
-  return getenv("FRAGILE") != NULL && strcmp(getenv("FRAGILE"), word) == 0;
+  const char *asked = getenv("FRAGILE");
+  return asked != NULL && strcmp(asked, word) == 0;
 }
 
 static const char *marker_path(void) {

@@ -237,6 +237,20 @@ def test_resume_keeps_records_as_they_are_and_runs_only_the_rest(run):
     assert len(read(run.folder / "a.jsonl")[1]) == 1
 
 
+def test_resume_takes_its_file_in_each_way_that_people_type(run):
+    grid = run.grid(products(k=(2, 4)))
+    for words in (
+        ["--resume", "out.jsonl"],
+        ["--resume", "--jsonl=out.jsonl"],
+        ["--jsonl=out.jsonl", "--resume"],
+    ):
+        run.records("--backend=interp", "--filter=*k=4*", grid)
+        run(*words, grid)
+        assert [r["params"]["k"] for r in read(run.folder / "out.jsonl")[1]] == [4, 2]
+    assert "needs a file" in run("--resume", grid, status=2).stderr
+    assert "--failed needs a value" in run("--failed", "--jsonl=out.jsonl", grid, status=2).stderr
+
+
 def test_resume_refuses_what_would_mix_or_lose_results(run):
     grid = run.grid(products(k=2))
     assert "starts anew" in run("--backend=cpu", "--resume=out.jsonl", grid).stderr
@@ -263,6 +277,8 @@ def test_failed_reruns_just_the_failures(run):
     again = run.records(*HARMLESS, "--failed=first.jsonl", status=1)
     assert outcomes(again) == outcomes(failures)
     assert run.header["seed"] == 9
+    (run.folder / "out.jsonl").write_text(json.dumps(run.header))
+    assert outcomes(run.records(*HARMLESS, "--resume", status=1)) == outcomes(failures)
     elsewhere = run.records("--backend=interp", "--failed=first.jsonl")
     assert outcomes(elsewhere) == [(r["case"], "reference", "pass") for r in failures]
     assert "has no failure" in run("--failed=out.jsonl", status=3).stderr
