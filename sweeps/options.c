@@ -49,11 +49,12 @@ static tenon_status append(const char **list, const char *flag, const char *valu
   return TENON_OK;
 }
 
-static tenon_status add_option(command_line *line, char *value) {
-  const char *key = strsep(&value, "=");
-  ENSURE(value != NULL && key[0] != '\0', "--option takes KEY=VALUE, not '%s'", key);
+static tenon_status add_option(command_line *line, char *word) {
+  char *equals = strchr(word, '=');
+  ENSURE(equals != NULL && equals != word, "--option takes KEY=VALUE, not '%s'", word);
+  *equals = '\0';
   ENSURE(line->sweep.option_count < MAX_REPEATS, "--option has more than %d values", MAX_REPEATS);
-  line->options[line->sweep.option_count++] = (tenon_option){key, value};
+  line->options[line->sweep.option_count++] = (tenon_option){word, equals + 1};
   return TENON_OK;
 }
 
@@ -268,10 +269,11 @@ tenon_status command_line_read(int argc, char **argv, command_line *out) {
   out->sweep.program = realpath("/proc/self/exe", out->program) != NULL ? out->program : argv[0];
   for (int flag = 0; (flag = getopt_long(argc, argv, "hj:", flags, NULL)) != -1;) {
     out->given[flag] = true;
-    ENSURE(optarg == NULL || optarg != argv[optind - 1] || strncmp(optarg, "--", 2) != 0,
+    ENSURE(optarg != argv[optind - 1] || strncmp(argv[optind - 1], "--", 2) != 0,
            "%s needs a value", argv[optind - 2]);
-    const bool has_file = flag == 'R' && optarg == NULL && is_report_name(argv[optind]);
-    TENON_TRY(read_flag(out, flag, has_file ? argv[optind++] : optarg));
+    TENON_TRY(read_flag(out, flag, optarg));
+    if (flag == 'R' && out->sweep.resume == NULL && is_report_name(argv[optind]))
+      out->sweep.resume = argv[optind++];
     if (out->wants_help || out->wants_version) return TENON_OK;
   }
   out->sweep.grids = (const char *const *)argv + optind;
