@@ -1,7 +1,7 @@
 // Choosing the kernel and the radices for the lines of a pass. Costs are cycles for each vector.
 #include "fft.h"
 
-enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 1 << 20, WIDE_BYTES = 256 };
+enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 256 << 10, UNCACHED_BYTES = 4 << 20, WIDE_BYTES = 128 };
 
 fft_packing fft_packing_of(const fft_pass *pass) {
   if (pass->axes == 0 ||
@@ -43,6 +43,17 @@ static double stages_cost(const fft_radices *radices) {
   return cost;
 }
 
+// Radix 25 spills so much that it pays only as the one stage. A stage on memory whose positions are
+// `stride` apart may not touch more lines of one set of the first cache than that has ways.
+static fft_radices choose_radices(int64_t n, int64_t stride) {
+  enum { WAYS = 8, WAY_BYTES = 4096 };
+  fft_radices radices = fft_choose_radices(n, n == 25 ? 25 : 20);
+  const int64_t step = radices.count > 0 ? stride * n / radices.values[0] : 0;
+  if (step != 0 && radices.values[0] * tenon_min(step & -step, WAY_BYTES) > WAYS * WAY_BYTES)
+    radices = fft_choose_radices(n, WAYS);
+  return radices;
+}
+
 static double with_overlap(const fft_machine *machine, int64_t count) {
   return (double)tenon_round_up(count, machine->lanes) / (double)count;
 }
@@ -68,7 +79,7 @@ static double try_rows(const fft_machine *machine, double cost, fft_lines *lines
   for (int64_t radix = tenon_max(machine->lanes, 2); radix <= FFT_MAX_SMALL_RADIX; radix++) {
     const int64_t rest = lines->n / radix;
     if (lines->n % radix != 0 || rest < tenon_max(machine->lanes, 2)) continue;
-    const fft_radices radices = fft_choose_radices(rest, (int32_t)25);
+    const fft_radices radices = choose_radices(rest, 0);
     const double own = (butterfly_cost(radix) + 2) * with_overlap(machine, rest) +
                        stages_cost(&radices) * with_overlap(machine, radix) + moves;
     if (own >= cost) continue;
@@ -108,7 +119,6 @@ static void size_buffers(const fft_machine *machine, int64_t line_count, fft_lin
     together = tenon_max(together, 64 / machine->vector_bytes);
     if (lines->n * lines->ports[FFT_FROM].stride > FAR_BYTES) {
       together = tenon_max(together, WIDE_BYTES / machine->vector_bytes);
-      lines->ahead = tenon_min(together, FFT_MAX_TILES) * machine->vector_bytes * 1;
     }
   }
   together = tenon_min(together, is_long ? line_count : tenon_ceil_div(line_count, machine->lanes));
@@ -133,9 +143,10 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
   const int64_t line_count = tenon_ceil_div(fft_elements(pass) / pass->shape[pass->along],
                                             lines->packing == FFT_PAIRED ? 2 : 1);
   lines->n = pass->shape[pass->along] / (lines->packing == FFT_FOLDED ? 2 : 1);
-  lines->radices = fft_choose_radices(lines->n, (int32_t)25);
+  lines->radices =
+      choose_radices(lines->n, lines->ports[FFT_TO].has_columns ? lines->ports[FFT_TO].stride : 0);
   const double moves =
-      (double)25 / 10 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
+      (double)20 / 10 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
       (lines->packing != FFT_UNPACKED ? 1.5 : 0);
   const double cost = try_rows(
       machine, (stages_cost(&lines->radices) + moves) * with_overlap(machine, line_count), lines);
@@ -148,6 +159,11 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
                                        (side == FFT_FROM && lines->scale != 1));
     port->is_direct = is_plain(lines, side) && !is_staged;
   }
+  // Rows that are written in place have just been read.
+  const double bytes = 2 * (double)line_count * (double)(lines->n * machine->real_bytes);
+  lines->ports[FFT_FROM].is_prefetched = bytes >= UNCACHED_BYTES;
+  lines->ports[FFT_TO].is_prefetched =
+      bytes >= FAR_BYTES && pass->sides[FFT_FROM].place != pass->sides[FFT_TO].place;
   add_twiddles(table, lines);
   size_buffers(machine, line_count, lines);
 }

@@ -25,11 +25,12 @@ typedef enum fft_method {
 typedef struct fft_port {
   bool is_interleaved;  // each imaginary part follows its real part
   bool has_rows;
-  bool has_columns;   // the lines of a run lie side by side
-  bool is_direct;     // the stages work on the runs, or the long rows, where they are
-  int64_t count;      // the positions of a line
-  int64_t stride;     // from one to the next
-  int64_t im_offset;  // from the address that the imaginary parts are counted from
+  bool has_columns;    // the lines of a run lie side by side
+  bool is_direct;      // the stages work on the runs, or the long rows, where they are
+  bool is_prefetched;  // by the first stage of long rows
+  int64_t count;       // the positions of a line
+  int64_t stride;      // from one to the next
+  int64_t im_offset;   // from the address that the imaginary parts are counted from
 } fft_port;
 
 // A pass along one axis.
@@ -42,7 +43,6 @@ typedef struct fft_lines {
   fft_radices radices;  // of the stages on tiles
   int32_t together;     // the tiles, or the long rows, that share each stage
   int64_t buffer_vectors;
-  int64_t ahead;  // how far in front of a direct input to prefetch, or 0
   bool is_inverse, has_factors;
   double scale, bias;
   int64_t twiddles[FFT_MAX_STAGES], row_twiddles, fold_twiddles;  // in the table, in reals

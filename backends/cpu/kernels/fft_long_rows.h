@@ -11,8 +11,9 @@ typedef struct row_stage {
   char *from;
   const int64_t *rows;
   int64_t count, rest;
-  const char *twiddles;  // [radix - 1][rest]
-  cx *to;                // [rest][row][block of the radix]
+  const char *twiddles;    // [radix - 1][rest]
+  cx *to;                  // [rest][row][block of the radix]
+  const char *streams[2];  // memory that will be needed, as much as the rows have, or NULL
   real scale;
   bool is_inverse;
 } row_stage;
@@ -28,6 +29,11 @@ INLINE void run_row_stage(const int radix, const row_stage *given) {
     for (int64_t next = 0; next < s.rest; next += CX_COUNT) {
       const int64_t first = tenon_min(next, s.rest - CX_COUNT);
       char *source = s.from + s.rows[row] + first * PAIR_BYTES;
+      UNROLL for (int32_t side = 0; side < 2; side++) {
+        if (s.streams[side] == NULL) continue;
+        UNROLL for (int64_t at = 0; at < (int64_t)radix * CX_BYTES; at += 64)
+            __builtin_prefetch(s.streams[side] + (row * s.rest + first) * radix * PAIR_BYTES + at);
+      }
       cx v[MAX_RADIX];
       UNROLL for (int p = 0; p < radix;
                   p++, source = advance(source, p == 1 ? from_second : from_step)) v[p] =
@@ -158,6 +164,9 @@ static void transform_long_rows(const fft_lines *pass, const fft_memory *memory,
     first.from = is_direct[FFT_FROM] ? memory->parts[FFT_FROM][0] : (char *)pair.spare;
     first.rows = is_direct[FFT_FROM] ? from : in_buffer;
     first.to = pair.held;
+    if (pass->ports[FFT_FROM].is_prefetched)
+      first.streams[0] = memory->parts[FFT_FROM][0] + from[0] + first.count * pass->n * PAIR_BYTES;
+    if (pass->ports[FFT_TO].is_prefetched) first.streams[1] = memory->parts[FFT_TO][0] + to[0];
     row_stages[radix](&first);
 
     int64_t starts[FFT_MAX_TILES];

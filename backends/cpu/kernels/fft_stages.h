@@ -18,12 +18,14 @@ typedef struct tile_view {
   int64_t stride;
 } tile_view;
 
+// Butterflies in rounds, each of which has one for every entry of the two lists.
 typedef struct stage {
-  tile_view from, to;
-  int64_t tiles;
-  int64_t done, left;    // before and after the stage
-  const real *twiddles;  // radix - 1 for each bin but the first
-  int64_t ahead;
+  char *from, *to;
+  const int64_t *from_list, *to_list;
+  int64_t count, rounds;
+  int64_t from_round, to_round;  // from one round to the next
+  int64_t from_step, to_step;    // between a butterfly's values
+  const real *twiddles;          // radix - 1 for each round but the first, or NULL
   bool is_inverse;
 } stage;
 
@@ -35,39 +37,30 @@ INLINE char *advance(char *address, int64_t step) {
 }
 
 INLINE void run_stage(const int radix, const stage *given) {
-  const stage s = *given;
-  const int64_t from_step = s.from.stride * s.left;
+  stage s = *given;
   // An inverse butterfly is a forward one with its results after the first in reverse order.
-  const int64_t to_step = (s.is_inverse ? -s.to.stride : s.to.stride) * s.left * s.done;
-  const int64_t to_second = s.is_inverse ? -to_step * (radix - 1) : to_step;
-  char *from = s.from.start;
-  char *to = s.to.start;
-  for (int64_t k = 0; k < s.done; k++, from += from_step * (radix - 1)) {
-    const real *twiddles = s.twiddles + (k > 0 ? k - 1 : 0) * 2 * (radix - 1);
-    for (int64_t j = 0; j < s.left; j++, from += s.from.stride, to += s.to.stride) {
-      for (int64_t tile = 0; tile < s.tiles; tile++) {
-        cx v[MAX_RADIX];
-        char *source = from + s.from.tiles[tile];
-        v[0] = cx_load(source);
-        if (k == 0) {
-          char *later = source + s.ahead;
-          if (s.ahead != 0 && tile % (64 / CX_BYTES) == 0) {
-            UNROLL for (int p = 0; p < radix; p++, later = advance(later, from_step))
-                __builtin_prefetch(later, 0, 2);
-          }
-          UNROLL for (int p = 1; p < radix; p++) v[p] =
-              cx_load(source = advance(source, from_step));
-        } else {
-          UNROLL for (int p = 1; p < radix; p++) v[p] =
-              cx_times_one(cx_load(source = advance(source, from_step)), twiddles + 2 * (p - 1));
-        }
-        butterfly(radix, v);
-        char *target = to + s.to.tiles[tile];
-        cx_store(target, v[0]);
-        UNROLL for (int q = 1; q < radix; q++)
-            cx_store(target = advance(target, q == 1 ? to_second : to_step), v[q]);
+  const int64_t to_second = s.is_inverse ? s.to_step * (radix - 1) : s.to_step;
+  const int64_t to_step = s.is_inverse ? -s.to_step : s.to_step;
+  const real *twiddles = NULL;
+  for (; s.rounds > 0; s.rounds--, s.from += s.from_round, s.to += s.to_round) {
+    for (int64_t i = 0; i < s.count; i++) {
+      cx v[MAX_RADIX];
+      char *source = s.from + s.from_list[i];
+      v[0] = cx_load(source);
+      if (twiddles == NULL) {
+        UNROLL for (int p = 1; p < radix; p++) v[p] =
+            cx_load(source = advance(source, s.from_step));
+      } else {
+        UNROLL for (int64_t p = 1; p < radix; p++) v[p] =
+            cx_times_one(cx_load(source = advance(source, s.from_step)), twiddles + 2 * (p - 1));
       }
+      butterfly(radix, v);
+      char *target = s.to + s.to_list[i];
+      cx_store(target, v[0]);
+      UNROLL for (int q = 1; q < radix; q++)
+          cx_store(target = advance(target, q == 1 ? to_second : to_step), v[q]);
     }
+    twiddles = twiddles == NULL ? s.twiddles : twiddles + INT64_C(2) * (radix - 1);
   }
 }
 
@@ -95,27 +88,49 @@ INLINE void exchange(buffers *pair) {
 }
 
 // Takes the tiles through all stages. Where a view is NULL, they start or end in the held buffer.
+// The first stage has a round for each sequence, and the others for each bin.
 INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
                        const tile_view *from, const tile_view *to, buffers *pair) {
-#define BUFFER_TILE(tile, unused) (INT64_C(1) * (tile)*CX_BYTES)
-  static const int64_t in_buffer[FFT_MAX_TILES] = {
-      EACH_8(BUFFER_TILE, 0, 0), EACH_8(BUFFER_TILE, 8, 0), EACH_8(BUFFER_TILE, 16, 0),
-      EACH_8(BUFFER_TILE, 24, 0)};
+#define VECTOR_AT(index, unused) (INT64_C(1) * (index)*CX_BYTES)
+#define VECTORS_AT(eighth) EACH_8(VECTOR_AT, 8 * (eighth), 0)
+  static const int64_t in_buffer[] = {VECTORS_AT(0), VECTORS_AT(1), VECTORS_AT(2), VECTORS_AT(3),
+                                      VECTORS_AT(4), VECTORS_AT(5), VECTORS_AT(6), VECTORS_AT(7)};
+  _Static_assert(TENON_COUNT(in_buffer) >= FFT_MAX_TILES, "a round has an entry for each tile");
   const fft_radices *radices = &pass->radices;
-  stage next = {.tiles = tiles, .done = 1, .is_inverse = pass->is_inverse};
-  for (int32_t i = 0; i < radices->count; next.done *= radices->values[i++]) {
-    const bool is_direct = i == 0 && from != NULL;
-    next.from = is_direct ? *from : (tile_view){(char *)pair->held, in_buffer, tiles * CX_BYTES};
-    next.to = i == radices->count - 1 && to != NULL
-                  ? *to
-                  : (tile_view){(char *)pair->spare, in_buffer, tiles * CX_BYTES};
-    next.ahead = is_direct ? pass->ahead : 0;
+  for (int64_t i = 0, done = 1; i < radices->count; done *= radices->values[i++], exchange(pair)) {
+    const tile_view source = i == 0 && from != NULL
+                                 ? *from
+                                 : (tile_view){(char *)pair->held, in_buffer, tiles * CX_BYTES};
+    const tile_view target = i == radices->count - 1 && to != NULL
+                                 ? *to
+                                 : (tile_view){(char *)pair->spare, in_buffer, tiles * CX_BYTES};
+    int64_t left = 1;
+    for (int64_t later = i + 1; later < radices->count; later++) left *= radices->values[later];
+    stage next = {source.start,
+                  target.start,
+                  source.tiles,
+                  target.tiles,
+                  tiles,
+                  left,
+                  source.stride,
+                  target.stride,
+                  source.stride * left,
+                  target.stride * left * done,
+                  .is_inverse = pass->is_inverse};
+    if (i == 0) {
+      stages[radices->values[i]](&next);
+      continue;
+    }
+    next.rounds = done;
+    next.from_round = next.from_step * radices->values[i];
+    next.to_round = target.stride * left;
     next.twiddles = table + pass->twiddles[i];
-    next.left = 1;
-    for (int32_t later = i + 1; later < radices->count; later++)
-      next.left *= radices->values[later];
-    stages[radices->values[i]](&next);
-    exchange(pair);
+    for (int64_t count = left * tiles; count > 0; count -= next.count) {
+      next.count = tenon_min(count, TENON_COUNT(in_buffer));
+      stages[radices->values[i]](&next);
+      next.from += next.count * CX_BYTES;
+      next.to += next.count * CX_BYTES;
+    }
   }
 }
 
