@@ -34,7 +34,13 @@ static void a_quota_anywhere_above_limits_the_count(void **state) {
   write_file(root, "sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
   assert_int_equal(available_cpus(root), 1);
 
-  write_file(root, "proc/self/cgroup", "5:cpuset:/\n4:cpuacct,cpu:/docker/not-mounted\n");
+  write_file(root, "sys/fs/cgroup/pod/box/memory.max", "max\n");
+  write_file(root, "sys/fs/cgroup/pod/memory.max", "4096000\n");
+  assert_int_equal(available_memory(root), 4096000);
+
+  write_file(root, "proc/self/cgroup", "5:memory:/\n4:cpuacct,cpu:/docker/not-mounted\n");
+  write_file(root, "sys/fs/cgroup/memory/memory.limit_in_bytes", "8192000\n");
+  assert_int_equal(available_memory(root), 8192000);
   write_file(root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   write_file(root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   assert_int_equal(available_cpus(root), all);

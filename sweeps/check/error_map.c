@@ -97,18 +97,18 @@ void error_map_mark(error_map *map, int64_t at, double ratio) {
   if (map->wrong == 0 || element != map->last_wrong) mark_wrong(map, element);
 }
 
-static const char *axis_name(const error_map *map, int32_t axis, char text[24]) {
+static const char *axis_name(const error_map *map, int32_t axis, char text[32]) {
   static const char *const image[] = {"batch", "row", "column", "channel"};
   const int32_t later = map->type.rank - 1 - axis;
   if (map->is_image) return image[axis];
   if (later < 2) return later == 0 ? "column" : "row";
-  (void)snprintf(text, 24, "axis %d position", axis);
+  (void)snprintf(text, 32, "axis %d position", axis);
   return axis == 0 ? "batch" : text;
 }
 
 // Adds a clause, unless the wrong elements lie all along the axis.
 static void describe_axis(const error_map *map, int32_t axis, char *text, size_t size) {
-  char buffer[24];
+  char buffer[32];
   const char *name = axis_name(map, axis, buffer);
   const int64_t length = map->type.shape[axis];
   const int64_t low = map->low[axis];

@@ -5,7 +5,8 @@
 #include "check/error_map.h"
 
 // More inputs than this share one buffer, since a process can map only so many areas.
-enum { MOST_APART = 1024, NOT_A_NUMBER = 0xff, LARGE_NUMBER = 0x47 };
+enum { MOST_APART = 1024 };
+enum { WORKSPACE_ALIGNMENT = 64, NOT_A_NUMBER = 0xff, LARGE_NUMBER = 0x47 };
 
 tenon_status execution_compile(const trial *source, tenon_backend *backend, const char *variant,
                                char *last_words, execution *out) {
@@ -88,7 +89,8 @@ static tenon_status list_operands(execution *run) {
     for (int32_t i = 0; i < drawn->output_count; i++) add_operand(run, (operand){NULL, i, clone});
   }
   run->slots[run->slot_count++] =
-      (slot){"the workspace", SLOT_WORKSPACE, tenon_executable_arena_bytes(run->executable)};
+      (slot){"the workspace", SLOT_WORKSPACE,
+             tenon_round_up(tenon_executable_arena_bytes(run->executable), WORKSPACE_ALIGNMENT)};
   return TENON_OK;
 }
 
@@ -101,7 +103,8 @@ static tenon_status place_slots(execution *run, workbench *bench) {
   if (together <= MOST_APART && !(drawn->op->variadic && drawn->kind == DATA_REAL)) together = 0;
   int32_t area_number = run->source->constants.count;
   slot *workspace = &run->slots[run->slot_count - 1];
-  TENON_TRY(slots_place(workspace, 1, 0, bench, area_number++, run->backend));
+  TENON_TRY(slots_place(workspace, 1, drawn->kind == DATA_EXACT ? WORKSPACE_ALIGNMENT : 0, bench,
+                        area_number++, run->backend));
   if (together > 0)
     TENON_TRY(slots_place(run->slots, together, 0, bench, area_number++, run->backend));
   for (const operand *each = run->operands; each < run->operands + run->operand_count; each++) {

@@ -9,12 +9,13 @@
 typedef struct trial {
   pool owner;
   problem problem;
-  graph graph;    // what backends compile
-  uint64_t seed;  // of this draw
-  int32_t clones;
+  graph graph;          // what backends compile
+  uint64_t seed;        // of this draw
   slot_list constants;  // in the first areas of the workbench
-  bool overlaps;        // input elements may share their memory
-  bool is_refused;      // the interpreter refused to run it, as the case expects
+  int32_t clones;
+  bool overlaps;    // input elements may share their memory
+  bool is_refused;  // the interpreter refused to run it, as the case expects
+  bool is_exact;    // a direct method must give the very values of the first output's reference
 
   void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes; an
                                        // fft has them only for a limit or "expect"
@@ -25,7 +26,6 @@ typedef struct trial {
   const double *bounds;            // on the error before the last rounding, or NULL
   const double *wide_expected;     // of an fft
   const struct spectrum *spectra;  // of an fft, one for each transform
-  bool is_exact;                   // a direct method must give the reference's very values
   const void *unconverted;         // what `limit` is measured from: f32, or else the reference
   double limit;                    // negative for none
   double loss;  // the reference's own distance from `unconverted`; negative in f32

@@ -120,7 +120,7 @@ def test_the_picture_shows_the_wrong_elements(run):
     [
         ("write-past-end", "fail", "write at byte 1 past the end of y, which has 64 bytes"),
         ("write-before-start", "fail", "write at byte 1 before the start of y"),
-        ("workspace-overrun", "crash", "at byte 1 past the end of the workspace"),
+        ("workspace-overrun", "fail", "at byte 1 past the end of the workspace"),
         ("over-read", "crash", "at byte 1 past the end of x, which has 20 bytes"),
         ("over-read-weights", "crash", "at byte 1 past the end of w"),
         ("changed-input", "fail", "the run changed its input x[0,4]"),
@@ -132,6 +132,27 @@ def test_a_memory_fault_is_named(run, variant, status, words):
     n = 3 if variant == "over-read-weights" else 16
     record = failure(run, variant, f"fully_connected,m=1,k=5,n={n}", "--no-shrink")
     assert record["status"] == status
+    assert words in record["message"]
+
+
+@pytest.mark.parametrize(
+    ("variant", "case", "words"),
+    [
+        ("write-past-end", "fully_connected,m=1,k=5,n=16", "past the end of y"),
+        ("write-past-end", "fully_connected,m=1,k=5,n=15", "past the end of y"),
+        ("write-before-start", "fully_connected,m=1,k=5,n=16", "before the start of y"),
+        ("write-before-start", "fully_connected,m=1,k=5,n=15", "before the start of y"),
+        ("workspace-overrun", "fully_connected,m=1,k=5,n=15", "past the end of the workspace"),
+        ("dirty-workspace", "fully_connected,m=1,k=5,n=15", "y[0,0] is"),
+        ("changed-input", "fully_connected,m=1,k=5,n=15", "changed its input"),
+        ("filled-gaps", "fft,lengths=5,out_strides=2", "8 of the 8 values in the gaps"),
+    ],
+)
+def test_a_device_has_canaries(run, variant, case, words):
+    flags = [f"--backend={run.modules}/libtenon-faulty-device.so", f"--case={case}"]
+    run(*flags, "--variant=right")
+    (record,) = run.records(*flags, f"--variant={variant}", status=1)
+    assert record["status"] == "fail"
     assert words in record["message"]
 
 

@@ -86,6 +86,10 @@ int32_t available_cpus(const char *root) {
   return (int32_t)within_cgroups(count, root, "cpu", quota_of);
 }
 
+int64_t available_memory(const char *root) {
+  return within_cgroups(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), root, "memory", memory_of);
+}
+
 int64_t tenon_host_memory(void) {
-  return within_cgroups(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "", "memory", memory_of);
+  return available_memory("");
 }

@@ -8,6 +8,7 @@ typedef struct thread_pool thread_pool;
 
 // The CPUs that the affinity mask and the cgroup quota allow. `root` goes before /proc and /sys.
 int32_t available_cpus(const char *root);
+int64_t available_memory(const char *root);
 
 // Backends with the same thread count share a pool, so that one's waiting threads do not take the
 // cores from another's.

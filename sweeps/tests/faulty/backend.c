@@ -92,7 +92,7 @@ static void stray(const tenon_call *call) {
   if (plants(step, "changed-weights")) ((float *)call->inputs[1].data)[0] = 0;
 }
 
-static tenon_status run(const tenon_call *call) {
+static tenon_status run_plain(const tenon_call *call) {
   const tenon_step *step = call->step;
   const tenon_node *node = step->node;
   if (plants(step, "crash")) abort();
@@ -123,6 +123,21 @@ static tenon_status run(const tenon_call *call) {
   free(values);
   stray(call);
   return TENON_OK;
+}
+
+static tenon_ref address_of(tenon_ref ref) {
+  return (tenon_ref){ref.data != NULL ? (char *)ref.data + ref.offset : NULL, 0};
+}
+
+static tenon_status run(const tenon_call *call) {
+  const tenon_node *node = call->step->node;
+  tenon_ref inputs[4] = {{NULL}};
+  tenon_ref outputs[2] = {{NULL}};
+  for (int32_t i = 0; i < node->input_count; i++) inputs[i] = address_of(call->inputs[i]);
+  for (int32_t i = 0; i < node->output_count; i++) outputs[i] = address_of(call->outputs[i]);
+  const tenon_call resolved = {sizeof resolved, call->step, inputs, outputs,
+                               address_of(call->workspace)};
+  return call->step->kernel->data != NULL ? run_plain(&resolved) : faulty_fft(&resolved);
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -158,10 +173,10 @@ static const char *refuse(const tenon_step *step) {
   ROW(name, "conv2d", F32, TENON_FEATURE_BIAS | TENON_FEATURE_DILATION, faulty_conv2d, DIRECT)
 #define REDUCE(name) ROW(name, "reduce", F32, 0, faulty_reduce, DIRECT)
 #define CONVERT(name) ROW(name, "convert", F32, 0, faulty_convert, DIRECT)
-#define FFT(name)                                                                     \
-  {                                                                                   \
-    sizeof(tenon_kernel), name, "fft", TENON_DTYPES_ALL, UINT64_MAX,                  \
-        .numerics = TENON_NUMERICS_TRANSFORM, .refuse = refuse_fft, .run = faulty_fft \
+#define FFT(name)                                                              \
+  {                                                                            \
+    sizeof(tenon_kernel), name, "fft", TENON_DTYPES_ALL, UINT64_MAX,           \
+        .numerics = TENON_NUMERICS_TRANSFORM, .refuse = refuse_fft, .run = run \
   }
 
 // clang-format off
@@ -192,7 +207,8 @@ static const tenon_kernel kernels[] = {
 // clang-format on
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION, "faulty", kernels,
-                                      TENON_COUNT(kernels)};
+  static const tenon_plugin plugin = {
+      sizeof plugin, TENON_ABI_VERSION,    "faulty",
+      kernels,       TENON_COUNT(kernels), .memory = ON_DEVICE ? &device_memory : NULL};
   return &plugin;
 }

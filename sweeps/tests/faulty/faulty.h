@@ -38,4 +38,6 @@ void faulty_convert(const job *given);
 tenon_status faulty_fft(const tenon_call *call);
 const char *refuse_fft(const tenon_step *step);
 
+extern const tenon_memory device_memory;
+
 #endif
