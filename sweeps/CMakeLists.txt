@@ -7,7 +7,7 @@ add_custom_command(OUTPUT page.c
 
 add_library(tenon-sweeps STATIC ${sources} page.c)
 target_include_directories(tenon-sweeps PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tenon-sweeps PUBLIC tenon PkgConfig::cJSON PkgConfig::xxHash m)
+target_link_libraries(tenon-sweeps PUBLIC tenon-reading tenon PkgConfig::xxHash m)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tenon)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/grids ${PROJECT_BINARY_DIR}/share/tenon/grids SYMBOLIC)

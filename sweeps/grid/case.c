@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "grid/case_id.h"
-#include "grid/json_file.h"
+#include "reading/json_file.h"
 
 bool offer_parameters(const case_builder *builder, name_hint *hint) {
   const tenon_op_info *op = tenon_op_find(builder->op);

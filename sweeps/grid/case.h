@@ -3,7 +3,7 @@
 #define TENON_SWEEPS_GRID_CASE_H
 
 #include "cases/builder.h"
-#include "grid/scope.h"
+#include "reading/scope.h"
 
 enum { TENSOR_NAME_SIZE = 16, MAX_SETTINGS = 16 };
 

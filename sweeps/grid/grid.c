@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "grid/json_file.h"
+#include "reading/json_file.h"
 
 // An axis, or a key of its objects, must set a parameter or be used as "$name".
 static tenon_status check_used(const suite *owner, const cJSON *json, const char *name) {

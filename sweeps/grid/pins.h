@@ -2,7 +2,7 @@
 #ifndef TENON_SWEEPS_GRID_PINS_H
 #define TENON_SWEEPS_GRID_PINS_H
 
-#include "grid/scope.h"
+#include "reading/scope.h"
 
 // How many values a pin lists, or -1 for one number that stands for all.
 tenon_status pin_count(const scope *within, const cJSON *pin, int64_t *out_count);

@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "grid/json_file.h"
-#include "grid/scope.h"
+#include "reading/json_file.h"
+#include "reading/scope.h"
 #include "report/records.h"
 
 static const char *const keys[] = {"case",   "suite",  "op",     "backend", "variant",

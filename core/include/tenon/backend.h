@@ -160,6 +160,10 @@ struct tenon_host {
   // tenon_widen and tenon_narrow of tenon.h: the reference's conversions, not made for speed.
   void (*widen)(tenon_dtype dtype, const void *from, int64_t count, double *to);
   void (*narrow)(tenon_dtype dtype, const double *from, int64_t count, void *to);
+  // tenon_error_message, tenon_op_at and tenon_dtype_names of tenon.h.
+  const char *(*error_message)(void);
+  const tenon_op_info *(*op_at)(int32_t index);
+  const char *const *dtype_names;
 };
 
 // Device memory, behind one in-order queue. No size is ever 0.

@@ -9,6 +9,55 @@
 
 #include "types.h"
 
+// ---- Descriptions of operators
+
+typedef enum tenon_field_kind {
+  TENON_FIELD_INT,   // int64_t[count]; in text, one number stands for all
+  TENON_FIELD_REAL,  // double[count]
+  TENON_FIELD_BOOL,  // bool
+  TENON_FIELD_WORD,  // an enum, named by `words`
+  TENON_FIELD_LIST,  // tenon_list
+} tenon_field_kind;
+
+// One member of an attribute struct.
+typedef struct tenon_field {
+  const char *name;
+  tenon_field_kind kind;
+  int32_t count;
+  size_t offset;
+  int64_t least;             // the smallest valid integer
+  const char *const *words;  // ended by NULL
+} tenon_field;
+
+// Initialisers for tables of fields, and for lists of names.
+#define TENON_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+#define TENON_INT_FIELD(type, member, count, least) \
+  { #member, TENON_FIELD_INT, count, offsetof(type, member), least, NULL }
+#define TENON_REAL_FIELD(type, member, count) \
+  { #member, TENON_FIELD_REAL, count, offsetof(type, member), 0, NULL }
+#define TENON_BOOL_FIELD(type, member) \
+  { #member, TENON_FIELD_BOOL, 1, offsetof(type, member), 0, NULL }
+#define TENON_WORD_FIELD(type, member, words) \
+  { #member, TENON_FIELD_WORD, 1, offsetof(type, member), 0, words }
+#define TENON_LIST_FIELD(type, member) \
+  { #member, TENON_FIELD_LIST, 1, offsetof(type, member), -TENON_MAX_RANK, NULL }
+
+typedef struct tenon_op_info {
+  const char *name;
+  const char *summary;
+  const char *const *inputs;   // names, ended by NULL
+  const char *const *outputs;  // names, ended by NULL
+  int32_t required_inputs;     // the others are optional
+  bool variadic;               // the one named input may be given any number of times
+  const tenon_field *fields;
+  int32_t field_count;
+  const void *defaults;
+  size_t attrs_size;
+} tenon_op_info;
+
+// ---- Attributes
+
 // A shape, or a set of axes.
 typedef struct tenon_list {
   int32_t count;

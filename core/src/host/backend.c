@@ -65,7 +65,10 @@ static tenon_status start_host(tenon_backend *backend, const tenon_backend_optio
                                .cache_load = disk_cache_load,
                                .cache_store = disk_cache_store,
                                .widen = tenon_widen,
-                               .narrow = tenon_narrow};
+                               .narrow = tenon_narrow,
+                               .error_message = tenon_error_message,
+                               .op_at = tenon_op_at,
+                               .dtype_names = tenon_dtype_names};
   return thread_pool_acquire(backend->host.thread_count, &backend->pool);
 }
 

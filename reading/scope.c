@@ -1,4 +1,4 @@
-#include "grid/scope.h"
+#include "reading/scope.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 // JSON files that users write, read strictly and within limits.
-#ifndef TENON_SWEEPS_GRID_JSON_FILE_H
-#define TENON_SWEEPS_GRID_JSON_FILE_H
+#ifndef TENON_READING_JSON_FILE_H
+#define TENON_READING_JSON_FILE_H
 
 #include <cjson/cJSON.h>
 
-#include "support.h"
+#include "reading/errors.h"
 
 enum { MAX_JSON_BYTES = 64 << 20, MAX_JSON_DEPTH = 64 };
 

@@ -1,10 +1,10 @@
 // Reading a suite's JSON values, with "$name" standing for an axis's current value.
-#ifndef TENON_SWEEPS_GRID_SCOPE_H
-#define TENON_SWEEPS_GRID_SCOPE_H
+#ifndef TENON_READING_SCOPE_H
+#define TENON_READING_SCOPE_H
 
 #include <cjson/cJSON.h>
 
-#include "support.h"
+#include "reading/errors.h"
 
 enum { MAX_BINDINGS = 64 };
 

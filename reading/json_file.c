@@ -1,11 +1,11 @@
-#include "grid/json_file.h"
+#include "reading/json_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "grid/scope.h"
+#include "reading/scope.h"
 
 static tenon_status fail_at(const char *text, const char *at, const char *cause) {
   int64_t line = 1;
