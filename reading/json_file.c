@@ -23,9 +23,10 @@ static tenon_status screen(const char *text, size_t size) {
   bool in_string = false;
   const char *last = "";
   for (const char *at = text; at < text + size; at++) {
-    if (*at == '\0') return fail_at(text, at, "a NUL byte; a grid is text, saved as UTF-8");
+    if (*at == '\0') return fail_at(text, at, "a NUL byte; the file must be text, saved as UTF-8");
     if (in_string) {
-      if (strncmp(at, "\\u0000", 6) == 0) return fail_at(text, at, "a string has a NUL character");
+      if (*at == '\\' && strncmp(at, "\\u0000", 6) == 0)
+        return fail_at(text, at, "a string has a NUL character");
       in_string = *at != '"';
       at += *at == '\\';
       continue;
@@ -34,7 +35,8 @@ static tenon_status screen(const char *text, size_t size) {
     depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
     if (depth > MAX_JSON_DEPTH) return fail_at(text, at, "nesting is over the limit of 64");
     if (*at == '/' || *at == '#') return fail_at(text, at, "JSON has no comments");
-    if (strncmp(at, "NaN", 3) == 0 || strncmp(at, "Infinity", 8) == 0)
+    if ((*at == 'N' && strncmp(at, "NaN", 3) == 0) ||
+        (*at == 'I' && strncmp(at, "Infinity", 8) == 0))
       return fail_at(
           text, at, "JSON has no such number; write \"nan\", \"inf\" or \"-inf\", with the quotes");
     if (*at == '\'') return fail_at(text, at, "JSON strings take double quotes");

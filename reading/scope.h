@@ -1,4 +1,4 @@
-// Reading a suite's JSON values, with "$name" standing for an axis's current value.
+// Reading JSON values, with "$name" standing for an axis's current value or a size of a node.
 #ifndef TENON_READING_SCOPE_H
 #define TENON_READING_SCOPE_H
 
@@ -6,7 +6,7 @@
 
 #include "reading/errors.h"
 
-enum { MAX_BINDINGS = 64 };
+enum { MAX_BINDINGS = 128 };
 
 typedef struct scope {
   struct {
@@ -16,6 +16,13 @@ typedef struct scope {
   int32_t count;
   tenon_tile tile;     // what mr, nr, kr, sr and unroll stand for
   const char *folder;  // of the grid
+
+  // Grids leave these zero.
+  const char *noun;  // what messages call a bound name, if not an axis
+  // Lists that end with NULL. In an expression, a word stands for its position in its list.
+  const char *const *const *word_lists;
+  int32_t word_list_count;
+  bool is_rehearsal;  // only the form of an expression is checked, and its value is 1
 } scope;
 
 // Returns NULL where there is no such binding.
@@ -26,6 +33,8 @@ tenon_status scope_resolve(const scope *within, const cJSON **value);
 
 // An integer is a number, or a string with an expression such as "2*nr+$k".
 tenon_status read_int(const scope *within, const cJSON *value, int64_t *out);
+// The same in real arithmetic.
+tenon_status read_formula(const scope *within, const cJSON *value, double *out);
 tenon_status read_real(const scope *within, const cJSON *value, double *out);
 tenon_status read_bool(const scope *within, const cJSON *value, bool *out);
 tenon_status read_word(const scope *within, const cJSON *value, const char *const *words,
