@@ -4,6 +4,11 @@ pkg_check_modules(cJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(xxHash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(FP16_INCLUDE_DIR fp16.h REQUIRED)
 
+pkg_check_modules(FFI IMPORTED_TARGET libffi)
+if(NOT FFI_FOUND)
+  message(STATUS "Leaving out the extern backend: it needs libffi")
+endif()
+
 find_package(OpenCL)
 if(NOT OpenCL_FOUND)
   message(STATUS "Leaving out the opencl backend: it needs OpenCL's headers and ICD loader")

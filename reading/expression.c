@@ -105,12 +105,11 @@ static tenon_status parse_word(const scope *within, const char *name, double *ou
     *out = (double)tenon_max(sizes[index], 1);
     return TENON_OK;
   }
-  for (int32_t i = 0; i < within->word_list_count && index < 0; i++)
-    index = hint_offer_all(&hint, within->word_lists[i]);
+  if (within->words != NULL) index = hint_offer_all(&hint, within->words);
   *out = index;
   if (index >= 0) return TENON_OK;
   ENSURE(scope_find(within, name) == NULL, "'%s' needs a $ before it", name);
-  if (within->word_list_count > 0 && name[0] != '\0') return hint_fail(&hint, "word");
+  if (within->words != NULL && name[0] != '\0') return hint_fail(&hint, "word");
   return tenon_fail(TENON_INVALID, "'%.40s' is not a whole number, a $name or a size of the tile",
                     name);
 }

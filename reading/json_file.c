@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "reading/scope.h"
 
@@ -99,21 +100,36 @@ tenon_status json_parse(const char *text, size_t size, cJSON **out_root) {
   return TENON_OK;
 }
 
-static tenon_status read_and_parse(FILE *file, char *text, cJSON **out_root) {
-  const size_t size = fread(text, 1, MAX_JSON_BYTES + 1, file);
+static tenon_status read_text(FILE *file, char **out_text, size_t *out_size) {
+  struct stat about;
+  ENSURE(fstat(fileno(file), &about) == 0, "%s", strerror(errno));
+  ENSURE(about.st_size <= MAX_JSON_BYTES, "the file is over the limit of 64 MiB");
+  // A pipe has no size, and only the pages that are read get used.
+  const size_t room = S_ISREG(about.st_mode) ? about.st_size : MAX_JSON_BYTES + 1;
+  *out_text = malloc(room + 1);
+  if (*out_text == NULL) return out_of_memory();
+  *out_size = fread(*out_text, 1, room, file);
+  (*out_text)[*out_size] = '\0';
   ENSURE(ferror(file) == 0, "%s", strerror(errno));
-  ENSURE(size <= MAX_JSON_BYTES, "the file is over the limit of 64 MiB");
-  text[size] = '\0';
-  return json_parse(text, size, out_root);
+  ENSURE(*out_size <= MAX_JSON_BYTES, "the file is over the limit of 64 MiB");
+  return TENON_OK;
+}
+
+tenon_status text_load(const char *path, char **out_text, size_t *out_size) {
+  *out_text = NULL;
+  FILE *file = fopen(path, "rbe");
+  ENSURE(file != NULL, "%s", strerror(errno));
+  const tenon_status status = read_text(file, out_text, out_size);
+  (void)fclose(file);
+  return status;
 }
 
 tenon_status json_load(const char *path, cJSON **out_root) {
-  FILE *file = fopen(path, "rbe");
-  ENSURE(file != NULL, "%s", strerror(errno));
-  char *text = malloc(MAX_JSON_BYTES + 1);  // only the pages that are read get used
-  const tenon_status status = text != NULL ? read_and_parse(file, text, out_root) : out_of_memory();
+  char *text = NULL;
+  size_t size = 0;
+  tenon_status status = text_load(path, &text, &size);
+  if (status == TENON_OK) status = json_parse(text, size, out_root);
   free(text);
-  (void)fclose(file);
   return status;
 }
 

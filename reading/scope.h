@@ -18,11 +18,9 @@ typedef struct scope {
   const char *folder;  // of the grid
 
   // Grids leave these zero.
-  const char *noun;  // what messages call a bound name, if not an axis
-  // Lists that end with NULL. In an expression, a word stands for its position in its list.
-  const char *const *const *word_lists;
-  int32_t word_list_count;
-  bool is_rehearsal;  // only the form of an expression is checked, and its value is 1
+  const char *noun;          // what messages call a bound name, if not an axis
+  const char *const *words;  // ended by NULL; in an expression, each stands for its position
+  bool is_rehearsal;         // only the form of an expression is checked, and its value is 1
 } scope;
 
 // Returns NULL where there is no such binding.

@@ -15,3 +15,5 @@ endfunction()
 
 add_fuzzer(grid tenon-sweeps ${PROJECT_SOURCE_DIR}/sweeps/grids/*.json)
 add_fuzzer(case_id tenon-sweeps samples/*.id)
+add_fuzzer(manifest tenon-manifest ${PROJECT_SOURCE_DIR}/backends/extern/*/*.json
+           ${PROJECT_SOURCE_DIR}/docs/examples/*.json)
