@@ -6,9 +6,8 @@
 
 #include "reading/json_file.h"
 
-// By argument_type, and then the one key that is no type.
-static const char *const keys[] = {"i8",  "u8",  "i16", "u16", "i32",   "u32",    "i64", "u64",
-                                   "f32", "f64", "ptr", "ref", "local", "offset", NULL};
+const char *const argument_keys[] = {"i8",  "u8",  "i16", "u16", "i32",   "u32",    "i64", "u64",
+                                     "f32", "f64", "ptr", "ref", "local", "offset", NULL};
 
 // One call's arguments, while they are read.
 typedef struct call_reader {
@@ -47,7 +46,7 @@ static tenon_status read_number(const scope *names, const cJSON *value, argument
   const double least = out->type % 2 == 0 ? -span / 2 : 0;
   if ((double)number < least || (double)number >= least + span) {
     return tenon_fail(names->is_rehearsal ? TENON_INVALID : TENON_UNSUPPORTED,
-                      "%" PRId64 " does not fit %s", number, keys[out->type]);
+                      "%" PRId64 " does not fit %s", number, argument_keys[out->type]);
   }
   if (size == 1) out->value.i8 = (int8_t)number;
   if (size == 2) out->value.i16 = (int16_t)number;
@@ -111,10 +110,10 @@ static tenon_status read_pointer(const call_reader *reader, const cJSON *json, a
 
 static tenon_status read_type(const cJSON *json, argument_type *out_type) {
   if (!cJSON_IsObject(json)) return wrong_value(json, "a type with its value, as in {\"i32\": 1},");
-  TENON_TRY(json_check_keys(json, keys));
+  TENON_TRY(json_check_keys(json, argument_keys));
   int32_t types = 0;
   for (const cJSON *item = json->child; item != NULL; item = item->next) {
-    const int32_t key = hint_offer_all(&(name_hint){.wrong = item->string}, keys);
+    const int32_t key = hint_offer_all(&(name_hint){.wrong = item->string}, argument_keys);
     if (key > ARGUMENT_LOCAL) continue;
     *out_type = (argument_type)key;
     types++;

@@ -22,6 +22,9 @@ typedef enum argument_type {
   ARGUMENT_LOCAL,    // `value.i64` bytes of a work-group's memory
 } argument_type;
 
+// The key of each argument_type, then "offset" and NULL.
+extern const char *const argument_keys[];
+
 typedef enum pointer_target {
   TARGET_NONE,
   TARGET_INPUT,

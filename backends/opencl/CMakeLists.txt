@@ -8,7 +8,8 @@ add_custom_command(OUTPUT embedded.c
 
 tenon_add_backend(opencl ${sources} embedded.c)
 target_compile_definitions(tenon-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(tenon-opencl PRIVATE OpenCL::OpenCL Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tenon-opencl PRIVATE tenon-manifest-in-plugin OpenCL::OpenCL
+                      Threads::Threads ${CMAKE_DL_LIBS})
 # Drivers keep threads and exit handlers, so neither they nor their loader may be unloaded.
 target_link_options(tenon-opencl PRIVATE LINKER:-z,nodelete)
 

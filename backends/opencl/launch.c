@@ -51,6 +51,7 @@ void plan_release(tenon_step *step) {
     free(each);
   }
   if (plan->table != NULL) clReleaseMemObject(plan->table);
+  free(plan->hook_data);
   free(plan);
 }
 

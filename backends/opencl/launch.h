@@ -37,6 +37,13 @@ typedef struct launch {
   struct launch *next;
 } launch;
 
+// For a kernel with a signature and a range of its own. Each runner has a `state`, NULL at first.
+typedef struct launch_hooks {
+  tenon_status (*bind)(const tenon_call *call, cl_kernel kernel, void **state);
+  cl_int (*enqueue)(const void *state, cl_kernel kernel);
+  void (*release)(void *state);
+} launch_hooks;
+
 // A step's state.
 typedef struct launch_plan {
   launch *first, *last;
@@ -48,6 +55,9 @@ typedef struct launch_plan {
   // `*progress` starts at 0. A launch with no work-groups is passed over.
   void (*arrange)(const tenon_call *call, launch *adjusted, void *table, int64_t *progress);
   int64_t bound_bytes;
+
+  const launch_hooks *hooks;  // if not NULL, they bind and enqueue the step's launches
+  void *hook_data;            // freed with the plan
 } launch_plan;
 
 // Appends a copy of `added`, with a copy of `params`.

@@ -2,25 +2,42 @@
 #include <stdlib.h>
 
 #include "operators.h"
+#include "user_kernels.h"
 
 enum { MAX_ROWS = 128 };
+enum { OPTION_DEVICE, OPTION_MANIFEST };
 
 // The instance's state is the device, which comes first.
 typedef struct instance_state {
   device on;
-  tenon_kernel rows[MAX_ROWS];
+  user_kernels added;
+  tenon_kernel rows[MAX_ROWS + MAX_ENTRIES];
 } instance_state;
+
+static void close_opencl(void *instance) {
+  instance_state *state = instance;
+  device_close(&state->on);
+  user_kernels_free(&state->added);
+  free(state);
+}
 
 static tenon_status open_opencl(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
   instance_state *state = calloc(1, sizeof *state);
   if (state == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
-  const tenon_status status = device_open(host, values[0], &state->on);
+  tenon_status status = device_open(host, values[OPTION_DEVICE], &state->on);
   if (status != TENON_OK) {
     free(state);
     return status;
   }
-  const int32_t count = operator_rows(&state->on, state->rows);
+  int32_t count = operator_rows(&state->on, state->rows);
+  if (values[OPTION_MANIFEST] != NULL)
+    status =
+        user_kernels_load(&state->on, values[OPTION_MANIFEST], &state->added, state->rows, &count);
+  if (status != TENON_OK) {
+    close_opencl(state);
+    return status;
+  }
   for (int32_t i = 0; i < count; i++) {
     state->rows[i].struct_size = sizeof(tenon_kernel);
     state->rows[i].release = plan_release;
@@ -33,13 +50,8 @@ static tenon_status open_opencl(const tenon_host *host, const char *const *value
   return TENON_OK;
 }
 
-static void close_opencl(void *instance) {
-  device_close(instance);
-  free(instance);
-}
-
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const char *const options[] = {"device", NULL};
+  static const char *const options[] = {"device", "manifest", NULL};
   static const tenon_plugin plugin = {.struct_size = sizeof plugin,
                                       .abi_version = TENON_ABI_VERSION,
                                       .name = "opencl",

@@ -86,13 +86,17 @@ static void compile_text(const device *on, const char *text, built_program *entr
     return;
   }
   entry->request.built = program;
-  store_binary(on, text, program);
+  if (!entry->request.is_standalone) store_binary(on, text, program);
   on->host->log(on->host, TENON_LOG_INFO, "built a program with %s", entry->request.options);
 }
 
 static void build_one(void *argument, int64_t index, int32_t thread) {
   const build_job *job = argument;
   built_program *entry = job->programs[index];
+  if (entry->request.is_standalone) {
+    compile_text(job->on, entry->request.sources[0], entry);
+    return;
+  }
   char *text = program_text(job->on, &entry->request);
   entry->result = text != NULL ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;
   if (text != NULL && !load_cached(job->on, text, &entry->request))

@@ -10,6 +10,8 @@ enum { MAX_SOURCES = 4, OPTIONS_SIZE = 768 };
 typedef struct program_request {
   const char *sources[MAX_SOURCES];  // embedded files, which follow params.h and common.cl
   char options[OPTIONS_SIZE];
+  // A user's file, which is the first source alone. It may include others, so it is never cached.
+  bool is_standalone;
   cl_program built;  // the result, owned by the device
 } program_request;
 

@@ -22,6 +22,8 @@ typedef struct runner {
   struct {
     cl_kernel kernel;
     size_t items, group_size;
+    const launch_hooks *hooks;
+    void *hook_state;
   } launches[];
 } runner;
 
@@ -68,6 +70,8 @@ static void destroy_runner(void *handle) {
   runner *self = handle;
   for (int64_t i = 0; i < self->source->launch_count; i++) {
     if (self->launches[i].kernel != NULL) clReleaseKernel(self->launches[i].kernel);
+    if (self->launches[i].hook_state != NULL)
+      self->launches[i].hooks->release(self->launches[i].hook_state);
   }
   if (self->faults != NULL) clReleaseMemObject(self->faults);
   if (self->bound_tables != NULL) clReleaseMemObject(self->bound_tables);
@@ -94,6 +98,7 @@ static cl_int create_kernels(runner *self) {
   for (int64_t i = 0; i < source->step_count; i++) {
     for (const launch *each = plan_at(source, i)->first; each != NULL && result == CL_SUCCESS;
          each = each->next) {
+      self->launches[index].hooks = plan_at(source, i)->hooks;
       self->launches[index++].kernel = clCreateKernel(each->program.built, each->kernel, &result);
     }
   }
@@ -164,6 +169,11 @@ static tenon_status bind(void *handle, const tenon_call *const *calls) {
     const launch_plan *plan = plan_at(source, at.step);
     int64_t progress = 0;
     for (const launch *each = plan->first; each != NULL; each = each->next, at.launch++) {
+      if (plan->hooks != NULL) {
+        TENON_TRY(plan->hooks->bind(calls[at.step], self->launches[at.launch].kernel,
+                                    &self->launches[at.launch].hook_state));
+        continue;
+      }
       launch adjusted = *each;
       if (plan->arrange != NULL)
         plan->arrange(calls[at.step], &adjusted, self->bound_copy + at.bound_offset, &progress);
@@ -181,10 +191,14 @@ static tenon_status run(void *handle) {
   const runner *self = handle;
   const device *on = self->source->on;
   for (int64_t i = 0; i < self->source->launch_count; i++) {
-    if (self->launches[i].items == 0) continue;
-    const cl_int result = clEnqueueNDRangeKernel(on->queue, self->launches[i].kernel, 1, NULL,
-                                                 &self->launches[i].items,
-                                                 &self->launches[i].group_size, 0, NULL, NULL);
+    cl_kernel kernel = self->launches[i].kernel;
+    cl_int result = CL_SUCCESS;
+    if (self->launches[i].hooks != NULL) {
+      result = self->launches[i].hooks->enqueue(self->launches[i].hook_state, kernel);
+    } else if (self->launches[i].items > 0) {
+      result = clEnqueueNDRangeKernel(on->queue, kernel, 1, NULL, &self->launches[i].items,
+                                      &self->launches[i].group_size, 0, NULL, NULL);
+    }
     TENON_TRY(device_check(on, result, "launching a kernel"));
   }
   return TENON_OK;
