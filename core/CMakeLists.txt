@@ -1,5 +1,7 @@
 add_library(tenon-headers INTERFACE)
-target_include_directories(tenon-headers INTERFACE include)
+target_include_directories(tenon-headers INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+set_target_properties(tenon-headers PROPERTIES EXPORT_NAME headers)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(tenon SHARED ${sources})
@@ -10,7 +12,7 @@ target_link_libraries(tenon
   PUBLIC tenon-headers
   PRIVATE PkgConfig::xxHash Threads::Threads ${CMAKE_DL_LIBS} m)
 
-install(TARGETS tenon LIBRARY DESTINATION lib)
+install(TARGETS tenon tenon-headers EXPORT Tenon LIBRARY DESTINATION lib)
 install(DIRECTORY include/tenon DESTINATION include)
 
 if(TENON_TESTS)

@@ -175,6 +175,7 @@ static tenon_status parse_level(expression *text, int32_t level, double *out) {
 }
 
 static tenon_status evaluate(expression outer, const cJSON *value, double *out) {
+  const bool is_unknown = outer.within->is_rehearsal && cJSON_IsString(value);
   TENON_TRY(scope_resolve(outer.within, &value));
   *out = value->valuedouble;
   if (cJSON_IsString(value)) {
@@ -184,14 +185,14 @@ static tenon_status evaluate(expression outer, const cJSON *value, double *out) 
     if (status == TENON_OK && peek(&text) != '\0') {
       status = tenon_fail(TENON_INVALID, "'%.40s' is not part of a whole number or a sum", text.at);
     }
-    if (outer.within->is_rehearsal) *out = 1;
-    if (status == TENON_OK && !outer.is_real && !isfinite(*out))
+    if (status == TENON_OK && !is_unknown && !outer.is_real && !isfinite(*out))
       status = tenon_fail(TENON_INVALID, "it divides by zero, or overflows");
     if (status != TENON_OK)
       return outer.depth > 0 ? status : in_context(status, "\"%.60s\"", value->valuestring);
   } else if (!cJSON_IsNumber(value) || (*out != floor(*out) && !outer.is_real)) {
     return wrong_value(value, outer.is_real ? "a number" : "a whole number");
   }
+  if (is_unknown) *out = 1;
   ENSURE(outer.is_real || fabs(*out) <= 0x1p53, "%g overflows the limit of 2^53", *out);
   return TENON_OK;
 }

@@ -68,7 +68,10 @@ static void bind_field(node_scope *grown, const tenon_field *field, const void *
   switch (field->kind) {
     case TENON_FIELD_INT: set_list(value, field->count, from, NULL); break;
     case TENON_FIELD_REAL: set_list(value, field->count, NULL, from); break;
-    case TENON_FIELD_LIST: set_list(value, list->count, list->values, NULL); return;
+    case TENON_FIELD_LIST:
+      set_list(value, list->count, list->values, NULL);
+      set_number(bind(grown, field->name, "_count"), list->count);
+      return;
     case TENON_FIELD_BOOL: set_number(value, *(const bool *)from); return;
     case TENON_FIELD_WORD:
       for (const char *const *word = field->words; *word != NULL; word++) number_word(grown, *word);

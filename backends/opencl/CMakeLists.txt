@@ -15,4 +15,5 @@ target_link_options(tenon-opencl PRIVATE LINKER:-z,nodelete)
 
 if(TENON_TESTS)
   add_subdirectory(tests)
+  tenon_add_script_test(opencl-user-kernels tests/test_user_kernels.py)
 endif()

@@ -1,0 +1,5 @@
+tenon_add_test_module(foreign foreign.c)
+target_link_libraries(foreign PRIVATE m)
+target_compile_options(foreign PRIVATE -fvisibility=default -Wno-missing-prototypes)
+tenon_add_script_test(extern test_extern.py)
+tenon_add_script_test(extern-manifests test_manifests.py)
