@@ -54,7 +54,7 @@ static void print_help(void) {
   (void)fputs(usage, stdout);
   for (int32_t i = 0; builder_at(i) != NULL; i++) {
     const case_builder *builder = builder_at(i);
-    const tenon_op_info *op = tenon_op_find(builder->op);
+    const tenon_op_info *op = builder_op(builder);
     printf("  %s: %s\n     %s", op->name, op->summary, builder->takes_shapes ? " shapes" : "");
     for (int32_t j = 0; j < builder->field_count; j++) printf(" %s", builder->fields[j].name);
     for (int32_t j = 0; j < op->field_count; j++) printf(" %s", op->fields[j].name);

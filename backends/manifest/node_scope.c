@@ -118,8 +118,8 @@ static tenon_status find_refusal(node_scope *within) {
   const cJSON *condition = NULL;
   within->refusal = NULL;
   cJSON_ArrayForEach(condition, member(within->entry->json, "when")) {
-    double value = 0;
-    TENON_TRY(in_context(read_formula(&within->names, condition, &value), "when"));
+    int64_t value = 0;
+    TENON_TRY(in_context(read_int(&within->names, condition, &value), "when"));
     if (value == 0 && within->node != NULL) {
       within->refusal = *reason;
       break;

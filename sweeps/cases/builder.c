@@ -11,6 +11,7 @@ static const case_builder *const builders[] = {
     &fft_cases,
     &fully_connected_cases,
     &gemm_cases,
+    &graph_cases,
     &igemm_cases,
     &matmul_cases,
     &max_pool2d_cases,

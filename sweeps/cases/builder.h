@@ -7,6 +7,8 @@
 
 typedef struct sweep_case sweep_case;
 typedef struct problem problem;
+struct checker;
+struct result;
 
 typedef struct case_builder {
   const char *op;
@@ -26,15 +28,24 @@ typedef struct case_builder {
   tenon_status (*magnitudes)(const sweep_case *measured, problem *drawn, double *out);
   // A hash of the parameters that the data depends on, where that is not all of them. Optional.
   uint64_t (*logical_key)(const sweep_case *keyed);
+
+  // Both or neither are set: for cases that are not one node. `describe` then only validates, and
+  // gets no problem. `check` runs the case on the result's target.
+  const tenon_op_info *info;
+  tenon_status (*check)(const struct checker *how, const sweep_case *checked, struct result *open);
 } case_builder;
+
+static inline const tenon_op_info *builder_op(const case_builder *builder) {
+  return builder->info != NULL ? builder->info : tenon_op_find(builder->op);
+}
 
 #define PARAMS(table, default_values)                                                  \
   .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
   .params_size = sizeof(default_values)
 
 extern const case_builder add_cases, clamp_cases, concat_cases, conv2d_cases, convert_cases,
-    fft_cases, fully_connected_cases, gemm_cases, igemm_cases, matmul_cases, max_pool2d_cases,
-    max_pool2d_grad_cases, reduce_cases, sparse_lengths_sum_cases;
+    fft_cases, fully_connected_cases, gemm_cases, graph_cases, igemm_cases, matmul_cases,
+    max_pool2d_cases, max_pool2d_grad_cases, reduce_cases, sparse_lengths_sum_cases;
 
 // For the operators that multiply matrices: adds the first two inputs, with the case's dtypes.
 tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,

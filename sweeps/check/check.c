@@ -265,7 +265,21 @@ void result_add_details(const result *found, cJSON *record) {
   cJSON_AddStringToObject(picture, "label", places->label);
 }
 
+static tenon_status check_by_builder(const checker *how, const sweep_case *checked) {
+  for (const target *each = how->targets; each < how->targets + how->target_count; each++) {
+    result open = {each, .data = "exact"};
+    if (is_admitted(how, checked, &open)) {
+      const tenon_status status = checked->builder->check(how, checked, &open);
+      if (status != TENON_OK) settle_error(&open, status, checked);
+      if (how->leave != NULL) how->leave(how->user, &open, status);
+    }
+    TENON_TRY(how->report(how->user, checked, &open));
+  }
+  return TENON_OK;
+}
+
 tenon_status check_case(const checker *how, const sweep_case *checked) {
+  if (checked->builder->check != NULL) return check_by_builder(how, checked);
   int64_t room = how->target_count;
   for (int32_t i = 0; i < how->target_count; i++) {
     for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != NULL; row++)

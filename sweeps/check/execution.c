@@ -283,18 +283,24 @@ static tenon_status time_batch(tenon_context *context, int64_t runs, double *out
   return TENON_OK;
 }
 
-tenon_status execution_time(const execution *timed, double *out_seconds) {
+tenon_status context_time(tenon_context *context, double *out_seconds) {
   enum { SAMPLES = 5 };
   const double least_batch = 1e-3;
   double samples[SAMPLES];
   int64_t runs = 1;
   // The first batch warms up, and is not trusted to be long enough.
-  TENON_TRY(time_batch(timed->context, runs, &samples[0]));
+  TENON_TRY(time_batch(context, runs, &samples[0]));
   for (;; runs *= 4) {
-    TENON_TRY(time_batch(timed->context, runs, &samples[0]));
+    TENON_TRY(time_batch(context, runs, &samples[0]));
     if (samples[0] >= least_batch) break;
   }
-  for (int32_t i = 1; i < SAMPLES; i++) TENON_TRY(time_batch(timed->context, runs, &samples[i]));
-  *out_seconds = median(samples, SAMPLES) / (double)runs / timed->source->clones;
+  for (int32_t i = 1; i < SAMPLES; i++) TENON_TRY(time_batch(context, runs, &samples[i]));
+  *out_seconds = median(samples, SAMPLES) / (double)runs;
+  return TENON_OK;
+}
+
+tenon_status execution_time(const execution *timed, double *out_seconds) {
+  TENON_TRY(context_time(timed->context, out_seconds));
+  *out_seconds /= timed->source->clones;
   return TENON_OK;
 }

@@ -46,7 +46,9 @@ bool execution_is_clean(const execution *run, char fault[FAULT_SIZE]);
 // Runs again from the same start. `fault` is left alone if that gives the same bits.
 tenon_status execution_repeat(const execution *run, char fault[FAULT_SIZE]);
 
-// The median time of one clone's run, among runs that are submitted back to back.
+// The median time of one run, among runs that are submitted back to back, and a clone's share of
+// it.
+tenon_status context_time(tenon_context *context, double *out_seconds);
 tenon_status execution_time(const execution *timed, double *out_seconds);
 
 #endif

@@ -192,6 +192,9 @@ static tenon_status check_pins(const sweep_case *checked, const problem *describ
 }
 
 tenon_status case_validate(const sweep_case *checked, bool *out_impossible) {
+  *out_impossible = false;
+  if (checked->builder->check != NULL)
+    return in_context(checked->builder->describe(checked, NULL), "case %.400s", checked->id);
   pool owner = {NULL};
   problem described;
   tenon_status status =

@@ -10,7 +10,7 @@
 #include "reading/json_file.h"
 
 bool offer_parameters(const case_builder *builder, name_hint *hint) {
-  const tenon_op_info *op = tenon_op_find(builder->op);
+  const tenon_op_info *op = builder_op(builder);
   for (int32_t i = 0; i < builder->field_count; i++) {
     if (hint_offer(hint, builder->fields[i].name)) return true;
   }
@@ -210,7 +210,7 @@ static tenon_status read_pins(const cJSON *value, const scope *within, const cJS
 
 tenon_status case_read(const case_source *source, const scope *within, sweep_case *out_case) {
   const case_builder *builder = source->builder;
-  const tenon_op_info *op = tenon_op_find(builder->op);
+  const tenon_op_info *op = builder_op(builder);
   *out_case = (sweep_case){.builder = builder, .op = op, .limit = -1, .scope = within};
   if (builder->defaults != NULL)
     memcpy(out_case->params.bytes, builder->defaults, builder->params_size);

@@ -108,6 +108,7 @@ tenon_status targets_open(const plan *agreed, targets *opened) {
     const tenon_status status =
         strcmp(name, "interp") != 0 ? add_target(agreed, name, opened) : TENON_OK;
     if (status == TENON_INVALID) return status;
+    if (status == TENON_UNSUPPORTED) continue;  // it has no kernels until an option gives it some
     some_are_missing |= status != TENON_OK;
     if (status != TENON_OK && !opened->is_quiet)
       (void)fprintf(stderr, "warning: leaving out backend %s: %s\n", name, tenon_error_message());

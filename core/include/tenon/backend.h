@@ -217,7 +217,8 @@ typedef struct tenon_plugin {
   const char *const *options;  // the keys that open takes, ended by NULL; may be NULL
 
   // Fills in what differs from the defaults. values[i] belongs to options[i], and is NULL where
-  // the user gave none. Optional.
+  // the user gave none. TENON_UNSUPPORTED means that it has no kernels with these options.
+  // Optional.
   tenon_status (*open)(const tenon_host *host, const char *const *values, tenon_instance *instance);
   // Optional.
   void (*close)(void *instance);

@@ -1,0 +1,10 @@
+// Checking a random graph against the unoptimised interpreter.
+#ifndef TENON_SWEEPS_CHECK_GRAPH_CHECK_H
+#define TENON_SWEEPS_CHECK_GRAPH_CHECK_H
+
+#include "check/check.h"
+
+// The `check` of graph cases. A wrong result settles `open`, and any other failure is returned.
+tenon_status check_random_graph(const checker *how, const sweep_case *checked, result *open);
+
+#endif
