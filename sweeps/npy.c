@@ -10,7 +10,7 @@ static const char magic[6] = "\x93NUMPY";
 // The first row of a code is the one that reading gives.
 static const struct {
   tenon_dtype dtype;
-  const char *code;
+  char code[4];
   bool is_complex;
 } codes[] = {{TENON_F32, "f4"},       {TENON_F64, "f8"}, {TENON_F16, "f2"}, {TENON_I8, "i1"},
              {TENON_U8, "u1"},        {TENON_I32, "i4"}, {TENON_I64, "i8"}, {TENON_BOOL, "b1"},

@@ -66,9 +66,9 @@ static tenon_status describe(const sweep_case *described, problem *out) {
          "bag_size must be [least, most], from 0 to below 2^31");
   ENSURE(p->bags >= 0 && p->bags <= 1 << 26 && p->dim >= 0,
          "dim is negative, or bags is not from 0 to 2^26");
-  int32_t *lengths = NULL;
+  int32_t *lengths = problem_take(out, p->bags, sizeof *lengths);
   int64_t count = 0;
-  TENON_TRY(problem_take(out, p->bags, sizeof *lengths, &lengths));
+  if (lengths == NULL) return TENON_OUT_OF_MEMORY;
   TENON_TRY(draw_lengths(described, out, lengths, &count));
   ENSURE(p->rows > 0 || count == 0 || described->expects_error,
          "a table with no rows has nothing to look up");

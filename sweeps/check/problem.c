@@ -28,16 +28,15 @@ static distribution usual_distribution(tenon_dtype dtype) {
   return (distribution){-1, 1, .bits = !is_real};
 }
 
-tenon_status problem_take(problem *owner, int64_t count, size_t size, void *out_pointer) {
-  if (count > owner->room / (int64_t)size) {
-    return tenon_fail(
-        TENON_OUT_OF_MEMORY,
-        "checking it needs more than %.1f GiB of memory, which this machine cannot spare",
-        COPIES_OF_SCALES * (double)count * (double)size * 0x1p-30);
-  }
-  void *taken = pool_take(owner->owner, count * (int64_t)size);
-  memcpy(out_pointer, &taken, sizeof taken);
-  return taken != NULL ? TENON_OK : out_of_memory();
+void *problem_take(problem *owner, int64_t count, size_t size) {
+  void *taken =
+      count <= owner->room / (int64_t)size ? pool_take(owner->owner, count * (int64_t)size) : NULL;
+  if (taken != NULL) return taken;
+  (void)tenon_fail(
+      TENON_OUT_OF_MEMORY,
+      "checking it needs more than %.1f GiB of memory, which this machine cannot spare",
+      COPIES_OF_SCALES * (double)count * (double)size * 0x1p-30);
+  return NULL;
 }
 
 // Until the data is drawn, every scale is 1.
@@ -46,8 +45,8 @@ static tenon_status describe_tensor(problem *owner, tenon_type type, tenon_tenso
   if (type.dtype == TENON_QC8 && type.rank > 0) {
     TENON_TRY(tenon_tensor_describe(
         &(tenon_type){TENON_F32, 1, {type.shape[type.quantization.channel_axis]}}, out));
-    float *scales = NULL;
-    TENON_TRY(problem_take(owner, out->elements, sizeof(float), &scales));
+    float *scales = problem_take(owner, out->elements, sizeof(float));
+    if (scales == NULL) return TENON_OUT_OF_MEMORY;
     for (int64_t i = 0; i < out->elements; i++) scales[i] = 1;
     type.quantization.channel_scales = scales;
   }

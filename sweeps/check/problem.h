@@ -81,8 +81,9 @@ enum { COPIES_OF_SCALES = 4 };
 // For builders. `type` is NULL for an absent input.
 tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role,
                          bool is_constant);
-// Memory whose size depends on the shapes. Fails as TENON_OUT_OF_MEMORY if it is over `room`.
-tenon_status problem_take(problem *owner, int64_t count, size_t size, void *out_pointer);
+// Memory whose size depends on the shapes. Where that is over `room` or runs out, returns NULL and
+// sets the message for TENON_OUT_OF_MEMORY.
+void *problem_take(problem *owner, int64_t count, size_t size);
 // Has the core check the node, and sets the outputs.
 tenon_status problem_infer(problem *checked);
 tenon_type list_type(tenon_dtype dtype, const tenon_list *shape);

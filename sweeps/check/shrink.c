@@ -80,14 +80,14 @@ static bool is_optional(const draft *of, parameter asked) {
 
 // Resets one parameter, or with `all_alike` also those whose names end as its does, such as
 // in_strides and out_strides.
-static void reset(shrinker *state, int32_t index, bool all_alike) {
+static void reset(shrinker *state, const tenon_field *field, bool all_alike) {
   draft candidate = state->best;
-  const char *ending = strrchr(parameter_at(&candidate, index).field->name, '_');
+  const char *ending = strrchr(field->name, '_');
   parameter each;
   for (int32_t i = 0; (each = parameter_at(&candidate, i)).field != NULL; i++) {
     const char *own = strrchr(each.field->name, '_');
     const bool is_alike = all_alike && ending != NULL && own != NULL && strcmp(own, ending) == 0;
-    if ((i == index || is_alike) && is_optional(&candidate, each))
+    if ((each.field == field || is_alike) && is_optional(&candidate, each))
       memcpy(each.value, each.usual, field_size(each.field));
   }
   attempt(state, &candidate);
@@ -112,9 +112,10 @@ static void simplify(shrinker *state) {
     remove_at(candidate.shapes, &candidate.body.shape_count, i, sizeof(tenon_list));
     attempt(state, &candidate);
   }
-  for (int32_t i = 0; parameter_at(&state->best, i).field != NULL; i++) {
-    reset(state, i, true);
-    reset(state, i, false);
+  const tenon_field *field = NULL;
+  for (int32_t i = 0; (field = parameter_at(&state->best, i).field) != NULL; i++) {
+    reset(state, field, true);
+    reset(state, field, false);
   }
 }
 
@@ -156,35 +157,33 @@ static numbers numbers_of(draft *of) {
 }
 
 // With `all_equal`, the numbers that equal this one change with it, as depthwise groups must.
-static bool set_number(shrinker *state, int32_t index, int64_t value, bool all_equal) {
+static bool set_number(shrinker *state, const int64_t *number, int64_t value, bool all_equal) {
   draft candidate = state->best;
+  const numbers now = numbers_of(&state->best);
   const numbers all = numbers_of(&candidate);
-  const int64_t old = *all.places[index];
   for (int32_t i = 0; i < all.count; i++) {
-    if (i == index || (all_equal && *all.places[i] == old)) *all.places[i] = value;
+    if (now.places[i] == number || (all_equal && *all.places[i] == *number)) *all.places[i] = value;
   }
   return attempt(state, &candidate);
 }
 
 // Rises from 1 in powers of two, since small cases are quick and those that pass kill no worker.
 // Then it closes in on the least number that fails.
-static void lower_number(shrinker *state, int32_t index, bool all_equal) {
-  const int64_t *number = numbers_of(&state->best).places[index];
+static void lower_number(shrinker *state, const int64_t *number, bool all_equal) {
   int64_t passed = 0;
-  for (int64_t value = 1; value < *number && !set_number(state, index, value, all_equal);
+  for (int64_t value = 1; value < *number && !set_number(state, number, value, all_equal);
        value *= 2)
     passed = value;
   while (*number - passed > 1) {
     const int64_t middle = passed + (*number - passed) / 2;
-    if (!set_number(state, index, middle, all_equal)) passed = middle;
+    if (!set_number(state, number, middle, all_equal)) passed = middle;
   }
 }
 
 // For faults that only some lengths have, such as the odd ones.
-static void try_small_numbers(shrinker *state, int32_t index) {
-  const int64_t *number = numbers_of(&state->best).places[index];
+static void try_small_numbers(shrinker *state, const int64_t *number) {
   for (int64_t value = 3; value < tenon_min(*number, 18); value++)
-    set_number(state, index, value, false);
+    set_number(state, number, value, false);
 }
 
 void shrink_case(const sweep_case *failing, shrink_test *test, void *user, char *id, size_t size) {
@@ -198,11 +197,12 @@ void shrink_case(const sweep_case *failing, shrink_test *test, void *user, char 
     before = state.gains;
     simplify(&state);
     drop_axes(&state);
-    const int32_t count = numbers_of(&state.best).count;
-    for (int32_t i = 0; i < count; i++) {
-      lower_number(&state, i, true);
-      lower_number(&state, i, false);
+    const numbers all = numbers_of(&state.best);
+    for (int32_t i = 0; i < all.count; i++) {
+      lower_number(&state, all.places[i], true);
+      lower_number(&state, all.places[i], false);
     }
-    for (int32_t i = 0; i < count && state.gains == before; i++) try_small_numbers(&state, i);
+    for (int32_t i = 0; i < all.count && state.gains == before; i++)
+      try_small_numbers(&state, all.places[i]);
   }
 }

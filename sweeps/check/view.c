@@ -125,9 +125,10 @@ int64_t view_difference(const view *compared, const void *packed) {
   for (start_reading(&at, compared); read_next(&at);) {
     const char *wanted = (const char *)packed + at.first * compared->size;
     if (memcmp(at.chunk, wanted, at.bytes) == 0) continue;
-    int64_t byte = 0;
-    while (byte + 1 < at.bytes && at.chunk[byte] == wanted[byte]) byte++;
-    return at.first + byte / compared->size;
+    for (int64_t byte = 0; byte < at.bytes; byte += compared->size) {
+      if (memcmp(at.chunk + byte, wanted + byte, compared->size) != 0)
+        return at.first + byte / compared->size;
+    }
   }
   return -1;
 }

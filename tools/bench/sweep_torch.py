@@ -1,9 +1,9 @@
 """Times the seven classic suites in sweep-runner and in a PyTorch script with the same checks.
 
-The script takes the cases that sweep-runner lists, and runs each on exact and on real data. It holds
-PyTorch's result to one in f64, by equal values or by the bound of a sum; to the suite's limit against
-f32; and to unchanged inputs and a second run with the same bits. Where PyTorch has no kernel for a
-dtype, the nearest that it has stands in.
+The script takes the cases that sweep-runner ran, and runs each on exact and on real data. It holds
+PyTorch's result to one in f64, by equal values or by the bound of a sum; to the suite's limit
+against f32; and to unchanged inputs and a second run with the same bits. Where PyTorch has no
+kernel for a dtype, the nearest that it has stands in.
 """
 
 import argparse
@@ -86,7 +86,7 @@ def within_bound(
     trial: Trial, got: Tensor, wide: Tensor, sizes: Callable[[], Tensor], k: int
 ) -> bool:
     if trial.exact:
-        return torch.equal(got.double(), wide.to(got.dtype).double())
+        return bool(torch.equal(got.double(), wide.to(got.dtype).double()))
     kind = torch.finfo(got.dtype)
     bound = sizes() * ((k + 3) * 2.0**-24) + wide.abs().clamp_(min=kind.tiny) * kind.eps
     return bool(((got.double() - wide).abs_() <= bound).all())
