@@ -7,7 +7,7 @@ function(add_bench_module name source)
   install(TARGETS bench-${name} LIBRARY DESTINATION lib/bench)
 endfunction()
 
-set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3 and OpenBLAS")
+set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3, OpenBLAS and MKL")
 find_package(OpenMP REQUIRED)
 add_bench_module(harness harness.c)
 add_bench_module(limits limits.c OpenMP::OpenMP_C)
@@ -23,6 +23,18 @@ find_library(PEER_BLAS_LIBRARY openblas PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH
 if(PEER_BLAS_LIBRARY)
   add_bench_module(openblas peer_openblas.c ${PEER_BLAS_LIBRARY})
   target_include_directories(bench-openblas SYSTEM PRIVATE ${TENON_PEERS}/include)
+endif()
+
+find_path(FFTW_INCLUDE_DIR fftw3.h)
+find_library(FFTW_OPENMP_LIBRARY fftw3f_omp)
+if(FFTW_INCLUDE_DIR AND FFTW_OPENMP_LIBRARY)
+  add_bench_module(fftw peer_fftw.c fftw3_omp fftw3f_omp fftw3 fftw3f)
+endif()
+
+find_library(MKL_LIBRARY mkl_rt PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH)
+if(FFTW_INCLUDE_DIR AND MKL_LIBRARY)
+  add_bench_module(mkl peer_fftw.c ${MKL_LIBRARY})
+  target_compile_definitions(bench-mkl PRIVATE PEER_MKL)
 endif()
 
 find_library(CLBLAST_LIBRARY clblast)

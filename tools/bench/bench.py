@@ -52,13 +52,15 @@ class Row:
 
 def load_peers(modules: Path, on_gpu: bool) -> list[Peer]:
     peers: list[Peer] = []
-    for name in ["CLBlast"] if on_gpu else ["oneDNN", "OpenBLAS"]:
+    for name in ["CLBlast"] if on_gpu else ["oneDNN", "OpenBLAS", "FFTW", "MKL"]:
         try:
             peers.append(NativePeer(modules, name))
         except OSError as error:
             print(f"leaving out {name}: {error}", file=sys.stderr)
     peers.append(importlib.import_module("peer_torch").TorchPeer(on_gpu))
-    if not on_gpu:
+    if on_gpu:
+        peers.append(importlib.import_module("peer_cufft").CuFftPeer())
+    else:
         reductions = importlib.import_module("peer_reductions")
         peers += [reductions.NumPyPeer(), reductions.OnnxRuntimePeer()]
     return peers
@@ -183,6 +185,15 @@ def print_families(rows: dict[str, list[Row]]) -> None:
             print(f"| {family} | {mean:.2f} | {worst.ratio:.2f} | `{worst.case_id}` |")
 
 
+def print_peers(rows: list[Row]) -> None:
+    """Against each peer alone, with no allowance for a launch."""
+    print("\n| Peer | Cases | Ratio, geometric mean | Worst |\n|---|--:|--:|--:|")
+    for name in sorted({name for row in rows for name in row.peers} - {EMPTY_LAUNCH}):
+        ratios = [row.peers[name] / row.ours for row in rows if name in row.peers]
+        mean = statistics.geometric_mean(ratios)
+        print(f"| {name} | {len(ratios)} | {mean:.2f} | {min(ratios):.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="case ids to time in place of the usual ones")
@@ -190,7 +201,7 @@ def main() -> None:
     parser.add_argument("--backend", choices=["cpu", "opencl"], default="cpu")
     parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--variant", help="in place of the one that an embedder gets")
-    parser.add_argument("--filter", action="append", metavar="GLOB", help="of case ids")
+    parser.add_argument("--filter", action="append", metavar="GLOB", help="of families or case ids")
     parser.add_argument("--fresh", type=int, metavar="SEED", help="draw new shapes for each family")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
@@ -211,13 +222,15 @@ def main() -> None:
     print("|---|---|--:|---|--:|--:|")
     rows: dict[str, list[Row]] = {}
     for family, ids in (
-        {"given": args.cases} if args.cases else families(on_gpu, args.fresh)
+        {"given": args.cases} if args.cases else families(on_gpu, args.fresh, args.prefix)
     ).items():
         for case_id in ids:
-            if any(fnmatch.fnmatch(case_id, pattern) for pattern in args.filter or ["*"]):
+            names = (family, case_id)
+            if any(fnmatch.filter(names, pattern) for pattern in args.filter or ["*"]):
                 rows.setdefault(family, []).append(measure(tenon, peers, limit, case_id, args))
                 print_row(rows[family][-1])
     print_families(rows)
+    print_peers([row for members in rows.values() for row in members])
 
 
 if __name__ == "__main__":

@@ -38,24 +38,37 @@ const tenon_backend_info *bench_describe(const tenon_backend *backend) {
   return tenon_backend_describe(backend);
 }
 
+// A transform's reference is only there in f64.
+static bool keep_reference(trial *made) {
+  tenon_tensor *y = &made->problem.outputs[0];
+  y->data = made->reference[0];
+  if (y->data != NULL) return true;
+  void *rounded = pool_take(&made->owner, y->bytes);
+  if (rounded != NULL) tenon_narrow(y->type.dtype, made->unrounded, y->elements, rounded);
+  y->data = rounded;
+  return rounded != NULL;
+}
+
 bench_case *bench_case_create(const char *id, tenon_backend *interpreter) {
   bench_case *made = calloc(1, sizeof *made);
   if (made == NULL) return NULL;
-  if (case_from_id(id, &made->spec) != TENON_OK ||
-      trial_create(&made->spec, &(trial_options){interpreter, .kind = DATA_REAL}, &made->trial) !=
-          TENON_OK) {
+  made->bench = workbench_create(1);
+  const trial_options options = {interpreter, .kind = DATA_REAL, .bench = made->bench, .clones = 1};
+  if (made->bench == NULL || case_from_id(id, &made->spec) != TENON_OK ||
+      trial_create(&made->spec, &options, &made->trial) != TENON_OK ||
+      !keep_reference(&made->trial)) {
     bench_case_destroy(made);
     return NULL;
   }
   cJSON *params = case_params_json(&made->spec);
   made->params = cJSON_PrintUnformatted(params);
   cJSON_Delete(params);
-  made->trial.problem.outputs[0].data = made->trial.reference[0];
   return made;
 }
 
 void bench_case_destroy(bench_case *source) {
   trial_free(&source->trial);
+  workbench_destroy(source->bench);
   case_free(&source->spec);
   cJSON_free(source->params);
   free(source);
@@ -74,7 +87,8 @@ const tenon_tensor *bench_tensor(bench_case *source, int32_t index) {
 execution *bench_start(const bench_case *source, tenon_backend *backend, const char *variant) {
   execution *run = malloc(sizeof *run);
   if (run == NULL) return NULL;
-  if (execution_start(&source->trial, backend, variant, run) == TENON_OK) {
+  if (execution_compile(&source->trial, backend, variant, NULL, run) == TENON_OK &&
+      execution_run(run, source->bench) == TENON_OK) {
     verdict found;
     judge_results(&source->trial, run->results, bench_step(run)->variant->numerics, &found);
     if (found.ratio <= 1) return run;

@@ -18,6 +18,7 @@ def cpu_limit(modules: Path, threads: int, wide: bool) -> tuple[Limit, str]:
 
     def limit(dtype: str, operations: float, size: float) -> float:
         rate = integers if dtype[0] in "qi" else max(reals, halves) if dtype == "bf16" else reals
+        rate /= 2 if dtype == "f64" else 1
         return float(max(operations / rate, size / bandwidth(int(size), threads)))
 
     return limit, (
@@ -60,6 +61,7 @@ def gpu_limit(modules: Path) -> tuple[Limit, str]:
 
     def limit(dtype: str, operations: float, size: float) -> float:
         rate = rates["int8" if dtype[0] in "qi" else "f16" if "16" in dtype else "f32"]
+        rate /= 2 if dtype == "f64" else 1
         return float(max(operations / rate, size / bandwidth(int(size))))
 
     measured = ", ".join(f"{rate / 1e12:.0f} TFLOP/s in {name}" for name, rate in rates.items())

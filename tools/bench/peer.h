@@ -7,6 +7,7 @@
 
 typedef struct bench_case {
   sweep_case spec;
+  workbench *bench;
   trial trial;
   char *params;  // as JSON
 } bench_case;

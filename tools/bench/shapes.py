@@ -2,7 +2,9 @@
 
 import random
 import re
+import subprocess
 from collections.abc import Callable
+from pathlib import Path
 
 CONV = [
     "input=1x5x5x8,filters=8,kernel=3",
@@ -37,6 +39,42 @@ SPARSE = [
 REDUCE = [f"shape=64x4x280x82,over={over}" for over in ("0x1x2x3", "0x1x2", "0", "1", "3")]
 POOL = ["input=2x30x30x32,kernel=2,stride=2,pad=1", "input=32x112x112x64,kernel=3,stride=2,pad=1"]
 CONVERT = ["shape=100000", "shape=16000000"]
+FFT_SUITES = ["pow2", "pow3", "pow5", "prime", "mix", "blocks", "inner_batch"]
+FFT_OTHERS = [
+    "lengths=64x64x64",
+    "lengths=256x256x256",
+    "lengths=81x81x81",
+    "lengths=17x19x23",
+    "lengths=100x200x50",
+    "lengths=1024",
+    "lengths=1024,batch=1000",
+    "lengths=4099",
+    "lengths=1048576",
+    "lengths=1048576,kind=real_forward",
+    "lengths=480x640,kind=real_forward",
+    "lengths=2048x2048",
+]
+
+
+def fft_families(prefix: Path, seed: int) -> dict[str, list[str]]:
+    """From each main suite of fft3d.json: eight interleaved cases, shared evenly among its kinds
+    and precisions, and two planar ones."""
+    draw = random.Random(seed)
+    drawn: dict[str, list[str]] = {}
+    planar: list[str] = []
+    for suite in FFT_SUITES:
+        command = [str(prefix / "bin" / "sweep-runner"), "--list", f"--suite={suite}"]
+        ids = subprocess.check_output([*command, "grids/fft3d.json"], text=True).split()
+        forms: dict[str, list[str]] = {}
+        for case_id in ids:
+            if "planar" not in case_id:
+                form = "".join(re.findall(r"kind=\w+|dtype=\w+", case_id))
+                forms.setdefault(form, []).append(case_id)
+        drawn[f"fft,{suite}"] = [
+            case_id for form in forms.values() for case_id in draw.sample(form, 8 // len(forms))
+        ]
+        planar += draw.sample([case_id for case_id in ids if "planar" in case_id], 2)
+    return drawn | {"fft,planar": planar}
 
 
 def fresh_shapes(seed: int) -> dict[str, list[str]]:
@@ -75,7 +113,7 @@ def fresh_shapes(seed: int) -> dict[str, list[str]]:
     return {op: [make() for _ in range(4)] for op, make in makers.items()}
 
 
-def families(on_gpu: bool, seed: int | None) -> dict[str, list[str]]:
+def families(on_gpu: bool, seed: int | None, prefix: Path) -> dict[str, list[str]]:
     shapes = {
         "conv2d": CONV + ["input=32x56x56x64,filters=64,kernel=3,pad=1"] * on_gpu,
         "fully_connected": FC,
@@ -118,17 +156,22 @@ def families(on_gpu: bool, seed: int | None) -> dict[str, list[str]]:
         "max_pool2d": dtypes("f32", "bf16", "f8e4m3"),
         "max_pool2d_grad": dtypes("f32", "bf16", "f8e4m3"),
     }
-    return {
+    found = {
         f"{op},{form}": [f"{op},{shape},{form}" for shape in shapes[op]]
         for op in forms
         for form in forms[op]
-    }
+    } | fft_families(prefix, seed or 0)
+    if seed is None:
+        found["fft,others"] = [f"fft,{shape},dtype=f32" for shape in FFT_OTHERS]
+    return found
 
 
 def stand_in(case_id: str, on_gpu: bool) -> tuple[str, str] | None:
     """The nearest form of a case that the peers have, and its name."""
     if case_id.startswith("sparse_lengths_sum"):
         name, other = "fused f32", re.sub(r"format=.*", "format=fused,dtype=f32", case_id)
+    elif case_id.startswith("fft"):
+        name, other = "interleaved", re.sub(r",\w+_planar=true", "", case_id)
     else:
         name = "f16" if on_gpu else "f32"
         other = re.sub(r"dtype=(?!f32)\w+", f"dtype={name}", case_id)
