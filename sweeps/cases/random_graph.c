@@ -329,7 +329,7 @@ tenon_status random_graph_build(const sweep_case *described, uint64_t seed, int3
   grower at = {out, .dice.random = XXH3_64bits_withSeed(&p->number, sizeof p->number, seed),
                .size = p->size};
   at.last = add_input(&at, draw_first_type(&at, described->dtype), 0, 0).from;
-  for (at.node = 1; at.node <= nodes && at.status == TENON_OK; at.node++)
+  for (at.node = 1; at.node <= nodes && at.status == TENON_OK && at.last != NULL; at.node++)
     grow(&at, described->dtype);
   TENON_TRY(at.status);
   for (graph_value *each = out->values; each < out->values + out->value_count; each++) {

@@ -42,7 +42,9 @@ def test_a_planted_fault_is_caught_and_its_node_named(run, monkeypatch, fault):
     plant(run.folder, *change)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(run.folder))
     monkeypatch.setenv("TENON_BACKEND_PATH", str(BUILD / "lib"))
-    records = run.records("--backend=cpu", "--filter=*f32", "--timeout=10", "grids/graphs.json", status=1)
+    records = run.records(
+        "--backend=cpu", "--filter=*f32", "--timeout=10", "grids/graphs.json", status=1
+    )
     failures = [record for record in records if record["status"] == "fail"]
     print(fault, len(failures), "of", len(records))
     assert len(failures) >= 5
