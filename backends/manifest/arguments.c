@@ -15,6 +15,8 @@ typedef struct call_reader {
   call_role role;
   argument read[MAX_ARGUMENTS];
   int32_t count;
+  bool is_first_turn;            // of several
+  bool is_fixed[MAX_ARGUMENTS];  // it has been read, and is the same in each turn of the loops
 } call_reader;
 
 size_t argument_size(argument_type type) {
@@ -149,11 +151,29 @@ static tenon_status read_argument(call_reader *reader, const cJSON *json, bool i
   }
 }
 
+// The loops' names come first in the scope, and then those of "let", which may stand for them.
+static bool may_vary(const node_scope *within, const cJSON *json) {
+  const int32_t count = MAX_LOOPS + cJSON_GetArraySize(member(within->entry->json, "let"));
+  for (int32_t i = 0; i < count; i++) {
+    if (mentions_axis(json, within->names.bindings[i].name)) return true;
+  }
+  return false;
+}
+
 static tenon_status read_items(call_reader *reader, const cJSON *list, bool in_ref) {
   if (!cJSON_IsArray(list)) return wrong_value(list, "a list of arguments");
   int32_t position = 1;
-  for (const cJSON *item = list->child; item != NULL; item = item->next)
-    TENON_TRY(in_context(read_argument(reader, item, in_ref), "item %d", position++));
+  for (const cJSON *item = list->child; item != NULL; item = item->next, position++) {
+    const int32_t at = reader->count;
+    if (at < MAX_ARGUMENTS && reader->is_fixed[at]) {
+      reader->count++;
+      continue;
+    }
+    TENON_TRY(in_context(read_argument(reader, item, in_ref), "item %d", position));
+    if (reader->is_first_turn)
+      reader->is_fixed[at] =
+          reader->read[at].type != ARGUMENT_REF && !may_vary(reader->within, item);
+  }
   return TENON_OK;
 }
 
@@ -224,6 +244,7 @@ tenon_status read_calls(node_scope *within, call_role role, call_list *out) {
   call_reader reader = {within, role};
   tenon_status status = TENON_OK;
   while (status == TENON_OK && (double)out->count < nest.calls) {
+    reader.is_first_turn = out->count == 0 && nest.calls > 1;
     status = append_call(&reader, member(call, "args"), out);
     for (int32_t i = nest.depth - 1; i >= 0; i--) {
       double *turn = &within->values[i]->valuedouble;

@@ -145,9 +145,16 @@ tenon_status node_scope_start(const manifest_entry *entry, const tenon_node *nod
     out->names.bindings[out->names.count].name = let->string;
     out->names.bindings[out->names.count++].value = let;
   }
+  const int32_t first_size = out->names.count;
   bind_node(out, entry->op, node);
   ENSURE(out->names.count <= MAX_BINDINGS, "with the operator's, it has more than %d names",
          MAX_BINDINGS);
+  // Loops read the sizes many times, so those become numbers now.
+  for (int32_t i = first_size; node != NULL && cJSON_IsString(out->values[i]); i++) {
+    int64_t size = 0;
+    TENON_TRY(read_int(&out->names, out->values[i], &size));
+    set_number(out->values[i], (double)size);
+  }
   return find_refusal(out);
 }
 

@@ -77,6 +77,14 @@ static tenon_status read_suite(const cJSON *json, suite *read) {
   return TENON_OK;
 }
 
+tenon_status suite_add_count(const suite *counted, tenon_tile tile, int64_t *total) {
+  int64_t count = 0;
+  TENON_TRY(in_context(suite_count(counted, tile, &count), "suite '%.80s'", counted->name));
+  *total += count;
+  ENSURE(*total <= MAX_CASES, "the grid is over the limit of 100 million cases");
+  return TENON_OK;
+}
+
 static tenon_status read_grid(grid *read) {
   TENON_TRY(json_load(read->path, &read->root));
   TENON_TRY(json_check_keys(read->root, (const char *const[]){"suites", "comment", NULL}));
@@ -95,12 +103,9 @@ static tenon_status read_grid(grid *read) {
     (void)snprintf(each->default_name, sizeof each->default_name, "%td", each - read->suites + 1);
     each->name = each->default_name;
     each->grid = read;
-    int64_t count = 0;
-    tenon_status status = read_suite(json, each);
-    if (status == TENON_OK) status = suite_count(each, (tenon_tile){0}, &count);
+    const tenon_status status = read_suite(json, each);
     TENON_TRY(in_context(status, "suite '%.80s'", each->name));
-    total += count;
-    ENSURE(total <= MAX_CASES, "the grid is over the limit of 100 million cases");
+    TENON_TRY(suite_add_count(each, (tenon_tile){0}, &total));
   }
   return TENON_OK;
 }

@@ -32,6 +32,8 @@ void grid_free(grid *loaded);
 
 // The number of combinations, or MAX_CASES + 1 if it is more.
 tenon_status suite_count(const suite *counted, tenon_tile tile, int64_t *out_count);
+// Adds that to the grid's `*total`, and fails if it is then over the limit.
+tenon_status suite_add_count(const suite *counted, tenon_tile tile, int64_t *total);
 
 // The case lives until the visitor returns.
 typedef tenon_status (*case_visitor)(void *user, const suite *from, const sweep_case *visited);

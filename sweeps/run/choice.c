@@ -19,6 +19,7 @@ typedef struct walk {
   bool has_visited;
   const tenon_tile *tile;
   byte_list variants;  // of tenon_variant_info, on all backends
+  int64_t *total;      // if not NULL, cases are only added to this, and not made
 } walk;
 
 static bool matches_any(const char *const *patterns, const char *text) {
@@ -77,6 +78,11 @@ static tenon_status find_variants(walk *at) {
   return TENON_OK;
 }
 
+static tenon_status expand(walk *at, const suite *expanded, tenon_tile tile) {
+  if (at->total == NULL) return suite_expand(expanded, tile, visit_case, at);
+  return in_context(suite_add_count(expanded, tile, at->total), "%s", expanded->grid->path);
+}
+
 // Expands the suite once for each tile that its operator has on the backends.
 static tenon_status visit_tiles(walk *at, const suite *expanded) {
   if (at->variants.size == 0) TENON_TRY(find_variants(at));
@@ -90,22 +96,32 @@ static tenon_status visit_tiles(walk *at, const suite *expanded) {
     }
     if (!is_new) continue;
     at->tile = &variants[i].tile;
-    TENON_TRY(suite_expand(expanded, *at->tile, visit_case, at));
+    TENON_TRY(expand(at, expanded, *at->tile));
   }
   // With no tile at all, the cases are still made, to be reported as unsupported.
-  return at->tile == NULL ? suite_expand(expanded, (tenon_tile){0}, visit_case, at) : TENON_OK;
+  return at->tile == NULL ? expand(at, expanded, (tenon_tile){0}) : TENON_OK;
 }
 
-static tenon_status visit_grids(walk *at) {
-  const choice *of = at->of;
-  for (const grid *each = of->grids; each < of->grids + of->grid_count; each++) {
-    for (const suite *part = each->suites; part < each->suites + each->suite_count; part++) {
-      if (!matches_any(of->agreed->options.suites, part->name)) continue;
-      at->tile = NULL;
-      TENON_TRY(part->uses_tile ? visit_tiles(at, part)
-                                : suite_expand(part, (tenon_tile){0}, visit_case, at));
-    }
+static tenon_status visit_suites(walk *at, const grid *visited) {
+  for (const suite *part = visited->suites; part < visited->suites + visited->suite_count; part++) {
+    if (!matches_any(at->of->agreed->options.suites, part->name)) continue;
+    at->tile = NULL;
+    TENON_TRY(part->uses_tile ? visit_tiles(at, part) : expand(at, part, (tenon_tile){0}));
   }
+  return TENON_OK;
+}
+
+// Only the backends' tiles settle the number of a grid's cases, so it is checked again here.
+static tenon_status visit_grids(walk *at) {
+  const grid *end = at->of->grids + at->of->grid_count;
+  for (const grid *each = at->of->grids; each < end; each++) {
+    int64_t total = 0;
+    at->total = &total;
+    const tenon_status status = visit_suites(at, each);
+    at->total = NULL;
+    TENON_TRY(status);
+  }
+  for (const grid *each = at->of->grids; each < end; each++) TENON_TRY(visit_suites(at, each));
   return TENON_OK;
 }
 

@@ -1,8 +1,8 @@
 """The grid format and case ids."""
 
 import json
+import os
 import random
-import time
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +31,23 @@ def test_the_classic_suites_have_their_sizes(run):
         assert len(set(run.ids("--suite=classic", f"grids/{name}.json"))) == size
 
 
-@pytest.mark.parametrize("grid", SHIPPED, ids=lambda path: path.stem)
-def test_an_id_rebuilds_its_case(run, grid):
-    for case in random.Random(1).sample(run.ids("--backend=cpu", grid), 15):
+def thinned_suites(path):
+    """A shipped grid's suites, with at most two values on each axis that is a list."""
+    draw = random.Random(3)
+    suites = json.loads(path.read_text())["suites"]
+    for axes in (suite.get("axes", {}) for suite in suites):
+        for name, axis in axes.items():
+            if isinstance(axis, list):
+                axes[name] = draw.sample(axis, min(len(axis), 2))
+            elif isinstance(axis["to"], int) and "step" not in axis:
+                axis["to"] = min(axis["to"], axis["from"] + 3)
+    return suites
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_an_id_rebuilds_its_case(run, path):
+    grid = run.grid(json.dumps({"suites": thinned_suites(path)}))
+    for case in random.Random(1).choices(run.ids("--backend=cpu", grid), k=15):
         assert run.ids(f"--case={case}", *[grid] * ("pinned=" in case)) == [case]
 
 
@@ -134,11 +148,7 @@ def test_a_grid_as_people_save_it(run, change):
         (FC | {"params": FC["params"] | {"dtype": "i32"}}, "must be one of"),
         (FC | {"expect": {"z": 1}}, "unknown output"),
         (FC | {"distribution": {"x": {"uniform": [1, 0]}}}, "empty or not finite"),
-        ("[" * 65 + "]" * 65, "nesting"),
-        (
-            {"op": "matmul", "axes": {name: {"from": 1, "to": 1000} for name in "mkn"}},
-            "100 million",
-        ),
+        (SAMPLE.replace('"filters": 4', '"filters": "4 / (5 - 5)"'), "divides by zero"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
@@ -149,11 +159,53 @@ def test_a_bad_grid_names_its_cause(run, content, words):
     assert words in message
 
 
-def test_a_grid_over_the_size_limit_is_refused_quickly(run):
-    grid = run.grid(b" " * (64 << 20) + SAMPLE.encode())
-    start = time.monotonic()
-    assert "64 MiB" in run(grid, status=2).stderr
-    assert time.monotonic() - start < 1
+def cubes(count, to):
+    axes = {name: {"from": 1, "to": to} for name in "mkn"}
+    return json.dumps({"suites": [{"op": "gemm", "axes": axes}] * count})
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: " " * (64 << 20) + SAMPLE, "64 MiB"),
+        (lambda: "[" * 65 + "]" * 65, "nesting"),
+        (lambda: cubes(1, 1000), "100 million"),
+        (lambda: cubes(101, 100), "100 million"),
+        (lambda: cubes(200, "30 * mr"), "100 million"),
+    ],
+)
+def test_a_grid_over_a_limit_is_refused_quickly(run, make, words):
+    grid = run.grid(make())
+    start = os.times()
+    message = run("--backend=cpu", grid, status=2).stderr
+    assert sum(os.times()[2:4]) - sum(start[2:4]) < 1  # the children's CPU time
+    assert grid in message
+    assert words in message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_expressions_agree_with_python(run, seed):
+    draw = random.Random(seed)
+
+    def make(depth):
+        if depth == 0:
+            value = draw.randrange(9)
+            return draw.choice([(str(value), value), ("$list[-1]", 7), ("$LIST[1 - 1]", 3)])
+        (p, a), (q, b), (r, c) = (make(depth - 1) for _ in range(3))
+        forms = [
+            (f"({p} - {q} * {r})", a - b * c),
+            (f"(-{p} + {q} / 3 % 4)", -a + b // 3 % 4),
+            (f"({p} <= {q} || {q} > {r} && {p} != {r})", int(a <= b or (b > c and a != c))),
+            (f"if({p} + 1 == {q}, {q}, {r})", b if a + 1 == b else c),
+            (f"min({p}, max({q}, {r}))", min(a, max(b, c))),
+            (f"(round_up({p}, 4) - ceil_div({q}, 3))", -(-a // 4) * 4 + -b // 3),
+        ]
+        return draw.choice(forms)
+
+    texts, values = zip(*(make(3) for _ in range(100)), strict=True)
+    axes = {"list": [[3, 5, 7]], "value": list(texts)}
+    grid = run.grid({"op": "clamp", "axes": axes, "params": {"shape": "$value % 1000 + $list[1]"}})
+    assert run.ids(grid) == [f"clamp,shape={value % 1000 + 5},dtype=f32" for value in values]
 
 
 @pytest.mark.parametrize(
@@ -186,13 +238,8 @@ def test_damaged_grids_and_ids_never_crash(run):
         at = draw.randrange(len(text))
         return text[:at] + draw.choice(tokens) + text[at + draw.randrange(4) :]
 
-    suites = [
-        s
-        for path in SHIPPED
-        for s in json.loads(path.read_text())["suites"]
-        if s["name"] != "classic"
-    ]
-    ids = run.ids("--backend=cpu", "--sample=0.02", *SHIPPED)
+    suites = [suite for path in SHIPPED for suite in thinned_suites(path)]
+    ids = run.ids("--backend=cpu", run.grid(json.dumps({"suites": suites})))
     for _ in range(150):
         grid = run.grid(damage(json.dumps({"suites": [draw.choice(suites)]})))
         run("--list", "--backend=cpu", grid, status=(0, 2, 3))

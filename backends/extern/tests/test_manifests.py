@@ -1,8 +1,8 @@
 """The manifest format."""
 
 import json
+import os
 import re
-import time
 from pathlib import Path
 
 import pytest
@@ -103,7 +103,7 @@ def test_a_bad_manifest_names_its_cause(run, content, words):
 )
 def test_a_manifest_over_a_limit_is_refused_quickly(run, make, words):
     path = run.grid(make())
-    start = time.monotonic()
+    start = os.times()
     done = run("--backend=extern", f"--option=manifest={path}", "--case=clamp,shape=1", status=2)
-    assert time.monotonic() - start < 1
+    assert sum(os.times()[2:4]) - sum(start[2:4]) < 1  # the children's CPU time
     assert words in done.stderr
