@@ -80,15 +80,11 @@ static int64_t tap_offset(const tenon_pool_attrs *attrs, const int64_t *x, const
   return ((place[0] * x[1] + row) * x[2] + column) * x[3] + place[3];
 }
 
-static void locate(const int64_t *shape, int64_t element, int64_t place[4]) {
-  for (int32_t axis = 3; axis >= 0; element /= shape[axis--]) place[axis] = element % shape[axis];
-}
-
 static void pool_one(const operands *values, int64_t output) {
   const tenon_pool_attrs *attrs = values->node->attrs;
   const double *x = values->inputs[0];
-  int64_t place[4];
-  locate(values->node->outputs[0]->type.shape, output, place);
+  int64_t place[TENON_MAX_RANK] = {0};
+  locate(&values->node->outputs[0]->type, output, place);
   int64_t best = -1;
   for (int64_t i = 0; i < attrs->kernel[0]; i++) {
     for (int64_t j = 0; j < attrs->kernel[1]; j++) {
@@ -116,8 +112,8 @@ tenon_status interp_max_pool2d_grad(const operands *values) {
     const int64_t index = node->inputs[1]->type.dtype == TENON_I64
                               ? ((const int64_t *)indices)[output]
                               : ((const int32_t *)indices)[output];
-    int64_t place[4];
-    locate(node->inputs[0]->type.shape, output, place);
+    int64_t place[TENON_MAX_RANK] = {0};
+    locate(&node->inputs[0]->type, output, place);
     bool is_inside = false;
     for (int64_t i = 0; i < attrs->kernel[0] && !is_inside && index >= 0; i++) {
       for (int64_t j = 0; j < attrs->kernel[1]; j++)

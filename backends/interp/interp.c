@@ -92,6 +92,10 @@ static bool indices_are_raw(const tenon_node *node, int32_t operand) {
   return operand == 1;
 }
 
+static bool all_are_raw(const tenon_node *node, int32_t operand) {
+  return true;
+}
+
 #define ROW(operator_name, ...)                                                                   \
   {                                                                                               \
     sizeof(tenon_kernel), .name = "reference", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, \
@@ -100,20 +104,32 @@ static bool indices_are_raw(const tenon_node *node, int32_t operand) {
   }
 
 static const tenon_kernel kernels[] = {
-    ROW("add", interp_add),
-    ROW("clamp", interp_clamp),
+    ROW("add", interp_elementwise, integers_are_raw),
+    ROW("avg_pool2d", interp_avg_pool2d),
+    ROW("chain", interp_elementwise),
+    ROW("clamp", interp_elementwise),
     ROW("concat", interp_concat, concat_is_raw),
     ROW("conv2d", interp_conv2d),
     ROW("convert", interp_convert, convert_is_raw),
+    ROW("elementwise", interp_elementwise, integers_are_raw),
+    ROW("expand", interp_expand, all_are_raw),
     ROW("fft", interp_fft, fft_is_raw, fft_scratch),
     ROW("fully_connected", interp_fully_connected),
+    ROW("gather", interp_gather, all_are_raw),
     ROW("gemm", interp_gemm),
     ROW("igemm", interp_gemm),
+    ROW("layer_norm", interp_layer_norm),
     ROW("matmul", interp_matmul),
     ROW("max_pool2d", interp_max_pool2d),
     ROW("max_pool2d_grad", interp_max_pool2d_grad, indices_are_raw),
+    ROW("pad", interp_pad, all_are_raw),
     ROW("reduce", interp_reduce, NULL, reduce_scratch),
+    ROW("reshape", interp_reshape, all_are_raw),
+    ROW("slice", interp_slice, all_are_raw),
+    ROW("softmax", interp_softmax),
     ROW("sparse_lengths_sum", interp_sparse_lengths_sum, table_is_raw),
+    ROW("sum", interp_sum, integers_are_raw),
+    ROW("transpose", interp_transpose, all_are_raw),
 };
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {

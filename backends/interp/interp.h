@@ -31,19 +31,43 @@ bool fft_is_raw(const tenon_node *node, int32_t operand);
 int64_t fft_scratch(const tenon_step *step);
 int64_t reduce_scratch(const tenon_step *step);
 
-tenon_status interp_add(const operands *values);
-tenon_status interp_clamp(const operands *values);
+tenon_status interp_avg_pool2d(const operands *values);
 tenon_status interp_concat(const operands *values);
 tenon_status interp_conv2d(const operands *values);
 tenon_status interp_convert(const operands *values);
+tenon_status interp_elementwise(const operands *values);
+tenon_status interp_expand(const operands *values);
 tenon_status interp_fft(const operands *values);
 tenon_status interp_fully_connected(const operands *values);
+tenon_status interp_gather(const operands *values);
 tenon_status interp_gemm(const operands *values);
+tenon_status interp_layer_norm(const operands *values);
 tenon_status interp_matmul(const operands *values);
 tenon_status interp_max_pool2d(const operands *values);
 tenon_status interp_max_pool2d_grad(const operands *values);
+tenon_status interp_pad(const operands *values);
 tenon_status interp_reduce(const operands *values);
+tenon_status interp_reshape(const operands *values);
+tenon_status interp_slice(const operands *values);
+tenon_status interp_softmax(const operands *values);
 tenon_status interp_sparse_lengths_sum(const operands *values);
+tenon_status interp_sum(const operands *values);
+tenon_status interp_transpose(const operands *values);
+
+// Whether the node works on integers, which f64 cannot all hold, so that it takes them as stored.
+bool integers_are_raw(const tenon_node *node, int32_t operand);
+// For i8, u8, i32, i64 and bool. A value that does not fit wraps.
+int64_t read_integer(tenon_dtype dtype, const void *data, int64_t index);
+void write_integer(tenon_dtype dtype, void *data, int64_t index, int64_t value);
+
+// The position along each axis of a row-major element.
+static inline void locate(const tenon_type *type, int64_t element, int64_t *place) {
+  for (int32_t axis = type->rank - 1; axis >= 0; element /= type->shape[axis--])
+    place[axis] = element % type->shape[axis];
+}
+
+// The element of x that broadcasting puts at an element of y.
+int64_t broadcast_source(const tenon_tensor *x, const tenon_tensor *y, int64_t element);
 
 // Calls `row` for each index below `count`, on several threads if `work` multiplications pay for
 // it.

@@ -6,6 +6,7 @@
 #define TENON_OPS_H
 
 #include <math.h>
+#include <string.h>
 
 #include "types.h"
 
@@ -207,6 +208,207 @@ typedef struct tenon_convert_attrs {
 
 // fft has a header of its own, fft.h.
 
-// add has no attributes: a, b -> y, where b's shape is a's or the end of a's.
+// add has no attributes: a, b -> y, broadcast as in NumPy.
+
+// The functions of `elementwise`, in the order of how many operands they take.
+typedef enum tenon_fn {
+  TENON_FN_ABS,
+  TENON_FN_NEG,
+  TENON_FN_SIGN,
+  TENON_FN_RELU,
+  TENON_FN_CLAMP,  // to [alpha, beta]
+  TENON_FN_FLOOR,
+  TENON_FN_CEIL,
+  TENON_FN_ROUND,  // to even
+  TENON_FN_TRUNC,
+  TENON_FN_RECIPROCAL,
+  TENON_FN_SQRT,
+  TENON_FN_EXP,
+  TENON_FN_LOG,
+  TENON_FN_SIN,
+  TENON_FN_COS,
+  TENON_FN_TAN,
+  TENON_FN_ASIN,
+  TENON_FN_ACOS,
+  TENON_FN_ATAN,
+  TENON_FN_SINH,
+  TENON_FN_COSH,
+  TENON_FN_TANH,
+  TENON_FN_ASINH,
+  TENON_FN_ACOSH,
+  TENON_FN_ATANH,
+  TENON_FN_ERF,
+  TENON_FN_SIGMOID,
+  TENON_FN_SILU,
+  TENON_FN_GELU,
+  TENON_FN_GELU_TANH,
+  TENON_FN_SOFTPLUS,
+  TENON_FN_SOFTSIGN,
+  TENON_FN_LEAKY_RELU,    // a < 0 ? alpha * a : a
+  TENON_FN_ELU,           // beta * (a < 0 ? alpha * (exp(a) - 1) : a)
+  TENON_FN_HARD_SIGMOID,  // alpha * a + beta, held to [0, 1]
+  TENON_FN_HARD_SWISH,
+  TENON_FN_IS_NAN,
+  TENON_FN_IS_INF,
+  TENON_FN_NOT,
+  TENON_FN_ADD,  // the first with two operands
+  TENON_FN_SUB,
+  TENON_FN_MUL,
+  TENON_FN_DIV,
+  TENON_FN_POW,
+  TENON_FN_MIN,
+  TENON_FN_MAX,
+  TENON_FN_MOD,    // with the sign of b
+  TENON_FN_FMOD,   // with the sign of a
+  TENON_FN_PRELU,  // a < 0 ? a * b : a
+  TENON_FN_EQUAL,
+  TENON_FN_LESS,
+  TENON_FN_LESS_EQUAL,
+  TENON_FN_GREATER,
+  TENON_FN_GREATER_EQUAL,
+  TENON_FN_AND,
+  TENON_FN_OR,
+  TENON_FN_XOR,
+  TENON_FN_WHERE,  // condition ? a : b
+  TENON_FN_COUNT
+} tenon_fn;
+
+static inline int32_t tenon_fn_operands(tenon_fn fn) {
+  return 1 + (fn >= TENON_FN_ADD) + (fn == TENON_FN_WHERE);
+}
+
+// a, b, condition -> y, broadcast as in NumPy. a and b have one dtype, and the condition is bool.
+typedef struct tenon_elementwise_attrs {
+  tenon_fn fn;
+  double alpha, beta;
+} tenon_elementwise_attrs;
+#define TENON_ELEMENTWISE_DEFAULTS \
+  { TENON_FN_ABS, 1, 1 }
+
+// x0, x1, ... -> y: elementwise nodes on reals and bools in one pass. Compiling makes these, for a
+// backend that has a kernel for them. The last link gives y.
+enum { TENON_CHAIN_INPUTS = 8, TENON_CHAIN_LINKS = 16 };
+typedef struct tenon_link {
+  tenon_fn fn;
+  int32_t operands[3];  // an input, or TENON_CHAIN_INPUTS plus the number of an earlier link
+  double alpha, beta;
+} tenon_link;
+typedef struct tenon_chain_attrs {
+  int32_t count;
+  tenon_link links[TENON_CHAIN_LINKS];
+} tenon_chain_attrs;
+
+// Gives a node of add, clamp, elementwise or chain as a chain, and any other as one with no link.
+static inline tenon_chain_attrs tenon_chain_of(const char *op, const void *attrs) {
+  if (strcmp(op, "chain") == 0) return *(const tenon_chain_attrs *)attrs;
+  tenon_chain_attrs chain = {1, {{TENON_FN_ADD, {0, 1, 2}, 1, 1}}};
+  if (strcmp(op, "elementwise") == 0) {
+    chain.links[0].fn = ((const tenon_elementwise_attrs *)attrs)->fn;
+    chain.links[0].alpha = ((const tenon_elementwise_attrs *)attrs)->alpha;
+    chain.links[0].beta = ((const tenon_elementwise_attrs *)attrs)->beta;
+  } else if (strcmp(op, "clamp") == 0) {
+    chain.links[0].fn = TENON_FN_CLAMP;
+    chain.links[0].alpha = ((const tenon_clamp_attrs *)attrs)->clamp[0];
+    chain.links[0].beta = ((const tenon_clamp_attrs *)attrs)->clamp[1];
+  } else if (strcmp(op, "add") != 0) {
+    chain.count = 0;
+  }
+  return chain;
+}
+
+// x [N,H,W,C] -> y [N,OH,OW,C]
+typedef struct tenon_avg_pool2d_attrs {
+  int64_t kernel[2];
+  int64_t stride[2];
+  int64_t pad[4];  // top, left, bottom, right
+  int64_t dilation[2];
+  int64_t overhang[2];  // more padding at the bottom and the right, which is never counted
+  bool count_pad;       // taps in `pad` count as zeros
+} tenon_avg_pool2d_attrs;
+#define TENON_AVG_POOL2D_DEFAULTS \
+  { {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, {0, 0}, false }
+
+// In the following, negative axes count from the end, and backends get them from the start.
+
+// x -> y, without the axes of `over`
+typedef struct tenon_sum_attrs {
+  tenon_list over;
+  bool mean;
+} tenon_sum_attrs;
+#define TENON_SUM_DEFAULTS \
+  { {0, {0}}, false }
+
+// x -> y
+typedef struct tenon_softmax_attrs {
+  int64_t axis;
+  bool log;
+} tenon_softmax_attrs;
+#define TENON_SOFTMAX_DEFAULTS \
+  { -1, false }
+
+// x, scale, bias -> y, over all axes from `axis` on. scale and bias are optional, and have the
+// shape of those axes.
+typedef struct tenon_layer_norm_attrs {
+  int64_t axis;
+  double epsilon;
+} tenon_layer_norm_attrs;
+#define TENON_LAYER_NORM_DEFAULTS \
+  { -1, 1e-5 }
+
+// x, indices (i32 or i64) -> y, which has the axes of the indices in place of `axis`. A negative
+// index counts from the end.
+typedef struct tenon_gather_attrs {
+  int64_t axis;
+} tenon_gather_attrs;
+#define TENON_GATHER_DEFAULTS \
+  { 0 }
+
+// x -> y, where y[i, ...] = x[start + i * step, ...] for i below `size`. Each list has a value for
+// every axis, but an empty `step` stands for ones. A step may be negative.
+typedef struct tenon_slice_attrs {
+  tenon_list start, size, step;
+} tenon_slice_attrs;
+#define TENON_SLICE_DEFAULTS \
+  {                          \
+    {0, {0}}, {0, {0}}, {    \
+      0, {                   \
+        0                    \
+      }                      \
+    }                        \
+  }
+
+// x -> y, whose axis i is x's axis order[i]
+typedef struct tenon_transpose_attrs {
+  tenon_list order;
+} tenon_transpose_attrs;
+#define TENON_TRANSPOSE_DEFAULTS \
+  {                              \
+    {                            \
+      0, {                       \
+        0                        \
+      }                          \
+    }                            \
+  }
+
+// reshape and expand: x -> y of the shape `to`
+typedef struct tenon_shape_attrs {
+  tenon_list to;
+} tenon_shape_attrs;
+#define TENON_SHAPE_DEFAULTS \
+  {                          \
+    {                        \
+      0, {                   \
+        0                    \
+      }                      \
+    }                        \
+  }
+
+// x -> y, with so many elements of `value` before and after x along every axis
+typedef struct tenon_pad_attrs {
+  tenon_list before, after;
+  double value;  // must be 0 for a quantized x
+} tenon_pad_attrs;
+#define TENON_PAD_DEFAULTS \
+  { {0, {0}}, {0, {0}}, 0 }
 
 #endif

@@ -187,10 +187,13 @@ static double element_at(const tenon_tensor *constant, int64_t index) {
 static bool absorb(node *fft, const node *consumer) {
   tenon_fft_attrs *attrs = fft->attrs;
   const tenon_fft_layout out = tenon_fft_side(attrs, true);
-  if (consumer->op != &op_add || attrs->store_bias != 0 || attrs->in_place || !out.is_packed)
+  if (link_of(consumer).fn != TENON_FN_ADD || attrs->store_bias != 0 || attrs->in_place ||
+      !out.is_packed)
     return false;
   tenon_tensor *addend = consumer->inputs[1];
   if (value_of(addend)->kind != VALUE_CONSTANT || addend->elements != out.width ||
+      !same_shape(&consumer->outputs[0]->type, &fft->outputs[0]->type) ||
+      (out.width == 2 && addend->type.shape[addend->type.rank - 1] != 2) ||
       (out.width == 2 && element_at(addend, 1) != 0))
     return false;
   attrs->store_bias = element_at(addend, 0);

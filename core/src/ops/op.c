@@ -4,20 +4,15 @@
 #include <string.h>
 
 static const op_descriptor *const descriptors[] = {
-    &op_add,
-    &op_clamp,
-    &op_concat,
-    &op_conv2d,
-    &op_convert,
-    &op_fft,
-    &op_fully_connected,
-    &op_gemm,
-    &op_igemm,
-    &op_matmul,
-    &op_max_pool2d,
-    &op_max_pool2d_grad,
-    &op_reduce,
-    &op_sparse_lengths_sum,
+    &op_add,     &op_avg_pool2d,      &op_chain,
+    &op_clamp,   &op_concat,          &op_conv2d,
+    &op_convert, &op_elementwise,     &op_expand,
+    &op_fft,     &op_fully_connected, &op_gather,
+    &op_gemm,    &op_igemm,           &op_layer_norm,
+    &op_matmul,  &op_max_pool2d,      &op_max_pool2d_grad,
+    &op_pad,     &op_reduce,          &op_reshape,
+    &op_slice,   &op_softmax,         &op_sparse_lengths_sum,
+    &op_sum,     &op_transpose,
 };
 
 const op_descriptor *find_op(const char *name) {
@@ -107,8 +102,45 @@ tenon_status resolve_axis(const tenon_type *type, int64_t *axis) {
   return TENON_OK;
 }
 
+tenon_status drop_axes(const tenon_type *x, tenon_list *over, tenon_type *out_type) {
+  bool dropped[TENON_MAX_RANK] = {false};
+  for (int64_t *axis = over->values; axis < over->values + over->count; axis++) {
+    TENON_TRY(resolve_axis(x, axis));
+    REQUIRE(!dropped[*axis], "over has axis %" PRId64 " twice", *axis);
+    dropped[*axis] = true;
+  }
+  *out_type = (tenon_type){.dtype = x->dtype};
+  for (int32_t axis = 0; axis < x->rank; axis++) {
+    if (!dropped[axis]) out_type->shape[out_type->rank++] = x->shape[axis];
+  }
+  return TENON_OK;
+}
+
+bool broadcast_with(tenon_type *shape, const tenon_type *other) {
+  const tenon_type own = *shape;
+  shape->rank = (int32_t)tenon_max(own.rank, other->rank);
+  for (int32_t back = 1; back <= shape->rank; back++) {
+    const int64_t a = back <= own.rank ? own.shape[own.rank - back] : 1;
+    const int64_t b = back <= other->rank ? other->shape[other->rank - back] : 1;
+    if (a != b && a != 1 && b != 1) return false;
+    shape->shape[shape->rank - back] = a == 1 ? b : a;
+  }
+  return true;
+}
+
+double count_input(const tenon_node *checked) {
+  return (double)checked->inputs[0]->elements;
+}
+
 static tenon_status describe_fault(const tenon_node *failed, tenon_fault fault, int64_t position,
                                    int64_t value) {
+  if (find_op(failed->op) == &op_gather) {
+    const int64_t axis = ((const tenon_gather_attrs *)failed->attrs)->axis;
+    return tenon_fail(TENON_INVALID,
+                      "indices[%" PRId64 "] is %" PRId64 ", but axis %" PRId64 " of x has %" PRId64
+                      " positions",
+                      position, value, axis, failed->inputs[0]->type.shape[axis]);
+  }
   REQUIRE(fault != TENON_FAULT_ROW,
           "indices[%" PRId64 "] is %" PRId64 ", but the table has %" PRId64 " rows", position,
           value, failed->inputs[TENON_SPARSE_TABLE]->type.shape[0]);

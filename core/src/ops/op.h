@@ -19,6 +19,7 @@ struct op_descriptor {
   tenon_op_info info;
   uint32_t constant_inputs;  // a bit for each input that must be constant once folded
   uint32_t narrow_dtypes;    // what the precision pass may turn an f32 node into
+  bool is_view;              // its result has the very bytes of its first input
 
   // Checks the inputs and the attributes, whose integers and words are known to be in range, and
   // gives the result types.
@@ -40,9 +41,19 @@ struct op_descriptor {
   bool (*absorb)(node *producer, const node *consumer);
 };
 
-extern const op_descriptor op_add, op_clamp, op_concat, op_conv2d, op_convert, op_fft,
-    op_fully_connected, op_gemm, op_igemm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_reduce,
-    op_sparse_lengths_sum;
+extern const op_descriptor op_add, op_avg_pool2d, op_chain, op_clamp, op_concat, op_conv2d,
+    op_convert, op_elementwise, op_expand, op_fft, op_fully_connected, op_gather, op_gemm, op_igemm,
+    op_layer_norm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_pad, op_reduce, op_reshape,
+    op_slice, op_softmax, op_sparse_lengths_sum, op_sum, op_transpose;
+
+enum { REAL_DTYPES = TENON_DTYPES_FLOAT & ~TENON_DTYPES_FP8 };
+
+// What an elementwise node of one function computes. For any other node, fn is TENON_FN_COUNT.
+static inline tenon_link link_of(const node *viewed) {
+  const tenon_chain_attrs chain = tenon_chain_of(viewed->abi.op, viewed->attrs);
+  return chain.count == 1 && viewed->op != &op_chain ? chain.links[0]
+                                                     : (tenon_link){TENON_FN_COUNT};
+}
 
 const op_descriptor *find_op(const char *name);
 
@@ -59,6 +70,15 @@ tenon_status check_clamp(const double clamp[2]);
 
 // Makes a negative axis count from the end.
 tenon_status resolve_axis(const tenon_type *type, int64_t *axis);
+
+// Resolves the axes, and gives the type that lacks them.
+tenon_status drop_axes(const tenon_type *x, tenon_list *over, tenon_type *out_type);
+
+// Grows `shape` to what broadcasting it with `other` gives, or returns false.
+bool broadcast_with(tenon_type *shape, const tenon_type *other);
+
+// For an operator whose work goes by its first input.
+double count_input(const tenon_node *checked);
 
 // The dtype of indices that count up to `elements`.
 static inline tenon_dtype index_dtype(int64_t elements) {

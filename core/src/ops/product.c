@@ -86,15 +86,16 @@ tenon_status scale_product(const tenon_node *checked, const double clamp[2], reg
 bool absorb_into_product(node *producer, const node *consumer, double clamp[2]) {
   const tenon_tensor *y = producer->outputs[0];
   if (clamps(clamp) || is_quantized(&y->type)) return false;
-  if (consumer->op == &op_clamp) {
-    const tenon_clamp_attrs *attrs = consumer->attrs;
-    clamp[0] = attrs->clamp[0];
-    clamp[1] = attrs->clamp[1];
+  const tenon_link link = link_of(consumer);
+  if (link.fn == TENON_FN_CLAMP || link.fn == TENON_FN_RELU) {
+    clamp[0] = link.fn == TENON_FN_CLAMP ? link.alpha : 0;
+    clamp[1] = link.fn == TENON_FN_CLAMP ? link.beta : INFINITY;
     return true;
   }
-  if (consumer->op != &op_add || !same_shape(&consumer->outputs[0]->type, &y->type)) return false;
+  if (link.fn != TENON_FN_ADD || !same_shape(&consumer->outputs[0]->type, &y->type)) return false;
   tenon_tensor *addend = consumer->inputs[consumer->inputs[0] == y ? 1 : 0];
-  const bool is_bias = addend->type.rank == 1 && value_of(addend)->kind == VALUE_CONSTANT;
+  const bool is_bias = addend->type.rank == 1 && value_of(addend)->kind == VALUE_CONSTANT &&
+                       addend->elements == y->type.shape[y->type.rank - 1];
   if (!is_bias && !same_shape(&addend->type, &y->type)) return false;
   tenon_tensor **slot = &producer->inputs[is_bias ? TENON_INPUT_BIAS : TENON_INPUT_RESIDUAL];
   if (*slot != NULL) return false;

@@ -18,20 +18,14 @@ static tenon_status infer(const tenon_node *reduce, inference *result) {
   const tenon_type *x = &reduce->inputs[0]->type;
   TENON_TRY(check_dtype("x", reduce->inputs[0],
                         (TENON_DTYPES_FLOAT & ~TENON_DTYPES_FP8) | TENON_DTYPE_BIT(TENON_I8)));
-  bool reduced[TENON_MAX_RANK] = {false};
-  int64_t length = 1;
-  for (int64_t *axis = attrs->over.values; axis < attrs->over.values + attrs->over.count; axis++) {
-    TENON_TRY(resolve_axis(x, axis));
-    REQUIRE(!reduced[*axis], "over has axis %" PRId64 " twice", *axis);
-    REQUIRE(x->shape[*axis] > 0, "axis %" PRId64 " of %s is empty, so it has no extreme", *axis,
-            print_type(x).text);
-    reduced[*axis] = true;
-    length *= x->shape[*axis];
-  }
   tenon_type *y = &result->types[0];
-  *y = (tenon_type){.dtype = x->dtype};
-  for (int32_t axis = 0; axis < x->rank; axis++) {
-    if (!reduced[axis]) y->shape[y->rank++] = x->shape[axis];
+  TENON_TRY(drop_axes(x, &attrs->over, y));
+  int64_t length = 1;
+  for (int32_t i = 0; i < attrs->over.count; i++) {
+    const int64_t axis = attrs->over.values[i];
+    REQUIRE(x->shape[axis] > 0, "axis %" PRId64 " of %s is empty, so it has no extreme", axis,
+            print_type(x).text);
+    length *= x->shape[axis];
   }
   result->types[1] = *y;
   result->types[1].dtype = index_dtype(length);
@@ -41,10 +35,6 @@ static tenon_status infer(const tenon_node *reduce, inference *result) {
 
 static uint64_t features(const tenon_node *reduce) {
   return ((const tenon_reduce_attrs *)reduce->attrs)->beta != 0 ? TENON_FEATURE_OLD_OUTPUT : 0;
-}
-
-static double operations(const tenon_node *reduce) {
-  return (double)reduce->inputs[0]->elements;
 }
 
 const op_descriptor op_reduce = {
@@ -57,5 +47,28 @@ const op_descriptor op_reduce = {
     .narrow_dtypes = TENON_DTYPES_HALF,
     .infer = infer,
     .features = features,
-    .operations = operations,
+    .operations = count_input,
+};
+
+static const tenon_sum_attrs sum_defaults = TENON_SUM_DEFAULTS;
+static const tenon_field sum_fields[] = {TENON_LIST_FIELD(tenon_sum_attrs, over),
+                                         TENON_BOOL_FIELD(tenon_sum_attrs, mean)};
+
+static tenon_status infer_sum(const tenon_node *sum, inference *result) {
+  tenon_sum_attrs *attrs = result->attrs;
+  const uint32_t integers = TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64);
+  TENON_TRY(check_dtype("x", sum->inputs[0], REAL_DTYPES | (attrs->mean ? 0 : integers)));
+  return drop_axes(&sum->inputs[0]->type, &attrs->over, &result->types[0]);
+}
+
+const op_descriptor op_sum = {
+    .info = {.name = "sum",
+             .summary = "the sum or the mean over some axes",
+             .inputs = TENON_NAMES("x"),
+             .outputs = TENON_NAMES("y"),
+             .required_inputs = 1,
+             ATTRS(sum_fields, sum_defaults)},
+    .narrow_dtypes = TENON_DTYPES_HALF,
+    .infer = infer_sum,
+    .operations = count_input,
 };

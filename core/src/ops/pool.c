@@ -1,4 +1,4 @@
-// max_pool2d and its gradient.
+// max_pool2d, its gradient, and avg_pool2d.
 #include <string.h>
 
 #include "ops/op.h"
@@ -96,4 +96,44 @@ const op_descriptor op_max_pool2d_grad = {
              ATTRS(fields, defaults)},
     .narrow_dtypes = TENON_DTYPES_HALF,
     .infer = infer_gradient,
+};
+
+static const tenon_avg_pool2d_attrs average_defaults = TENON_AVG_POOL2D_DEFAULTS;
+static const tenon_field average_fields[] = {
+    TENON_INT_FIELD(tenon_avg_pool2d_attrs, kernel, 2, 1),
+    TENON_INT_FIELD(tenon_avg_pool2d_attrs, stride, 2, 1),
+    TENON_INT_FIELD(tenon_avg_pool2d_attrs, pad, 4, 0),
+    TENON_INT_FIELD(tenon_avg_pool2d_attrs, dilation, 2, 1),
+    TENON_INT_FIELD(tenon_avg_pool2d_attrs, overhang, 2, 0),
+    TENON_BOOL_FIELD(tenon_avg_pool2d_attrs, count_pad),
+};
+
+static tenon_status infer_average(const tenon_node *pool, inference *result) {
+  const tenon_avg_pool2d_attrs *attrs = pool->attrs;
+  TENON_TRY(check_rank("x", pool->inputs[0], 4));
+  TENON_TRY(check_dtype("x", pool->inputs[0], REAL_DTYPES));
+  // Counted padding is as good as the image.
+  tenon_tensor counted = *pool->inputs[0];
+  tenon_pool_attrs windows = TENON_POOL_DEFAULTS;
+  for (int32_t axis = 0; axis < 2; axis++) {
+    windows.kernel[axis] = attrs->kernel[axis];
+    windows.stride[axis] = attrs->stride[axis];
+    windows.dilation[axis] = attrs->dilation[axis];
+    windows.pad[axis + 2] = attrs->overhang[axis];
+    for (int32_t side = axis; side < 4; side += 2) {
+      *(attrs->count_pad ? &counted.type.shape[axis + 1] : &windows.pad[side]) += attrs->pad[side];
+    }
+  }
+  return pool_types(&windows, &counted, result->types);
+}
+
+const op_descriptor op_avg_pool2d = {
+    .info = {.name = "avg_pool2d",
+             .summary = "the mean of each window of NHWC images",
+             .inputs = TENON_NAMES("x"),
+             .outputs = TENON_NAMES("y"),
+             .required_inputs = 1,
+             ATTRS(average_fields, average_defaults)},
+    .narrow_dtypes = TENON_DTYPES_HALF,
+    .infer = infer_average,
 };
