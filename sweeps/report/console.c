@@ -125,7 +125,8 @@ static void print_unreached(const console *shown, const cJSON *backend) {
           table_find(&listed, op_key) != NULL)
         continue;
       if (pass == 1) {
-        if (last_op == NULL) print_texts(stdout, TEXT_LINE, "no case of these ran on %s:", name);
+        if (last_op == NULL)
+          print_texts(stdout, TEXT_LINE, "operators that no case reached on %s:", name);
         (void)table_add(&listed, op_key);
       } else if (last_op == NULL || strcmp(last_op, op) != 0) {
         if (last_op != NULL) printf("\n");

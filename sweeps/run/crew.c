@@ -118,7 +118,7 @@ static tenon_status bury(crew *team, seat *dead, bool timed_out) {
   if (timed_out) {
     end.outcome = OUTCOME_TIMEOUT;
     (void)snprintf(
-        end.message, sizeof end.message, "it did not finish within %.3g seconds",
+        end.message, sizeof end.message, "it did not finish within %.3g s",
         dead->is_ready && !team->is_closing ? team->agreed->options.timeout : dead->idle_seconds);
   }
   if (!dead->is_ready) {

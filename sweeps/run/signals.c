@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-static const int stoppers[] = {SIGINT, SIGTERM, SIGHUP};
+static const int stoppers[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 static volatile sig_atomic_t caught;
 
 static void note_signal(int number) {

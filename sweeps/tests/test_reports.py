@@ -243,3 +243,31 @@ def test_a_comparison_lists_what_got_worse(run, merge):
     assert any("1 new failures, 1 newly unsupported, 1 slower, 1 fixed" in line for line in lines)
     assert "2 slower" in merge("--baseline=old", "--slowdown=1.05", "new", status=1)
     assert "0 new failures" in merge("--baseline=old", "old")
+
+
+def damaged(value, rng):
+    """A copy in which some values are of another kind."""
+    if rng.random() < 0.04:
+        return rng.choice([None, True, -1, 1e300, "", "inf", "--seed", [], [[1], {}], {"a": [2]}])
+    if isinstance(value, dict):
+        return {key: damaged(item, rng) for key, item in value.items() if rng.random() > 0.02}
+    return [damaged(item, rng) for item in value] if isinstance(value, list) else value
+
+
+def test_a_damaged_file_never_crashes_a_reader(run):
+    grid = run.grid(products(k=(2, 3, 4, 5)))
+    records = run.records(*HARMLESS, "--time", grid, status=1)
+    header = run.header | {"shard": 1, "shards": 2}
+    reports = ("--html=/dev/null", "--junit=/dev/null", "--tuning=/dev/null", "--jsonl=/dev/null")
+    program = run.program.with_name("sweep-report")
+    for seed in range(int(os.environ.get("TENON_FUZZ_SEEDS", "20"))):
+        rng = random.Random(seed)
+        write(run.folder / "bad", damaged(header, rng), [damaged(r, rng) for r in records[:4]])
+        for command in (
+            [program, "--baseline=bad", "bad", "out.jsonl", *reports],
+            [run.program, *HARMLESS, rng.choice(["--resume=bad", "--failed=bad"]), *reports],
+        ):
+            done = subprocess.run(command, cwd=run.folder, capture_output=True, check=False)
+            assert done.returncode in range(4), seed
+            assert b"Sanitizer" not in done.stderr, seed
+            assert b"runtime error" not in done.stderr, seed

@@ -81,7 +81,7 @@ def test_each_mishap_is_one_result_of_its_variant(run, jobs):
     assert "Aborted" in messages["aborts"]
     assert "out of memory" in messages["killed"]
     assert "exited with status 0" in messages["exits"]
-    assert "within 1 second" in messages["hangs"]
+    assert "within 1 s" in messages["hangs"]
     assert "the device is lost" in messages["loses-device"]
 
 
@@ -165,7 +165,7 @@ def test_a_case_too_large_for_one_job_of_many_runs_alone_at_the_end(run, monkeyp
     assert [(r["params"]["k"], r["status"]) for r in records] == [(k, "pass") for k in (2, 4, 3)]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGPIPE])
 def test_a_signal_leaves_valid_reports(run, start, number):
     grid = run.grid(products())
     process = start(
