@@ -126,7 +126,7 @@ static void print_unreached(const console *shown, const cJSON *backend) {
         continue;
       if (pass == 1) {
         if (last_op == NULL)
-          print_texts(stdout, TEXT_LINE, "operators that no case reached on %s:", name);
+          print_texts(stdout, TEXT_LINE, "operators with no case of their own on %s:", name);
         (void)table_add(&listed, op_key);
       } else if (last_op == NULL || strcmp(last_op, op) != 0) {
         if (last_op != NULL) printf("\n");
