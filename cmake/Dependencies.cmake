@@ -3,6 +3,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(cJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(xxHash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(FP16_INCLUDE_DIR fp16.h REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 pkg_check_modules(FFI IMPORTED_TARGET libffi)
 if(NOT FFI_FOUND)

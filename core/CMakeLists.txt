@@ -7,6 +7,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(tenon SHARED ${sources})
 set_target_properties(tenon PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_include_directories(tenon PRIVATE src)
+target_include_directories(tenon SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenon
   PUBLIC tenon-headers

@@ -7,6 +7,7 @@ add_custom_command(OUTPUT embedded.c
   VERBATIM)
 
 tenon_add_backend(opencl ${sources} embedded.c)
+target_include_directories(tenon-opencl SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(tenon-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(tenon-opencl PRIVATE tenon-manifest-in-plugin OpenCL::OpenCL
                       Threads::Threads ${CMAKE_DL_LIBS})

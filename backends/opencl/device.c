@@ -121,12 +121,47 @@ static tenon_status choose_device(device *opened, const char *wanted) {
                     list, advice[0] != '\0' ? "\n" : "", advice);
 }
 
-static tenon_status start_device(device *opened, const char *wanted) {
+static tenon_status create_queue(device *opened, const char *wanted) {
   TENON_TRY(choose_device(opened, wanted));
+  device_text(opened->id, CL_DEVICE_NAME, opened->name);
+  cl_int result = CL_SUCCESS;
+  opened->context = clCreateContext(NULL, 1, &opened->id, NULL, NULL, &result);
+  if (result == CL_SUCCESS)
+    opened->queue = clCreateCommandQueue(opened->context, opened->id, 0, &result);
+  return device_check(opened, result, "creating a context") == TENON_OK ? TENON_OK
+                                                                        : TENON_UNAVAILABLE;
+}
+
+static tenon_status adopt_queue(device *opened, const char *wanted) {
+  const tenon_host *host = opened->host;
+  cl_command_queue queue = host->queue;
+  cl_command_queue_properties properties = 0;
+  cl_context context = NULL;
+  if (wanted != NULL)
+    return host->fail(TENON_INVALID,
+                      "the queue settles the device, so leave out the option 'device'");
+  if (clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL) !=
+          CL_SUCCESS ||
+      clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &opened->id, NULL) !=
+          CL_SUCCESS ||
+      clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL) !=
+          CL_SUCCESS)
+    return host->fail(TENON_INVALID, "the queue is no cl_command_queue");
+  if ((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0)
+    return host->fail(TENON_INVALID,
+                      "the queue runs commands out of order, but must run them in order");
+  device_text(opened->id, CL_DEVICE_NAME, opened->name);
+  clRetainContext(opened->context = context);
+  clRetainCommandQueue(opened->queue = queue);
+  return TENON_OK;
+}
+
+static tenon_status start_device(device *opened, const char *wanted) {
+  TENON_TRY(opened->host->queue != NULL ? adopt_queue(opened, wanted)
+                                        : create_queue(opened, wanted));
   cl_device_id id = opened->id;
   char version[NAME_SIZE];
   char driver[NAME_SIZE];
-  device_text(id, CL_DEVICE_NAME, opened->name);
   device_text(id, CL_DEVICE_VERSION, version);
   device_text(id, CL_DRIVER_VERSION, driver);
   (void)snprintf(opened->driver, sizeof opened->driver, "%s, driver %s", version, driver);
@@ -141,11 +176,7 @@ static tenon_status start_device(device *opened, const char *wanted) {
   if (device_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID) {
     opened->nvidia_generation = (int32_t)device_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
   }
-  cl_int result = CL_SUCCESS;
-  opened->context = clCreateContext(NULL, 1, &id, NULL, NULL, &result);
-  if (result == CL_SUCCESS) opened->queue = clCreateCommandQueue(opened->context, id, 0, &result);
-  return device_check(opened, result, "creating a context") == TENON_OK ? TENON_OK
-                                                                        : TENON_UNAVAILABLE;
+  return TENON_OK;
 }
 
 tenon_status device_open(const tenon_host *host, const char *wanted, device *opened) {

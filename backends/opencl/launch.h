@@ -40,7 +40,7 @@ typedef struct launch {
 // For a kernel with a signature and a range of its own. Each runner has a `state`, NULL at first.
 typedef struct launch_hooks {
   tenon_status (*bind)(const tenon_call *call, cl_kernel kernel, void **state);
-  cl_int (*enqueue)(const void *state, cl_kernel kernel);
+  cl_int (*enqueue)(const void *state, cl_kernel kernel, cl_command_queue queue, cl_event *event);
   void (*release)(void *state);
 } launch_hooks;
 

@@ -45,5 +45,24 @@ static tenon_status finish(void *instance) {
   return device_check(on, clFinish(on->queue), "running kernels");
 }
 
+static tenon_status import(void *instance, void *handle, int64_t *out_bytes) {
+  const device *on = instance;
+  cl_mem_object_type type = 0;
+  cl_context context = NULL;
+  size_t bytes = 0;
+  if (clGetMemObjectInfo(handle, CL_MEM_TYPE, sizeof type, &type, NULL) != CL_SUCCESS ||
+      clGetMemObjectInfo(handle, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL) !=
+          CL_SUCCESS ||
+      clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof bytes, &bytes, NULL) != CL_SUCCESS ||
+      type != CL_MEM_OBJECT_BUFFER)
+    return on->host->fail(TENON_INVALID, "the handle is no OpenCL buffer");
+  if (context != on->context) {
+    return on->host->fail(TENON_INVALID,
+                          "the buffer belongs to another OpenCL context than the backend's queue");
+  }
+  *out_bytes = (int64_t)bytes;
+  return device_check(on, clRetainMemObject(handle), "retaining a buffer");
+}
+
 const tenon_memory device_memory = {
-    sizeof(tenon_memory), allocate, release, upload, download, copy, finish};
+    sizeof(tenon_memory), allocate, release, upload, download, copy, finish, import};

@@ -1,4 +1,5 @@
 // The plug-in's table.
+#include <dlpack/dlpack.h>
 #include <stdlib.h>
 
 #include "operators.h"
@@ -47,6 +48,8 @@ static tenon_status open_opencl(const tenon_host *host, const char *const *value
   instance->driver = state->on.driver;
   instance->kernels = state->rows;
   instance->kernel_count = count;
+  instance->queue = state->on.queue;
+  instance->dlpack_device = kDLOpenCL;
   return TENON_OK;
 }
 

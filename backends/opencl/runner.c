@@ -19,11 +19,13 @@ typedef struct runner {
   fault_record *seen;
   cl_mem bound_tables;
   char *bound_copy;
+  cl_command_queue timed_queue;  // made by the first timed run
   struct {
     cl_kernel kernel;
     size_t items, group_size;
     const launch_hooks *hooks;
     void *hook_state;
+    cl_event event;  // during a timed run
   } launches[];
 } runner;
 
@@ -75,6 +77,7 @@ static void destroy_runner(void *handle) {
   }
   if (self->faults != NULL) clReleaseMemObject(self->faults);
   if (self->bound_tables != NULL) clReleaseMemObject(self->bound_tables);
+  if (self->timed_queue != NULL) clReleaseCommandQueue(self->timed_queue);
   free(self->bound_copy);
   free(self->seen);
   free(self);
@@ -187,21 +190,62 @@ static tenon_status bind(void *handle, const tenon_call *const *calls) {
                              source->bound_bytes);
 }
 
-static tenon_status run(void *handle) {
-  const runner *self = handle;
-  const device *on = self->source->on;
+static tenon_status enqueue(runner *self, cl_command_queue queue, bool is_timed) {
   for (int64_t i = 0; i < self->source->launch_count; i++) {
     cl_kernel kernel = self->launches[i].kernel;
+    cl_event *event = is_timed ? &self->launches[i].event : NULL;
     cl_int result = CL_SUCCESS;
     if (self->launches[i].hooks != NULL) {
-      result = self->launches[i].hooks->enqueue(self->launches[i].hook_state, kernel);
+      result = self->launches[i].hooks->enqueue(self->launches[i].hook_state, kernel, queue, event);
     } else if (self->launches[i].items > 0) {
-      result = clEnqueueNDRangeKernel(on->queue, kernel, 1, NULL, &self->launches[i].items,
-                                      &self->launches[i].group_size, 0, NULL, NULL);
+      result = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &self->launches[i].items,
+                                      &self->launches[i].group_size, 0, NULL, event);
     }
-    TENON_TRY(device_check(on, result, "launching a kernel"));
+    TENON_TRY(device_check(self->source->on, result, "launching a kernel"));
   }
   return TENON_OK;
+}
+
+static tenon_status run(void *handle) {
+  runner *self = handle;
+  return enqueue(self, self->source->on->queue, false);
+}
+
+// Adds the time of the event's kernel, and releases the event.
+static cl_int collect_time(cl_event *event, double *seconds) {
+  if (*event == NULL) return CL_SUCCESS;
+  cl_ulong start = 0;
+  cl_ulong end = 0;
+  cl_int result =
+      clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
+  if (result == CL_SUCCESS)
+    result = clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+  clReleaseEvent(*event);
+  *event = NULL;
+  *seconds += 1e-9 * (double)(end - start);
+  return result;
+}
+
+// On a queue of its own, since one that keeps times slows every launch.
+static tenon_status run_timed(void *handle, double *out_seconds) {
+  runner *self = handle;
+  const program *source = self->source;
+  const device *on = source->on;
+  cl_int result = CL_SUCCESS;
+  if (self->timed_queue == NULL)
+    self->timed_queue =
+        clCreateCommandQueue(on->context, on->id, CL_QUEUE_PROFILING_ENABLE, &result);
+  TENON_TRY(device_check(on, result, "creating a queue"));
+  const tenon_status status = enqueue(self, self->timed_queue, true);
+  result = clFinish(self->timed_queue);
+  for (int64_t step = 0, index = 0; step < source->step_count; step++) {
+    out_seconds[step] = 0;
+    for (const launch *each = plan_at(source, step)->first; each != NULL; each = each->next) {
+      const cl_int collected = collect_time(&self->launches[index++].event, &out_seconds[step]);
+      if (result == CL_SUCCESS) result = collected;
+    }
+  }
+  return status != TENON_OK ? status : device_check(on, result, "timing kernels");
 }
 
 static tenon_status check(void *handle) {
@@ -229,4 +273,5 @@ const tenon_compiler launch_compiler = {.struct_size = sizeof(tenon_compiler),
                                         .destroy_runner = destroy_runner,
                                         .bind = bind,
                                         .run = run,
-                                        .check = check};
+                                        .check = check,
+                                        .run_timed = run_timed};

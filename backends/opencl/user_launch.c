@@ -11,7 +11,6 @@ typedef struct view {
 } view;
 
 typedef struct bound_launch {
-  const device *on;
   const work_range *range;
   view views[MAX_ARGUMENTS];
   int32_t view_count;
@@ -68,7 +67,6 @@ static tenon_status bind(const tenon_call *call, cl_kernel kernel, void **state)
   if (*state != NULL) release(*state);
   bound_launch *bound = *state = calloc(1, sizeof *bound);
   if (bound == NULL) return out_of_memory();
-  bound->on = on;
   bound->range = &described->range;
   const view *views[MAX_ARGUMENTS] = {NULL};
   for (int32_t i = 0; i < described->count; i++) {
@@ -89,31 +87,31 @@ static tenon_status bind(const tenon_call *call, cl_kernel kernel, void **state)
   return TENON_OK;
 }
 
-static cl_int copy_views(const bound_launch *bound, bool back) {
+static cl_int copy_views(const bound_launch *bound, cl_command_queue queue, bool back) {
   cl_int result = CL_SUCCESS;
   for (const view *each = bound->views;
        each < bound->views + bound->view_count && result == CL_SUCCESS; each++) {
     if (!each->is_copy || !(back ? each->is_written : each->is_read)) continue;
     const tenon_ref sides[] = {each->of, {each->buffer, 0}};
-    result =
-        clEnqueueCopyBuffer(bound->on->queue, sides[back].data, sides[!back].data,
-                            sides[back].offset, sides[!back].offset, each->bytes, 0, NULL, NULL);
+    result = clEnqueueCopyBuffer(queue, sides[back].data, sides[!back].data, sides[back].offset,
+                                 sides[!back].offset, each->bytes, 0, NULL, NULL);
   }
   return result;
 }
 
-static cl_int enqueue(const void *state, cl_kernel kernel) {
+static cl_int enqueue(const void *state, cl_kernel kernel, cl_command_queue queue,
+                      cl_event *event) {
   const bound_launch *bound = state;
   const work_range *range = bound->range;
   for (uint32_t i = 0; i < range->rank; i++) {
     if (range->global[i] == 0) return CL_SUCCESS;
   }
-  cl_int result = copy_views(bound, false);
+  cl_int result = copy_views(bound, queue, false);
   if (result == CL_SUCCESS) {
-    result = clEnqueueNDRangeKernel(bound->on->queue, kernel, range->rank, NULL, range->global,
-                                    range->local[0] > 0 ? range->local : NULL, 0, NULL, NULL);
+    result = clEnqueueNDRangeKernel(queue, kernel, range->rank, NULL, range->global,
+                                    range->local[0] > 0 ? range->local : NULL, 0, NULL, event);
   }
-  return result == CL_SUCCESS ? copy_views(bound, true) : result;
+  return result == CL_SUCCESS ? copy_views(bound, queue, true) : result;
 }
 
 const launch_hooks user_launch_hooks = {bind, enqueue, release};

@@ -1,4 +1,5 @@
 // From a function to an executable.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,7 +61,7 @@ tenon_status step_pack(tenon_step *prepared, int32_t input, const tenon_packing 
   REQUIRE(tensor != NULL && (tensor->data != NULL || tensor->bytes == 0) &&
               self->packed[input] == NULL && packing->bytes >= 0,
           "the kernel cannot pack input %d: it is no constant, or is packed already", input);
-  return packed_acquire(self->executable->backend, value_of(tensor), packing, &self->packed[input]);
+  return packed_acquire(self->backend, value_of(tensor), packing, &self->packed[input]);
 }
 
 static double operand_bytes(const tenon_node *counted) {
@@ -72,9 +73,33 @@ static double operand_bytes(const tenon_node *counted) {
   return bytes;
 }
 
+typedef struct kernel_query {
+  tenon_backend *backend;
+  const tenon_compile_options *options;
+} kernel_query;
+
+// Finds a row in the backend, or else in a fallback. A failure gives the reason of each.
+static tenon_status choose(const kernel_query *query, const tenon_node *offered,
+                           tenon_backend **out_backend, int32_t *out_row) {
+  *out_backend = query->backend;
+  tenon_status status = backend_choose(query->backend, offered, query->options->variant, out_row);
+  for (tenon_backend *const *next = query->options->fallbacks;
+       status != TENON_OK && next != NULL && *next != NULL; next++) {
+    char reasons[MESSAGE_SIZE];
+    (void)snprintf(reasons, sizeof reasons, "%s", tenon_error_message());
+    *out_backend = *next;
+    status = backend_choose(*next, offered, NULL, out_row);
+    if (status == TENON_OK) {
+      (void)tenon_fail(TENON_UNSUPPORTED, "%s", reasons);
+    } else {
+      (void)tenon_fail(status, "%s; %s", reasons, tenon_error_message());
+    }
+  }
+  return status;
+}
+
 static tenon_status add_step(tenon_executable *executable, const node *source,
-                             const char *variant) {
-  const tenon_backend *backend = executable->backend;
+                             const kernel_query *query) {
   const tenon_node *abi = &source->abi;
   const op_descriptor *op = source->op;
   for (int32_t i = 0; (abi->features & TENON_FEATURE_OLD_OUTPUT) != 0 && i < abi->output_count;
@@ -88,13 +113,20 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
     result->keeps_contents = true;
   }
   int32_t row = 0;
-  TENON_TRY(backend_choose(backend, abi, variant, &row));
+  tenon_backend *backend = NULL;
+  TENON_TRY(choose(query, abi, &backend, &row));
+  if (backend != executable->backend) {
+    const tenon_host *host = &executable->backend->host;
+    host->log(host, TENON_LOG_WARNING, "node '%s' (%s) falls back to %s: %s", abi->name, abi->op,
+              backend->info.name, tenon_error_message());
+  }
   packed_constant **packed =
       region_allocate(region_of(executable), abi->input_count, sizeof(packed_constant *));
   if (packed == NULL) return fail_no_memory();
   step *added = &executable->steps[executable->step_count++];
   *added = (step){.abi = backend_step(backend, abi, row),
                   .executable = executable,
+                  .backend = backend,
                   .node = source,
                   .packed = packed,
                   .info = {.name = abi->name,
@@ -102,36 +134,51 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
                            .operations = op->operations ? op->operations(abi)
                                                         : (double)abi->outputs[0]->elements,
                            .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi),
-                           .signature = node_signature(abi)}};
+                           .signature = node_signature(abi),
+                           .backend = &backend->info,
+                           .inputs = abi->inputs,
+                           .outputs = abi->outputs,
+                           .input_count = abi->input_count,
+                           .output_count = abi->output_count,
+                           .attrs = abi->attrs}};
   if (added->abi.kernel->prepare != NULL) TENON_TRY(added->abi.kernel->prepare(&added->abi));
   for (int32_t i = 0; i < abi->input_count; i++) {
     if (abi->inputs[i] == NULL || packed[i] != NULL) continue;
-    placement_of(executable, abi->inputs[i])->is_read = true;
+    placement *place = placement_of(executable, abi->inputs[i]);
+    const bool stays_on_host =
+        leaves_device(added) && value_of(source->inputs[i])->kind == VALUE_CONSTANT;
+    *(stays_on_host ? &place->is_read_off_device : &place->is_read) = true;
   }
   return TENON_OK;
 }
 
-static tenon_status add_steps(tenon_executable *executable, const char *variant) {
+static tenon_status add_steps(tenon_executable *executable, const kernel_query *query) {
   executable->steps =
       region_allocate(region_of(executable), executable->function->node_count, sizeof(step));
   if (executable->steps == NULL) return fail_no_memory();
   for (const node *each = executable->function->first; each != NULL; each = each->next) {
-    const tenon_status status = add_step(executable, each, variant);
+    const tenon_status status = add_step(executable, each, query);
     if (status != TENON_OK) return fail_in_node(status, &each->abi);
   }
   return TENON_OK;
 }
 
-static tenon_status compile_program(tenon_executable *executable) {
+static tenon_status compile_programs(tenon_executable *executable) {
   const tenon_backend *backend = executable->backend;
   if (backend->compiler.compile == NULL) return TENON_OK;
-  const tenon_step **steps =
-      region_allocate(region_of(executable), executable->step_count, sizeof(tenon_step *));
-  if (steps == NULL) return fail_no_memory();
-  for (int64_t i = 0; i < executable->step_count; i++) steps[i] = &executable->steps[i].abi;
-  TENON_TRY(backend->compiler.compile(backend->instance.state, steps, executable->step_count,
-                                      &executable->program));
-  executable->has_program = true;
+  const int64_t count = executable->step_count;
+  const tenon_step **steps = region_allocate(region_of(executable), count, sizeof(tenon_step *));
+  executable->stretches = region_allocate(region_of(executable), count, sizeof(stretch));
+  if (steps == NULL || executable->stretches == NULL) return fail_no_memory();
+  for (int64_t first = 0, end = 0; first < count; first = ++end) {
+    for (; end < count && executable->steps[end].backend == backend; end++)
+      steps[end] = &executable->steps[end].abi;
+    if (end == first) continue;
+    stretch added = {first, end - first};
+    TENON_TRY(backend->compiler.compile(backend->instance.state, steps + first, added.count,
+                                        &added.program));
+    executable->stretches[executable->stretch_count++] = added;
+  }
   return TENON_OK;
 }
 
@@ -144,6 +191,7 @@ static tenon_status settle_constants(tenon_executable *executable) {
     if (place->is_read && !on_device) continue;
     if (place->is_read)
       TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
+    if (place->is_read_off_device) continue;
     blob_release(each->blob);
     each->blob = NULL;
     each->tensor.data = NULL;
@@ -151,28 +199,31 @@ static tenon_status settle_constants(tenon_executable *executable) {
   return TENON_OK;
 }
 
-typedef struct kernel_query {
-  const tenon_backend *backend;
-  const char *variant;
-} kernel_query;
-
+// Fusion never takes a node away from a backend that has kernels for its operator.
 static bool has_kernel(const void *argument, const tenon_node *fused) {
   const kernel_query *query = argument;
+  tenon_backend *chosen = NULL;
   int32_t row = 0;
-  return backend_choose(query->backend, fused, query->variant, &row) == TENON_OK;
+  if (choose(query, fused, &chosen, &row) != TENON_OK) return false;
+  const tenon_backend *passed = query->backend;
+  for (tenon_backend *const *next = query->options->fallbacks; passed != chosen; passed = *next++) {
+    if (backend_has_operator(passed, fused)) return false;
+  }
+  return true;
 }
 
 static tenon_status compile(tenon_executable *executable, const tenon_compile_options *options) {
   tenon_function *function = executable->function;
   TENON_TRY(drop_dead_nodes(function));
   TENON_TRY(fold_constants(function, options->unoptimized));
-  const kernel_query query = {executable->backend, options->variant};
+  const kernel_query query = {executable->backend, options};
   if (!options->unoptimized) TENON_TRY(fuse_nodes(function, (fusion_filter){has_kernel, &query}));
   TENON_TRY(collect_ports(executable));
-  TENON_TRY(add_steps(executable, options->variant));
+  TENON_TRY(add_steps(executable, &query));
   TENON_TRY(plan_memory(executable));
-  TENON_TRY(compile_program(executable));
-  return settle_constants(executable);
+  TENON_TRY(compile_programs(executable));
+  TENON_TRY(settle_constants(executable));
+  return measure_footprint(executable);
 }
 
 static tenon_status check_variant(const tenon_backend *backend, const char *variant) {
@@ -180,6 +231,16 @@ static tenon_status check_variant(const tenon_backend *backend, const char *vari
     if (strcmp(backend->variants[i].name, variant) == 0) return TENON_OK;
   }
   REQUIRE(variant == NULL, "backend '%s' has no variant '%s'", backend->info.name, variant);
+  return TENON_OK;
+}
+
+static tenon_status check_fallbacks(tenon_backend *const *fallbacks) {
+  for (; fallbacks != NULL && *fallbacks != NULL; fallbacks++) {
+    const tenon_backend *each = *fallbacks;
+    REQUIRE(!each->info.has_device_memory && each->compiler.compile == NULL,
+            "backend '%s' cannot be a fallback, which runs single nodes in host memory",
+            each->info.name);
+  }
   return TENON_OK;
 }
 
@@ -191,6 +252,7 @@ tenon_status tenon_compile(const tenon_function *function, tenon_backend *backen
   REQUIRE_ARGUMENTS(function != NULL && backend != NULL && out_executable != NULL);
   REQUIRE(function->outputs != NULL, "the function has no output");
   TENON_TRY(check_variant(backend, given.variant));
+  TENON_TRY(check_fallbacks(given.fallbacks));
   tenon_executable *executable = calloc(1, sizeof *executable);
   if (executable == NULL) return fail_no_memory();
   executable->backend = backend;
@@ -207,12 +269,13 @@ tenon_status tenon_compile(const tenon_function *function, tenon_backend *backen
 void tenon_executable_destroy(tenon_executable *executable) {
   if (executable == NULL) return;
   tenon_backend *backend = executable->backend;
-  if (executable->has_program) backend->compiler.destroy_program(executable->program);
+  for (int64_t i = 0; i < executable->stretch_count; i++)
+    backend->compiler.destroy_program(executable->stretches[i].program);
   for (int64_t i = 0; i < executable->step_count; i++) {
     step *each = &executable->steps[i];
     if (each->abi.kernel->release != NULL) each->abi.kernel->release(&each->abi);
     for (int32_t input = 0; input < each->node->abi.input_count; input++) {
-      packed_release(backend, each->packed[input]);
+      packed_release(each->backend, each->packed[input]);
     }
   }
   if (executable->function != NULL) {
@@ -235,6 +298,14 @@ const tenon_step_info *tenon_executable_step(const tenon_executable *executable,
   return &executable->steps[index].info;
 }
 
+int64_t tenon_executable_step_count(const tenon_executable *executable) {
+  return executable != NULL ? executable->step_count : 0;
+}
+
+const tenon_footprint *tenon_executable_footprint(const tenon_executable *executable) {
+  return executable != NULL ? &executable->footprint : NULL;
+}
+
 int64_t tenon_executable_arena_bytes(const tenon_executable *executable) {
-  return executable != NULL ? executable->arena_bytes : 0;
+  return executable != NULL ? executable->footprint.arena_bytes : 0;
 }

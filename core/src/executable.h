@@ -12,22 +12,31 @@ typedef struct port {
 
 // Where a value lies during a run: in a port, in a constant, or else in the arena.
 typedef struct placement {
+  struct placement *viewed;  // of the value whose bytes this one is, which has all the rest
   const port *port;
   packed_constant *uploaded;  // a constant on a device
   int64_t offset;             // in the arena
   int64_t last_step;          // that writes or reads it, while the arena is planned
   bool is_read;               // as it is, by a step or an output
+  bool is_read_off_device;    // a constant that a step on the host reads as it is
   bool keeps_contents;        // an output whose earlier contents matter
 } placement;
 
 typedef struct step {
   tenon_step abi;  // first, so that step_pack finds the rest
   tenon_executable *executable;
+  tenon_backend *backend;  // the executable's, or a fallback
   const node *node;
   packed_constant **packed;  // for each input, what the kernel gets in its place, or NULL
   int64_t workspace_offset;
   tenon_step_info info;
 } step;
+
+// Consecutive steps that a backend which takes whole functions has made one program of.
+typedef struct stretch {
+  int64_t first, count;
+  void *program;
+} stretch;
 
 struct tenon_executable {
   tenon_backend *backend;
@@ -37,21 +46,45 @@ struct tenon_executable {
   int64_t port_count;
   step *steps;
   int64_t step_count;
-  int64_t arena_bytes;
-  void *program;  // of a backend that takes the whole function
-  bool has_program;
+  stretch *stretches;
+  int64_t stretch_count;
+  tenon_footprint footprint;
 };
 
 static inline placement *placement_of(const tenon_executable *executable,
                                       const tenon_tensor *tensor) {
-  return &executable->placements[((const tenon_value *)tensor)->index];
+  placement *own = &executable->placements[((const tenon_value *)tensor)->index];
+  return own->viewed != NULL ? own->viewed : own;
 }
+
+// Whether the step falls back to the host, while the function's tensors are on a device.
+static inline bool leaves_device(const step *asked) {
+  const tenon_backend *home = asked->executable->backend;
+  return asked->backend != home && home->info.has_device_memory;
+}
+
+// The inputs and then the results of a step. An absent input is NULL.
+static inline int32_t operand_count(const step *user) {
+  return user->node->abi.input_count + user->node->abi.output_count;
+}
+
+static inline tenon_tensor *operand_at(const step *user, int32_t index) {
+  const int32_t inputs = user->node->abi.input_count;
+  return index < inputs ? user->node->inputs[index] : user->node->outputs[index - inputs];
+}
+
+// The room that an operand of a step that leaves the device takes on the host, where copies of the
+// operands follow the workspace. Constants need none.
+int64_t fallback_room(const step *user, int32_t index);
+int64_t fallback_workspace_room(const step *user);
 
 // The host's pack.
 tenon_status step_pack(tenon_step *prepared, int32_t input, const tenon_packing *packing);
 
 // Sets the arena's size, and the offset of every intermediate result and workspace.
 tenon_status plan_memory(tenon_executable *executable);
+// Works out the rest of the footprint, once the constants are settled.
+tenon_status measure_footprint(tenon_executable *executable);
 
 const port *find_port(const tenon_executable *executable, const char *name);
 

@@ -58,17 +58,11 @@ static void give_back(arena *space, int64_t offset, int64_t bytes) {
   }
 }
 
-// The inputs and then the results of a step; NULL for one that is not in the arena.
+// NULL for an operand that is not in the arena.
 static tenon_tensor *arena_operand(const step *user, int32_t index) {
-  const int32_t inputs = user->node->abi.input_count;
-  tenon_tensor *tensor =
-      index < inputs ? user->node->inputs[index] : user->node->outputs[index - inputs];
+  tenon_tensor *tensor = operand_at(user, index);
   if (tensor == NULL || value_of(tensor)->kind != VALUE_RESULT) return NULL;
   return placement_of(user->executable, tensor)->port == NULL ? tensor : NULL;
-}
-
-static int32_t operand_count(const step *user) {
-  return user->node->abi.input_count + user->node->abi.output_count;
 }
 
 static tenon_status place_step(tenon_executable *executable, int64_t index, arena *space) {
@@ -78,8 +72,10 @@ static tenon_status place_step(tenon_executable *executable, int64_t index, aren
     if (result == NULL) continue;
     TENON_TRY(take(space, result->bytes, &placement_of(executable, result)->offset));
   }
-  TENON_TRY(take(space, current->abi.workspace_bytes, &current->workspace_offset));
-  give_back(space, current->workspace_offset, current->abi.workspace_bytes);
+  if (!leaves_device(current)) {
+    TENON_TRY(take(space, current->abi.workspace_bytes, &current->workspace_offset));
+    give_back(space, current->workspace_offset, current->abi.workspace_bytes);
+  }
   for (int32_t i = 0; i < operand_count(current); i++) {
     const tenon_tensor *operand = arena_operand(current, i);
     if (operand == NULL) continue;
@@ -106,6 +102,6 @@ tenon_status plan_memory(tenon_executable *executable) {
   for (int64_t index = 0; index < executable->step_count; index++) {
     TENON_TRY(place_step(executable, index, &space));
   }
-  executable->arena_bytes = space.size;
+  executable->footprint.arena_bytes = space.size;
   return TENON_OK;
 }

@@ -1,7 +1,7 @@
 // The plug-in ABI, version 1. A backend includes this header alone and does not link libtenon.
 //
 // A struct with a struct_size grows only at its end; the core treats a slot that a plug-in's copy
-// of this header lacks as zero. Every slot here exists since version 1.
+// of this header lacks as zero.
 //
 // The core may call into a plug-in from several threads at once, but never with the same runner.
 // A function that fails returns host->fail(...), and keeps nothing that it allocated unless its
@@ -164,6 +164,8 @@ struct tenon_host {
   const char *(*error_message)(void);
   const tenon_op_info *(*op_at)(int32_t index);
   const char *const *dtype_names;
+  // The embedder's own queue, or NULL. A plug-in that takes it makes it tenon_instance.queue.
+  void *queue;
 };
 
 // Device memory, behind one in-order queue. No size is ever 0.
@@ -178,10 +180,13 @@ typedef struct tenon_memory {
   tenon_status (*copy)(void *instance, tenon_ref to, tenon_ref from, int64_t bytes);
   // Waits until the queue is empty.
   tenon_status (*finish)(void *instance);
+  // Checks a handle of the embedder's, gives its size, and holds it until `free`. Optional.
+  tenon_status (*import)(void *instance, void *handle, int64_t *out_bytes);
 } tenon_memory;
 
 // For a backend that takes the whole function. The core still chooses and prepares a row for each
 // node, and plans the memory. A program is immutable; each run context has a runner of its own.
+// Where nodes fall back to another backend, each stretch between them is a program.
 typedef struct tenon_compiler {
   size_t struct_size;
   // `steps` stays valid until destroy_program.
@@ -196,6 +201,9 @@ typedef struct tenon_compiler {
   tenon_status (*run)(void *runner);
   // Reports errors that kernels found since the last check. The queue is empty. Optional.
   tenon_status (*check)(void *runner);
+  // In place of `run`: runs the function, waits, and gives the time of each step. The queue is
+  // empty. Optional.
+  tenon_status (*run_timed)(void *runner, double *out_seconds);
 } tenon_compiler;
 
 // An opened device. What it points to stays valid until close.
@@ -206,6 +214,8 @@ typedef struct tenon_instance {
   const char *driver;           // for people; may be NULL
   const tenon_kernel *kernels;  // best first; the default is the plug-in's table
   int32_t kernel_count;
+  void *queue;            // the device's own handle of its queue, for embedders; may be NULL
+  int32_t dlpack_device;  // the DLDeviceType that its memory's handles have; 0 for none
 } tenon_instance;
 
 typedef struct tenon_plugin {

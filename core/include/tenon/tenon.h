@@ -140,6 +140,9 @@ typedef struct tenon_backend_options {
   // Receives warnings and notes, from any thread. Without it they are dropped.
   void (*log)(void *user, tenon_log_level level, const char *message);
   void *log_user;
+  // The caller's own queue, on which all work then goes. For opencl it is an in-order
+  // cl_command_queue, which settles the context and the device too. The backend retains it.
+  void *queue;
 } tenon_backend_options;
 
 // Loads libtenon-NAME.so from the given directories, then from TENON_BACKEND_PATH, then from
@@ -161,6 +164,7 @@ typedef struct tenon_backend_info {
   const char *const *options;  // the keys that it takes, ended by NULL
   int32_t thread_count;
   bool has_device_memory;
+  void *queue;  // the one in use, whoever made it; NULL if the backend shares none
 } tenon_backend_info;
 
 typedef struct tenon_variant_info {
@@ -185,7 +189,13 @@ TENON_EXPORT tenon_status tenon_buffer_create(tenon_backend *backend, int64_t by
 // For a backend with no device memory: a buffer over the caller's memory, which must outlive it.
 TENON_EXPORT tenon_status tenon_buffer_wrap(tenon_backend *backend, void *memory, int64_t bytes,
                                             tenon_buffer **out_buffer);
+// For a backend with device memory: a buffer over all of the caller's `handle`, which it retains.
+// For opencl that is a cl_mem of the queue's context.
+TENON_EXPORT tenon_status tenon_buffer_import(tenon_backend *backend, void *handle,
+                                              tenon_buffer **out_buffer);
 TENON_EXPORT void tenon_buffer_destroy(tenon_buffer *buffer);
+// The host address, or the device's handle. It lasts as long as the buffer.
+TENON_EXPORT void *tenon_buffer_handle(const tenon_buffer *buffer);
 TENON_EXPORT tenon_status tenon_buffer_write(tenon_buffer *buffer, int64_t offset, const void *from,
                                              int64_t bytes);
 TENON_EXPORT tenon_status tenon_buffer_read(const tenon_buffer *buffer, int64_t offset, void *to,
@@ -202,6 +212,9 @@ typedef struct tenon_compile_options {
   size_t struct_size;
   const char *variant;  // nodes whose operator has a variant of this name must use it
   bool unoptimized;     // no fusion, and no folding but of inputs that have to be constants
+  // A node that the backend has no kernel for runs on the first of these that has one. They compute
+  // in host memory, and outlive the executable. Ended by NULL.
+  tenon_backend *const *fallbacks;
 } tenon_compile_options;
 
 // `options` may be NULL.
@@ -221,16 +234,33 @@ typedef struct tenon_port_info {
 typedef struct tenon_step_info {
   const char *name;
   const tenon_variant_info *variant;
-  double operations;   // a multiplication and an addition count as two
-  double bytes;        // read and written, each once
-  uint64_t signature;  // names the node in a tuning file
+  double operations;                  // a multiplication and an addition count as two
+  double bytes;                       // read and written, each once
+  uint64_t signature;                 // names the node in a tuning file
+  const tenon_backend_info *backend;  // where it runs
+  // The node, as a kernel sees it. A constant's `data` may be gone.
+  const tenon_tensor *const *inputs;  // NULL for an absent optional input
+  const tenon_tensor *const *outputs;
+  int32_t input_count, output_count;
+  const void *attrs;
 } tenon_step_info;
+
+// The memory that tensors take, none of which grows in a run. With n contexts the peak is
+// constant_bytes + n * (arena_bytes + staging_bytes + fallback_bytes).
+typedef struct tenon_footprint {
+  int64_t constant_bytes;  // packed or as they are; executables of one module may share them
+  int64_t arena_bytes;     // intermediate results and workspace
+  int64_t staging_bytes;   // a device's copies of the ports, if all are bound to host memory
+  int64_t fallback_bytes;  // host memory for the steps that leave a device
+} tenon_footprint;
 
 // These two return NULL past the last one. Ports come in the order of their names.
 TENON_EXPORT const tenon_port_info *tenon_executable_port(const tenon_executable *executable,
                                                           int64_t index);
 TENON_EXPORT const tenon_step_info *tenon_executable_step(const tenon_executable *executable,
                                                           int64_t index);
+TENON_EXPORT int64_t tenon_executable_step_count(const tenon_executable *executable);
+TENON_EXPORT const tenon_footprint *tenon_executable_footprint(const tenon_executable *executable);
 // What each context allocates for intermediate results and workspace.
 TENON_EXPORT int64_t tenon_executable_arena_bytes(const tenon_executable *executable);
 
@@ -262,6 +292,10 @@ TENON_EXPORT tenon_status tenon_run(tenon_context *context);
 // Starts a run. Several can be submitted back to back; outputs are ready after tenon_wait.
 TENON_EXPORT tenon_status tenon_submit(tenon_context *context);
 TENON_EXPORT tenon_status tenon_wait(tenon_context *context);
+// A run that also gives the time of each step, by a device's own clock where it has one. `count` is
+// tenon_executable_step_count.
+TENON_EXPORT tenon_status tenon_run_timed(tenon_context *context, double *out_seconds,
+                                          int64_t count);
 
 // ---- Narrower precision
 

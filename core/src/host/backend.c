@@ -68,7 +68,8 @@ static tenon_status start_host(tenon_backend *backend, const tenon_backend_optio
                                .narrow = tenon_narrow,
                                .error_message = tenon_error_message,
                                .op_at = tenon_op_at,
-                               .dtype_names = tenon_dtype_names};
+                               .dtype_names = tenon_dtype_names,
+                               .queue = options->queue};
   return thread_pool_acquire(backend->host.thread_count, &backend->pool);
 }
 
@@ -138,6 +139,9 @@ static tenon_status open_instance(tenon_backend *backend, const tenon_backend_op
                        .kernel_count = plugin->kernel_count};
   if (plugin->open != NULL) TENON_TRY(plugin->open(&backend->host, values, &backend->instance));
   backend->opened = true;
+  REQUIRE(options->queue == NULL || backend->instance.queue == options->queue,
+          "backend '%s' takes no queue", plugin->name);
+  backend->info.queue = backend->instance.queue;
   backend->info.name = plugin->name;
   backend->info.device = backend->instance.device;
   backend->info.driver = backend->instance.driver != NULL ? backend->instance.driver : "";
@@ -194,6 +198,7 @@ tenon_status tenon_backend_open(const char *name, const tenon_backend_options *o
                     (given.options != NULL || given.option_count == 0));
   tenon_backend *backend = calloc(1, sizeof *backend);
   if (backend == NULL) return fail_no_memory();
+  atomic_init(&backend->references, 1);
   backend->packed = (packed_table){.lock = PTHREAD_MUTEX_INITIALIZER};
   const tenon_status status = open_backend(backend, name, &given);
   if (status != TENON_OK) {
@@ -205,7 +210,7 @@ tenon_status tenon_backend_open(const char *name, const tenon_backend_options *o
 }
 
 void tenon_backend_close(tenon_backend *backend) {
-  if (backend == NULL) return;
+  if (backend == NULL || atomic_fetch_sub(&backend->references, 1) > 1) return;
   if (backend->opened && backend->plugin.close != NULL) {
     backend->plugin.close(backend->instance.state);
   }

@@ -11,7 +11,8 @@
 
 // The plug-in's tables are copied at full size, so every slot can be read.
 struct tenon_backend {
-  tenon_host host;  // first, so that the host's functions find the backend
+  tenon_host host;        // first, so that the host's functions find the backend
+  atomic_int references;  // the opener, and each DLPack tensor on its device
   region region;
   void *library;
   tenon_plugin plugin;
@@ -33,6 +34,9 @@ struct tenon_backend {
 // tuned one if it accepts, or else the best.
 tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
                             const char *variant, int32_t *out_row);
+
+// Whether some row is for the node's operator and dtype, be it one that refuses this node.
+bool backend_has_operator(const tenon_backend *backend, const tenon_node *offered);
 
 // A step of row `row` that is not yet prepared.
 tenon_step backend_step(const tenon_backend *backend, const tenon_node *offered, int32_t row);

@@ -44,6 +44,15 @@ tenon_status buffer_allocate(tenon_buffer *buffer, const tenon_backend *backend,
   return TENON_OK;
 }
 
+tenon_status buffer_import(tenon_buffer *buffer, const tenon_backend *backend, void *handle) {
+  REQUIRE(backend->memory.import != NULL, "backend '%s' takes no handles of device memory",
+          backend->info.name);
+  int64_t bytes = 0;
+  TENON_TRY(backend->memory.import(backend->instance.state, handle, &bytes));
+  *buffer = (tenon_buffer){backend, handle, bytes};
+  return TENON_OK;
+}
+
 void buffer_release(tenon_buffer *buffer) {
   if (buffer->handle == NULL || buffer->is_borrowed) return;
   buffer->backend->memory.free(buffer->backend->instance.state, buffer->handle);
@@ -62,18 +71,24 @@ tenon_status buffer_check_range(const tenon_buffer *buffer, int64_t offset, int6
   return TENON_OK;
 }
 
+// Hands `made` to the caller, or releases it.
+static tenon_status publish(tenon_buffer made, tenon_buffer **out_buffer) {
+  *out_buffer = malloc(sizeof made);
+  if (*out_buffer == NULL) {
+    buffer_release(&made);
+    return fail_no_memory();
+  }
+  **out_buffer = made;
+  return TENON_OK;
+}
+
 tenon_status tenon_buffer_create(tenon_backend *backend, int64_t bytes, tenon_buffer **out_buffer) {
   REQUIRE_ARGUMENTS(backend != NULL && out_buffer != NULL);
   REQUIRE(bytes >= 0 && bytes <= TENON_MAX_BYTES, "a buffer cannot have %" PRId64 " bytes", bytes);
-  tenon_buffer *buffer = calloc(1, sizeof *buffer);
-  if (buffer == NULL) return fail_no_memory();
-  const tenon_status status = buffer_allocate(buffer, backend, bytes);
-  if (status != TENON_OK) {
-    free(buffer);
-    buffer = NULL;
-  }
-  *out_buffer = buffer;
-  return status;
+  tenon_buffer made;
+  *out_buffer = NULL;
+  TENON_TRY(buffer_allocate(&made, backend, bytes));
+  return publish(made, out_buffer);
 }
 
 tenon_status tenon_buffer_wrap(tenon_backend *backend, void *memory, int64_t bytes,
@@ -81,10 +96,19 @@ tenon_status tenon_buffer_wrap(tenon_backend *backend, void *memory, int64_t byt
   REQUIRE_ARGUMENTS(backend != NULL && memory != NULL && bytes >= 0 && out_buffer != NULL);
   REQUIRE(!backend->info.has_device_memory, "%s computes in device memory, not in the host's",
           backend->info.name);
-  *out_buffer = malloc(sizeof **out_buffer);
-  if (*out_buffer == NULL) return fail_no_memory();
-  **out_buffer = (tenon_buffer){backend, memory, bytes, .is_borrowed = true};
-  return TENON_OK;
+  return publish((tenon_buffer){backend, memory, bytes, .is_borrowed = true}, out_buffer);
+}
+
+tenon_status tenon_buffer_import(tenon_backend *backend, void *handle, tenon_buffer **out_buffer) {
+  REQUIRE_ARGUMENTS(backend != NULL && handle != NULL && out_buffer != NULL);
+  tenon_buffer made;
+  *out_buffer = NULL;
+  TENON_TRY(buffer_import(&made, backend, handle));
+  return publish(made, out_buffer);
+}
+
+void *tenon_buffer_handle(const tenon_buffer *buffer) {
+  return buffer != NULL ? buffer->handle : NULL;
 }
 
 void tenon_buffer_destroy(tenon_buffer *buffer) {

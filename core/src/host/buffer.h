@@ -15,6 +15,7 @@ extern const tenon_memory host_memory;
 
 // `buffer` starts as all zeros, and may be released whether or not this succeeds.
 tenon_status buffer_allocate(tenon_buffer *buffer, const tenon_backend *backend, int64_t bytes);
+tenon_status buffer_import(tenon_buffer *buffer, const tenon_backend *backend, void *handle);
 void buffer_release(tenon_buffer *buffer);
 
 tenon_ref buffer_at(const tenon_buffer *buffer, int64_t offset);

@@ -11,6 +11,8 @@
 
 #define PREFIX "libtenon-"
 #define SUFFIX ".so"
+// Named like a plug-in and installed among them, but a library.
+#define ONNX_LIBRARY PREFIX "onnx" SUFFIX
 
 // Gets a directory that is not NUL-terminated, and returns true to stop the search.
 typedef bool (*directory_visitor)(void *argument, const char *directory, int length);
@@ -105,7 +107,7 @@ static bool scan_directory(void *argument, const char *directory, int length) {
     char *file = entries[i]->d_name;
     char *suffix = strrchr(file, '.');
     if (strncmp(file, PREFIX, strlen(PREFIX)) == 0 && suffix != NULL &&
-        strcmp(suffix, SUFFIX) == 0) {
+        strcmp(suffix, SUFFIX) == 0 && strcmp(file, ONNX_LIBRARY) != 0) {
       *suffix = '\0';
       listing->found(listing->user, file + strlen(PREFIX));
     }

@@ -95,3 +95,7 @@ void packed_release(tenon_backend *backend, packed_constant *packed) {
 tenon_ref packed_ref(const packed_constant *packed) {
   return buffer_at(&packed->buffer, 0);
 }
+
+int64_t packed_bytes(const packed_constant *packed) {
+  return packed->buffer.bytes;
+}

@@ -19,5 +19,6 @@ tenon_status packed_acquire(tenon_backend *backend, const tenon_value *constant,
 // Takes NULL too.
 void packed_release(tenon_backend *backend, packed_constant *packed);
 tenon_ref packed_ref(const packed_constant *packed);
+int64_t packed_bytes(const packed_constant *packed);
 
 #endif
