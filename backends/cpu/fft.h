@@ -28,7 +28,7 @@ typedef struct fft_phase {
   int32_t dims[FFT_DIMS];
   int64_t counts[FFT_DIMS];
   int64_t width;
-  int64_t chunk_count;  // for a copy, of its lines
+  int64_t chunk_count;  // for a copy, of its elements
   double cycles;
 } fft_phase;
 
@@ -60,8 +60,7 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
                     const int32_t order[FFT_DIMS], fft_job *jobs, int32_t count,
                     fft_phase *out_phase);
 
-// The dimension that a copy's lines run along.
-int32_t fft_copy_axis(const fft_pass *pass);
+// Does the elements from `begin` to before `end` of a pass that transforms nothing.
 void fft_copy(const fft_pass *pass, const fft_memory *memory, tenon_dtype dtype, int64_t begin,
               int64_t end);
 

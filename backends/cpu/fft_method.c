@@ -49,7 +49,8 @@ static fft_radices choose_radices(int64_t n, int64_t stride) {
   enum { WAYS = 8, WAY_BYTES = 4096 };
   fft_radices radices = fft_choose_radices(n, n == 25 ? 25 : 20);
   const int64_t step = radices.count > 0 ? stride * n / radices.values[0] : 0;
-  if (step != 0 && radices.values[0] * tenon_min(step & -step, WAY_BYTES) > WAYS * WAY_BYTES)
+  if (step != 0 &&
+      radices.values[0] * tenon_min(step & -step, WAY_BYTES) > (int64_t)WAYS * WAY_BYTES)
     radices = fft_choose_radices(n, WAYS);
   return radices;
 }
@@ -146,7 +147,7 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
   lines->radices =
       choose_radices(lines->n, lines->ports[FFT_TO].has_columns ? lines->ports[FFT_TO].stride : 0);
   const double moves =
-      (double)20 / 10 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
+      2.0 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
       (lines->packing != FFT_UNPACKED ? 1.5 : 0);
   const double cost = try_rows(
       machine, (stages_cost(&lines->radices) + moves) * with_overlap(machine, line_count), lines);

@@ -99,7 +99,7 @@ static bool make_chunk(const fft_machine *machine, const fft_job *job, const dim
   int64_t room = pair;
   for (int32_t i = 0; i < list->count; i++) room *= list->lengths[i];
   room += 2 * machine->lanes;
-  int64_t *memory = malloc(room * 2 * FFT_SIDES * sizeof(int64_t));
+  int64_t *memory = calloc(room * 2 * FFT_SIDES, sizeof(int64_t));
   if (memory == NULL) return false;
   for (int32_t side = 0; side < FFT_SIDES; side++) {
     chunk->lines[side] = memory + room * 2 * side;
@@ -135,7 +135,7 @@ static bool make_chunks(const fft_machine *machine, const int32_t *order, int32_
   for (int32_t i = 0; i <= cut && i < free_dims->count; i++)
     append_dim(&list, free_dims->dims[i], i < cut ? free_dims->lengths[i] : width);
   if (!make_chunk(machine, job, &list, &job->chunks[0])) return false;
-  const int64_t rest = cut < free_dims->count ? free_dims->lengths[cut] % width : 0;
+  const int64_t rest = cut < free_dims->count ? free_dims->lengths[cut] % tenon_max(width, 1) : 0;
   if (rest == 0) return true;
   list.lengths[list.count - 1] = rest;
   return make_chunk(machine, job, &list, &job->chunks[1]);
@@ -157,12 +157,12 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
   fft_phase phase = {jobs, count};
   int64_t bytes = 0;
   for (const fft_job *job = jobs; job < jobs + count; job++) {
-    phase.cycles += job->cycles * (double)10 / 10;
+    phase.cycles += job->cycles;
     bytes = tenon_max(bytes, fft_elements(&job->pass) * machine->real_bytes *
                                  (job->lines.packing == FFT_UNPACKED ? 2 : 1));
   }
   if (jobs->pass.axes == 0) {
-    phase.chunk_count = fft_elements(&jobs->pass) / jobs->pass.shape[fft_copy_axis(&jobs->pass)];
+    phase.chunk_count = fft_elements(&jobs->pass);
     *out_phase = phase;
     return true;
   }

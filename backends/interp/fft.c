@@ -214,7 +214,9 @@ int64_t fft_scratch(const tenon_step *step) {
   int64_t most = 0;
   for (int32_t i = 0; middle_layout(attrs).elements > 0 && i < attrs->lengths.count; i++) {
     const pass job = plan_pass(attrs, i);
-    const int64_t per_position = 3 * 2 + INT64_C(2) * 2 * LINES * threads_of(step->host, &job);
+    const int64_t per_position =
+        (int64_t)((3 * sizeof(root) + 2 * sizeof(point) * threads_of(step->host, &job)) /
+                  sizeof(double));
     most = tenon_max(most, tenon_capped(job.size, per_position, 0));
   }
   return middle_words(attrs) + most;

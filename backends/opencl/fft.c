@@ -1,7 +1,5 @@
 // The transform's rows: a launch of kernels/fft.cl for each pass of its plan.
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "fft_strategy.h"
 #include "operators.h"
@@ -10,27 +8,6 @@ extern const char source_fft_values_cl[], source_fft_butterflies_h[], source_fft
 
 _Static_assert(FFT_PARAM_DIMS == FFT_DIMS && sizeof(fft_params) <= MAX_PARAMS_SIZE, "");
 _Static_assert(FFT_FORM_PLANAR == FFT_PLANAR && FFT_FORM_REAL == FFT_REAL, "");
-
-// What fft_values.cl needs of the host, for f32 and for f64.
-static char roots_sources[2][FFT_MAX_RADIX * (FFT_MAX_RADIX + 1) * 24 + 64];
-
-static void write_roots(void) {
-  for (int32_t is_wide = 0; is_wide < 2; is_wide++) {
-    char *text = roots_sources[is_wide];
-    const char *end = text + sizeof roots_sources[0];
-    text += snprintf(text, end - text, "#define MAX_RADIX %d\n#define ROOTS ", FFT_MAX_RADIX);
-    for (int32_t radix = 1; radix <= FFT_MAX_RADIX; radix++) {
-      for (int32_t i = 0; i < 2 * radix; i++) {
-        // In whole units, so that no locale's decimal point comes into it.
-        const fft_root root = fft_root_of_unity(-(i / 2), radix);
-        const double part = i % 2 == 0 ? root.re : root.im;
-        text += snprintf(text, end - text, "%s0x%llxp-60%s,", part < 0 ? "-" : "",
-                         llrint(fabs(part) * 0x1p60), is_wide ? "" : "f");
-      }
-    }
-    (void)snprintf(text, end - text, "\n");
-  }
-}
 
 static tile_limits limits_of(const tenon_step *step) {
   const device *on = step->instance;
@@ -133,8 +110,7 @@ static tenon_status plan_pass(tenon_step *step, const fft_pass *pass, int64_t la
     const fft_twiddles wanted = {radix * rest, radix - 1, rest > 1 ? rest : 0, .first_row = 1};
     twiddle_starts[i] = (int32_t)(fft_add_twiddles(table, wanted) - params.twiddles) / 2;
   }
-  launch made = {.program.sources = {roots_sources[table->dtype == TENON_F64], source_fft_values_cl,
-                                     source_fft_butterflies_h, source_fft_cl},
+  launch made = {.program.sources = {source_fft_values_cl, source_fft_butterflies_h, source_fft_cl},
                  .kernel = "fft",
                  .groups = tile.groups,
                  .group_size = tile.group_size,
@@ -147,8 +123,6 @@ static tenon_status plan_pass(tenon_step *step, const fft_pass *pass, int64_t la
 }
 
 static tenon_status prepare(tenon_step *step) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, write_roots);
   const tile_limits limits = limits_of(step);
   double cost = 0;
   const fft_strategy strategy = fft_choose_strategy(step->node->attrs, &limits, &cost);

@@ -2,6 +2,8 @@
 
 // Global memory moves in sectors, and local memory serves this many bytes at once.
 enum { SECTOR_BYTES = 32, BANK_BYTES = 128, WARP = 32 };
+// A tile of lines grows no further than this, so that a compute unit holds several.
+enum { FEWEST_VALUES = 256, USUAL_TILE_BYTES = 32 << 10, LARGEST_COMPOSITE = 25 };
 
 int64_t tile_room(const tile_limits *limits) {
   return limits->local_bytes / limits->value_bytes * 7 / 8;
@@ -41,7 +43,7 @@ static int32_t list_dims(const fft_pass *pass, tile_dim *dims) {
         last->source != pass->along && fft_continues(pass, *source, last->source, last->length)) {
       last->length *= length;
     } else {
-      dims[count++] = (tile_dim){*source, length, is_axis ? length : 1, is_axis};
+      dims[count++] = (tile_dim){*source, is_axis, length, is_axis ? length : 1};
     }
   }
   return count;
@@ -58,8 +60,10 @@ static void choose_extents(const fft_pass *pass, const tile_limits *limits, fft_
     tile->size *= dim->extent;
   }
   const int64_t share = total / (2 * limits->compute_units);
-  const int64_t wanted = tenon_max(tenon_min(share, 32768 / limits->value_bytes), 256);
-  const int64_t row_bytes = share * limits->value_bytes > 16384 ? 4 * SECTOR_BYTES : SECTOR_BYTES;
+  const int64_t wanted =
+      tenon_max(tenon_min(share, USUAL_TILE_BYTES / limits->value_bytes), FEWEST_VALUES);
+  const int64_t row_bytes =
+      share * limits->value_bytes > USUAL_TILE_BYTES / 2 ? 4 * SECTOR_BYTES : SECTOR_BYTES;
   for (tile_dim *dim = dims; dim < dims + tile->dim_count; dim++) {
     if (dim->is_axis) continue;
     const int64_t stride =
@@ -90,8 +94,9 @@ static void list_digits(const fft_pass *pass, const tile_limits *limits, fft_til
   int32_t count = 0;
   for (int32_t dim = 0; dim < tile->dim_count && tile->dims[dim].extent > 1; dim++) {
     const int32_t extent = (int32_t)tile->dims[dim].extent;
-    const fft_radices radices = tile->dims[dim].is_axis ? fft_choose_radices(extent, (int32_t)25)
-                                                        : (fft_radices){1, {extent}};
+    const fft_radices radices = tile->dims[dim].is_axis
+                                    ? fft_choose_radices(extent, LARGEST_COMPOSITE)
+                                    : (fft_radices){1, {extent}};
     for (int32_t i = 0, done = 1; i < radices.count; done *= radices.values[i++], count++) {
       digits[count] = (tile_digit){radices.values[i], dim, extent / done / radices.values[i], done};
       keys[count] = digit_bytes(pass, limits, tile, FFT_FROM, &digits[count]);

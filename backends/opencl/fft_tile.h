@@ -17,9 +17,9 @@ typedef struct tile_limits {
 
 typedef struct tile_dim {
   int32_t source;  // the pass's dimension; later ones that continue it are merged in
+  bool is_axis;
   int64_t length;
   int64_t extent;  // in the tile
-  bool is_axis;
 } tile_dim;
 
 typedef struct tile_digit {

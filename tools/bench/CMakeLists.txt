@@ -1,13 +1,17 @@
+set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3, OpenBLAS and MKL")
+
 # Each peer is a module of its own, so that one which is missing on a machine costs only its column.
 function(add_bench_module name source)
   add_library(bench-${name} MODULE ${source})
   set_target_properties(bench-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/bench
                                                  INSTALL_RPATH "$ORIGIN/..")
+  if(TENON_PEERS)
+    set_property(TARGET bench-${name} APPEND PROPERTY INSTALL_RPATH ${TENON_PEERS}/lib)
+  endif()
   target_link_libraries(bench-${name} PRIVATE tenon-sweeps ${ARGN})
   install(TARGETS bench-${name} LIBRARY DESTINATION lib/bench)
 endfunction()
 
-set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3, OpenBLAS and MKL")
 find_package(OpenMP REQUIRED)
 add_bench_module(harness harness.c)
 add_bench_module(limits limits.c OpenMP::OpenMP_C)

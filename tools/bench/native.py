@@ -2,6 +2,7 @@
 
 import ctypes as c
 import json
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -155,7 +156,8 @@ class NativePeer:
 
     def __init__(self, modules: Path, name: str) -> None:
         self.name = name
-        self.library = c.CDLL(str(modules / f"libbench-{name.lower()}.so"))
+        # MKL, which NumPy may have loaded, has functions with the names of FFTW's and OpenBLAS's.
+        self.library = c.CDLL(str(modules / f"libbench-{name.lower()}.so"), os.RTLD_DEEPBIND)
         self.version: str = declare(self.library, "peer_version", c.c_char_p)().decode()
 
     def contenders(self, case: Case, threads: int) -> Iterator[Contender]:

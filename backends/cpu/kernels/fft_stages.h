@@ -6,10 +6,10 @@
 #include "kernels/fft.h"
 #include "simd/complex.h"
 
-#define MAX_RADIX FFT_MAX_RADIX
-#define ROOT_COS(k, radix) ((real)__builtin_cosl(2 * M_PIl * (k) / (radix)))
-#define ROOT_SIN(k, radix) ((real)__builtin_sinl(2 * M_PIl * (k) / (radix)))
+#define CONSTANT static const
 #include "common/fft_butterflies.h"
+
+_Static_assert(MAX_RADIX == FFT_MAX_RADIX, "every radix has a butterfly");
 
 // Position p of tile t is at start + tiles[t] + p * stride.
 typedef struct tile_view {
@@ -91,8 +91,8 @@ INLINE void exchange(buffers *pair) {
 // The first stage has a round for each sequence, and the others for each bin.
 INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
                        const tile_view *from, const tile_view *to, buffers *pair) {
-#define VECTOR_AT(index, unused) (INT64_C(1) * (index)*CX_BYTES)
-#define VECTORS_AT(eighth) EACH_8(VECTOR_AT, 8 * (eighth), 0)
+#define VECTOR_AT(index, unused) ((index)*CX_BYTES)
+#define VECTORS_AT(eighth) EACH_8(VECTOR_AT, INT64_C(8) * (eighth), 0)
   static const int64_t in_buffer[] = {VECTORS_AT(0), VECTORS_AT(1), VECTORS_AT(2), VECTORS_AT(3),
                                       VECTORS_AT(4), VECTORS_AT(5), VECTORS_AT(6), VECTORS_AT(7)};
   _Static_assert(TENON_COUNT(in_buffer) >= FFT_MAX_TILES, "a round has an entry for each tile");

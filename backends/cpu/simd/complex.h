@@ -4,6 +4,17 @@
 
 #include "simd/simd.h"
 
+// Loops are as long as a radix. With a check on every access, a copy of them for each radix would
+// take minutes to compile.
+#undef UNROLL
+#ifdef __SANITIZE_ADDRESS__
+#undef INLINE
+#define INLINE static __attribute__((unused))
+#define UNROLL
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+
 #if REAL_BYTES == 4
 typedef float real;
 #else

@@ -20,7 +20,7 @@
 #include "tenon/backend.h"
 
 #define INLINE static inline __attribute__((always_inline, unused))
-#define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL _Pragma("GCC unroll 16")
 
 // NAME_isa: the symbol of this instruction set's copy of a kernel.
 #define JOIN_NAME(name, isa) name##_##isa

@@ -14,7 +14,7 @@ static double *random_doubles(int64_t count) {
 }
 
 // Planar parts lie one after the other in `x` and `y`.
-static void run_fft(const tenon_fft_attrs *attrs, const double *x, double *y) {
+static void run_fft(const tenon_fft_attrs *attrs, const double *x, void *y) {
   const tenon_fft_layout in = tenon_fft_side(attrs, false);
   const tenon_type *type = TYPE(TENON_F64, in.extent);
   sketch made = start_sketch();
@@ -26,7 +26,8 @@ static void run_fft(const tenon_fft_attrs *attrs, const double *x, double *y) {
   if (in.is_planar) ports[2] = (port_data){"x_imag", x + in.extent};
   if (attrs->out_planar) {
     output(&made, "y_imag", made.results[1]);
-    ports[2 + in.is_planar] = (port_data){"y_imag", y + tenon_fft_side(attrs, true).extent};
+    ports[2 + in.is_planar] =
+        (port_data){"y_imag", (double *)y + tenon_fft_side(attrs, true).extent};
   }
   evaluate(&made, interpreter, ports);
   tenon_module_destroy(made.module);
@@ -98,7 +99,7 @@ static void check_against_fftw(tenon_list lengths, tenon_fft_kind kind) {
   tenon_fft_attrs attrs = {lengths, kind, 1 + random_below(3), .load_scale = 1};
   const bool is_complex[] = {kind != TENON_FFT_REAL_FORWARD, kind != TENON_FFT_REAL_INVERSE};
   bool planar[2];
-  int64_t strides[2][4];
+  int64_t strides[2][4] = {{0}};
   int64_t offsets[2];
   int64_t extents[2];
   int64_t widths[2];

@@ -1,5 +1,4 @@
-// What fft_butterflies.h needs. The host gives ROOTS: the cosine and sine of each power of each
-// radix's root, which start at the radix's triangular number.
+// What fft_butterflies.h needs.
 #if DTYPE == F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
@@ -11,9 +10,7 @@ typedef float2 cx;
 #define REAL_FROM_BITS(bits) as_float((int)(bits))
 #endif
 
-constant real roots[] = {ROOTS};
-#define ROOT_COS(k, radix) roots[(radix) * ((radix)-1) + 2 * (k)]
-#define ROOT_SIN(k, radix) roots[(radix) * ((radix)-1) + 2 * (k) + 1]
+#define CONSTANT constant
 
 INLINE cx cx_pair(real a, real b) {
   return (cx)(a, b);
