@@ -152,11 +152,25 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   return TENON_OK;
 }
 
+// Gives a view's result the memory of its input, unless each has a place of its own to be in.
+static bool share_memory(const tenon_executable *executable, const node *view) {
+  placement *from = placement_of(executable, view->inputs[0]);
+  placement *to = placement_of(executable, view->outputs[0]);
+  if (value_of(view->inputs[0])->kind == VALUE_CONSTANT || (from->port != NULL && to->port != NULL))
+    return false;
+  if (to->port != NULL) from->port = to->port;
+  from->is_read |= to->is_read;
+  to->viewed = from;
+  return true;
+}
+
 static tenon_status add_steps(tenon_executable *executable, const kernel_query *query) {
   executable->steps =
       region_allocate(region_of(executable), executable->function->node_count, sizeof(step));
   if (executable->steps == NULL) return fail_no_memory();
   for (const node *each = executable->function->first; each != NULL; each = each->next) {
+    if (each->op->is_view && !query->options->unoptimized && share_memory(executable, each))
+      continue;
     const tenon_status status = add_step(executable, each, query);
     if (status != TENON_OK) return fail_in_node(status, &each->abi);
   }

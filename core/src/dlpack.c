@@ -85,7 +85,8 @@ tenon_status tenon_bind_dlpack(tenon_context *context, const char *name, const D
                                   : tenon_bind_input(context, name, data, wanted->bytes);
   }
   const tenon_backend *backend = context->executable->backend;
-  REQUIRE((int32_t)tensor->device.device_type == backend->instance.dlpack_device,
+  REQUIRE(backend->instance.dlpack_device != 0 &&
+              (int32_t)tensor->device.device_type == backend->instance.dlpack_device,
           "'%s' is on DLPack's device type %d, which backend '%s' cannot reach", name,
           (int)tensor->device.device_type, backend->info.name);
   return context_bind_handle(context, target, tensor->data, (int64_t)tensor->byte_offset);

@@ -4,11 +4,25 @@ target_link_libraries(tenon-testing PUBLIC tenon PkgConfig::cmocka Threads::Thre
 target_compile_definitions(tenon-testing PUBLIC
   TEST_MODULES="${PROJECT_BINARY_DIR}/tests" HAS_OPENCL=$<BOOL:${OpenCL_FOUND}>)
 
-foreach(name errors fft formats graphs memory plugins precision)
+foreach(name dlpack errors fallback fft formats graphs memory plugins precision server)
   tenon_add_test(${name} test_${name}.c)
 endforeach()
 tenon_add_test(threads test_threads.c ../src/host/cpu_count.c)
 target_include_directories(test-threads PRIVATE ../src)
+
+add_test(NAME server-long COMMAND ${CMAKE_COMMAND} -E env TENON_SLOW=1 $<TARGET_FILE:test-server>
+         CONFIGURATIONS slow)
+
+# This allocator runs before a sanitizer is ready, so it is built without one.
+set_source_files_properties(support/allocations.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+tenon_add_test(allocations test_allocations.c support/allocations.c LINK tenon-sweeps)
+target_compile_definitions(test-allocations PRIVATE GRIDS="${PROJECT_SOURCE_DIR}/sweeps/grids")
+set_target_properties(test-allocations PROPERTIES ENABLE_EXPORTS ON)
+if(OpenCL_FOUND)
+  target_sources(test-allocations PRIVATE support/idle_driver.c)
+  target_include_directories(test-allocations SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+  target_compile_definitions(test-allocations PRIVATE CL_TARGET_OPENCL_VERSION=120)
+endif()
 
 # The plug-in sees only the frozen copy of the ABI's first version.
 foreach(kind frozen other_version other_symbol)
@@ -16,6 +30,9 @@ foreach(kind frozen other_version other_symbol)
   string(TOUPPER ${kind} define)
   target_compile_definitions(tenon-${kind} PRIVATE ${define})
 endforeach()
+
+tenon_add_test_module(tenon-device support/device.c)
+target_link_libraries(tenon-device PRIVATE tenon-headers m)
 
 # Needs about 5 GB of memory, so it runs only with: tools/test -C slow -R huge
 add_executable(test-huge test_huge.c)

@@ -1,6 +1,4 @@
 // Functions of many nodes: the passes, the memory plan, and running them.
-#include <pthread.h>
-
 #include "testing.h"
 
 static const tenon_clamp_attrs relu = {{0, INFINITY}};
@@ -185,56 +183,6 @@ static void random_functions_match_their_unoptimised_form(void **state) {
   assert_true(steps_saved > 300);
 }
 
-enum { SIDE = 96 };
-
-typedef struct caller {
-  tenon_context *context;
-  float *x, *wanted;
-  float y[SIDE * SIDE];
-  int32_t wrong;
-} caller;
-
-static void *call_repeatedly(void *argument) {
-  caller *self = argument;
-  for (int32_t i = 0; i < 50; i++) {
-    memset(self->y, 0xff, sizeof self->y);
-    self->wrong += tenon_run(self->context) != TENON_OK;
-    for (int32_t j = 0; j < SIDE * SIDE; j++) self->wrong += self->y[j] != self->wanted[j];
-  }
-  return NULL;
-}
-
-static void threads_share_an_executable(void **state) {
-  enum { THREADS = 4 };
-  static caller callers[THREADS];
-  sketch s = start_sketch();
-  const tenon_value *x = placeholder(&s, "x", F32(1, SIDE, SIDE));
-  const tenon_value *square = node(&s, "matmul", NULL, VALUES(x, x));
-  output(&s, "y", node(&s, "matmul", NULL, VALUES(square, x)));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
-    pthread_t threads[THREADS];
-    for (caller *each = callers; each < callers + THREADS; each++) {
-      *each = (caller){.x = random_floats((int64_t)SIDE * SIDE, 2),
-                       .wanted = random_floats((int64_t)SIDE * SIDE, 1)};
-      evaluate(&s, backends[0], PORTS({"x", each->x}, {"y", each->wanted}));
-      OK(tenon_context_create(executable, &each->context));
-      bind_ports(executable, each->context, PORTS({"x", each->x}, {"y", each->y}));
-    }
-    for (int32_t i = 0; i < THREADS; i++)
-      assert_int_equal(pthread_create(&threads[i], NULL, call_repeatedly, &callers[i]), 0);
-    for (int32_t i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    for (caller *each = callers; each < callers + THREADS; each++) {
-      assert_int_equal(each->wrong, 0);
-      tenon_context_destroy(each->context);
-      free(each->x);
-      free(each->wanted);
-    }
-    tenon_executable_destroy(executable);
-  }
-  tenon_module_destroy(s.module);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(constants_fold_and_dead_nodes_go),
@@ -242,7 +190,6 @@ int main(void) {
       cmocka_unit_test(an_output_may_be_an_input_a_constant_or_named_twice),
       cmocka_unit_test(an_old_result_in_host_memory_is_read),
       cmocka_unit_test(a_long_chain_needs_two_buffers),
-      cmocka_unit_test(random_functions_match_their_unoptimised_form),
-      cmocka_unit_test(threads_share_an_executable)};
+      cmocka_unit_test(random_functions_match_their_unoptimised_form)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

@@ -47,10 +47,38 @@ static void only_a_host_backend_wraps_memory(void **state) {
   }
 }
 
+static void views_take_no_step(void **state) {
+  const tenon_shape_attrs flat = {{1, {4}}};
+  const tenon_shape_attrs square = {{2, {2, 2}}};
+  sketch s = start_sketch();
+  const tenon_value *x = node(&s, "reshape", &flat, VALUES(placeholder(&s, "x", F32(2, 2))));
+  const tenon_value *a = node(&s, "clamp", &(tenon_clamp_attrs){{0, 9}}, VALUES(x));
+  const tenon_value *view = node(&s, "reshape", &square, VALUES(a));
+  // The memory of `a` stays taken while only its view is read later.
+  const tenon_value *b =
+      node(&s, "fully_connected", NULL, VALUES(view, constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4))));
+  const tenon_value *c =
+      node(&s, "fully_connected", NULL, VALUES(b, constant(&s, F32(2, 2), FLOATS(0, 1, 1, 0))));
+  const tenon_value *d = node(&s, "concat", NULL, VALUES(c, view));
+  const tenon_value *y = node(&s, "reshape", &(tenon_shape_attrs){{1, {8}}}, VALUES(d));
+  output(&s, "y", y);
+  output(&s, "again", y);
+  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+    tenon_executable *executable = compile(&s, *backend, NULL);
+    assert_int_equal(tenon_executable_step_count(executable), 4);
+    float got[2][8];
+    OK(try_run(executable, PORTS({"x", FLOATS(-1, 1, 2, 3)}, {"y", got[0]}, {"again", got[1]})));
+    for (int32_t i = 0; i < 2; i++) assert_floats(got[i], FLOATS(4, 3, 16, 11, 0, 1, 2, 3), 8, 0);
+    tenon_executable_destroy(executable);
+  }
+  tenon_module_destroy(s.module);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_context_works_in_the_arena_that_it_is_given),
       cmocka_unit_test(only_a_host_backend_wraps_memory),
+      cmocka_unit_test(views_take_no_step),
   };
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

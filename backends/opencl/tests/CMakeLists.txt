@@ -1,4 +1,6 @@
 tenon_add_test(opencl-signals test_signals.c)
+tenon_add_test(opencl-sharing test_sharing.c LINK OpenCL::OpenCL)
+target_compile_definitions(test-opencl-sharing PRIVATE CL_TARGET_OPENCL_VERSION=120)
 tenon_add_script_test(opencl-host test_opencl_host.py)
 
 # Stands in for NVIDIA's driver, on a machine that lacks its ICD file.

@@ -1,0 +1,131 @@
+#include "allocations.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_LIVE = 1 << 16 };
+
+static atomic_bool is_watching;
+static atomic_flag lock = ATOMIC_FLAG_INIT;
+static allocations seen;
+static int64_t failing_number;
+static bool watches_only_ours;
+static void *live[MAX_LIVE];
+
+// Declares `next`: the C library's function of this name, or a sanitizer's.
+#define FIND_NEXT(name)                  \
+  static __typeof__(name) *_Atomic next; \
+  if (next == NULL) next = __extension__(__typeof__(name) *) dlsym(RTLD_NEXT, #name)
+
+static void take_lock(void) {
+  while (atomic_flag_test_and_set(&lock)) {
+  }
+}
+
+void allocations_start(int64_t failing, bool only_ours) {
+  seen = (allocations){0};
+  failing_number = failing;
+  watches_only_ours = only_ours;
+  is_watching = true;
+}
+
+allocations allocations_stop(void) {
+  is_watching = false;
+  return seen;
+}
+
+static bool admit(bool is_ours) {
+  if (!is_watching) return true;
+  take_lock();
+  const bool fails = ++seen.made == failing_number;
+  seen.failed_ours |= fails && is_ours;
+  atomic_flag_clear(&lock);
+  if (fails) errno = ENOMEM;
+  return !fails;
+}
+
+bool allocations_admit(void) {
+  return admit(true);
+}
+
+void allocations_add(void *made) {
+  if (!is_watching || made == NULL) return;
+  take_lock();
+  if (seen.live == MAX_LIVE) abort();
+  live[seen.live++] = made;
+  atomic_flag_clear(&lock);
+}
+
+void allocations_remove(const void *released) {
+  if (!is_watching || released == NULL) return;
+  take_lock();
+  int64_t at = seen.live - 1;
+  while (at >= 0 && live[at] != released) at--;
+  if (at >= 0) {
+    live[at] = live[--seen.live];
+    live[seen.live] = NULL;
+  }
+  atomic_flag_clear(&lock);
+}
+
+typedef enum verdict { UNWATCHED, WATCHED, REFUSED } verdict;
+
+static verdict judge(void *caller) {
+  if (!is_watching) return UNWATCHED;
+  struct dl_find_object object;
+  const bool is_ours = _dl_find_object(caller, &object) == 0 &&
+                       strstr(object.dlfo_link_map->l_name, "/libtenon") != NULL;
+  if (watches_only_ours && !is_ours) return UNWATCHED;
+  return admit(is_ours) ? WATCHED : REFUSED;
+}
+
+static void *record(verdict given, void *made) {
+  if (given == WATCHED) allocations_add(made);
+  return made;
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+TENON_EXPORT void *malloc(size_t size) {
+  FIND_NEXT(malloc);
+  const verdict given = judge(__builtin_return_address(0));
+  return given == REFUSED ? NULL : record(given, next(size));
+}
+
+TENON_EXPORT void *calloc(size_t count, size_t size) {
+  FIND_NEXT(calloc);
+  const verdict given = judge(__builtin_return_address(0));
+  return given == REFUSED ? NULL : record(given, next(count, size));
+}
+
+TENON_EXPORT void *realloc(void *old, size_t size) {
+  FIND_NEXT(realloc);
+  const verdict given = judge(__builtin_return_address(0));
+  if (given == REFUSED) return NULL;
+  allocations_remove(old);
+  return record(given, next(old, size));
+}
+
+TENON_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
+  FIND_NEXT(aligned_alloc);
+  const verdict given = judge(__builtin_return_address(0));
+  return given == REFUSED ? NULL : record(given, next(alignment, size));
+}
+
+TENON_EXPORT int posix_memalign(void **out_memory, size_t alignment, size_t size) {
+  FIND_NEXT(posix_memalign);
+  const verdict given = judge(__builtin_return_address(0));
+  const int error = given == REFUSED ? ENOMEM : next(out_memory, alignment, size);
+  if (error == 0) record(given, *out_memory);
+  return error;
+}
+
+TENON_EXPORT void free(void *memory) {
+  FIND_NEXT(free);
+  allocations_remove(memory);
+  next(memory);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

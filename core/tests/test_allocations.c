@@ -1,0 +1,215 @@
+// For small cases of every shipped grid: each allocation of a compile, failed in turn, gives an
+// error and no leak, and a run on cpu makes none.
+#include <glob.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+// cmocka needs the headers above.
+#include <cmocka.h>
+
+#include "allocations.h"
+#include "cases/random_graph.h"
+#include "check/execution.h"
+#include "grid/grid.h"
+
+// Of a suite's first cases, one is tried if it is the first, or else if it reaches a kernel with a
+// dtype that none has before.
+enum { CASES_LOOKED_AT = 150, MAX_ELEMENTS = 1 << 14, MAX_ROWS = 1024, GRAPHS = 2 };
+
+typedef struct job {
+  const char *id, *backend, *variant;
+  const tenon_function *function;
+} job;
+
+static tenon_backend *interpreter, *backend;
+static workbench *bench;
+static uint32_t reached[MAX_ROWS];  // dtypes, by row
+static int64_t looked_at, tried, compiles, failures;
+
+static void expect_ok(tenon_status status, const char *id) {
+  if (status != TENON_OK) fail_msg("%s: %s", id, tenon_error_message());
+}
+
+// A device keeps its programs, so it is opened anew each time.
+static tenon_status compile_and_free(const job *asked) {
+  const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
+                                         .variant = asked->variant};
+  const bool on_device = tenon_backend_describe(backend)->has_device_memory;
+  tenon_backend *opened = NULL;
+  tenon_executable *executable = NULL;
+  tenon_context *context = NULL;
+  tenon_status status = on_device ? tenon_backend_open(asked->backend, NULL, &opened) : TENON_OK;
+  if (status == TENON_OK)
+    status = tenon_compile(asked->function, on_device ? opened : backend, &options, &executable);
+  if (status == TENON_OK) status = tenon_context_create(executable, &context);
+  tenon_context_destroy(context);
+  tenon_executable_destroy(executable);
+  tenon_backend_close(opened);
+  return status;
+}
+
+static void fail_each_allocation(const job *asked) {
+  compiles++;
+  for (int64_t failing = 1;; failing++) {
+    (void)tenon_fail(TENON_OK, "no message");
+    allocations_start(failing, tenon_backend_describe(backend)->has_device_memory);
+    const tenon_status status = compile_and_free(asked);
+    const allocations seen = allocations_stop();
+    const bool is_over = seen.made < failing;
+    // The C library can do without some of its own.
+    const bool is_right = status == TENON_OK ? !seen.failed_ours
+                                             : !is_over && status == TENON_OUT_OF_MEMORY &&
+                                                   strstr(tenon_error_message(), "memory") != NULL;
+    if (!is_right || seen.live != 0) {
+      fail_msg("%s on %s, %s: failing allocation %" PRId64 " of %" PRId64
+               " gave status %d (%s) and %" PRId64 " leaks",
+               asked->id, asked->backend, asked->variant != NULL ? asked->variant : "best", failing,
+               seen.made, status, tenon_error_message(), seen.live);
+    }
+    if (is_over) return;
+    failures++;
+  }
+}
+
+static void assert_run_allocates_nothing(execution *run, const char *id) {
+  expect_ok(execution_run(run, bench), id);
+  tenon_context *first = NULL;
+  expect_ok(tenon_context_create(run->executable, &first), id);
+  for (const slot *each = run->slots; each < run->slots + run->slot_count; each++) {
+    if (each->role != SLOT_WORKSPACE)
+      expect_ok(tenon_bind_buffer(first, each->name, each->buffer, each->offset), id);
+  }
+  // A case that is in place has no slots for its outputs, so there the second run has to do.
+  const bool is_in_place =
+      run->source->problem.storage != NULL && run->source->problem.storage->in_place;
+  allocations_start(0, false);
+  const tenon_status status = tenon_run(is_in_place ? run->context : first);
+  if (allocations_stop().made != 0) fail_msg("%s: a run allocates", id);
+  expect_ok(status, id);
+  tenon_context_destroy(first);
+}
+
+static bool is_wanted(const sweep_case *found, int32_t row) {
+  const tenon_variant_info *variant = tenon_backend_variant(backend, row);
+  return strcmp(variant->op, found->op->name) == 0 &&
+         (tried == 0 || (tenon_dtype_in(found->dtype, variant->dtypes & ~reached[row])));
+}
+
+static bool is_small(const sweep_case *found) {
+  pool owner = {NULL};
+  problem described;
+  bool small =
+      problem_describe(found, 1, DATA_EXACT, MAX_ELEMENTS, &owner, &described) == TENON_OK &&
+      described.outputs[0].elements <= MAX_ELEMENTS;
+  for (int32_t i = 0; small && i < described.input_count; i++)
+    small = described.inputs[i].tensor.elements <= MAX_ELEMENTS && i < 16;
+  pool_free(&owner);
+  return small;
+}
+
+static void try_node(const sweep_case *found) {
+  const char *name = tenon_backend_describe(backend)->name;
+  trial source = {.seed = 0};
+  bool is_made = false;
+  bool was_tried = false;
+  for (int32_t row = 0; tenon_backend_variant(backend, row) != NULL; row++) {
+    if (!is_wanted(found, row)) continue;
+    if (!is_made && !is_small(found)) return;
+    if (!is_made)
+      expect_ok(trial_create(found, &(trial_options){interpreter, 1, DATA_EXACT, false, bench, 1},
+                             &source),
+                found->id);
+    is_made = true;
+    const job asked = {found->id, name, tenon_backend_variant(backend, row)->name,
+                       source.graph.function};
+    execution run;
+    if (execution_compile(&source, backend, asked.variant, NULL, &run) == TENON_OK &&
+        tenon_executable_step_count(run.executable) > 0) {
+      reached[row] |= TENON_DTYPE_BIT(found->dtype);
+      was_tried = true;
+      fail_each_allocation(&asked);
+      if (strcmp(name, "cpu") == 0) assert_run_allocates_nothing(&run, found->id);
+    }
+    execution_free(&run);
+  }
+  tried += was_tried;
+  if (is_made) trial_free(&source);
+}
+
+// These go through folding and fusion.
+static void try_graph(const sweep_case *found) {
+  random_graph built;
+  if (tried++ >= GRAPHS) return;
+  expect_ok(random_graph_build(found, 1,
+                               (int32_t)tenon_min(((const graph_params *)&found->params)->nodes, 8),
+                               false, &built),
+            found->id);
+  fail_each_allocation(
+      &(job){found->id, tenon_backend_describe(backend)->name, NULL, built.function});
+  random_graph_free(&built);
+}
+
+static tenon_status visit(void *user, const suite *from, const sweep_case *found) {
+  if (++looked_at > CASES_LOOKED_AT) return TENON_UNSUPPORTED;
+  if (!found->expects_error) (found->builder == &graph_cases ? try_graph : try_node)(found);
+  return TENON_OK;
+}
+
+static void assert_every_operator_was_reached(void) {
+  const tenon_variant_info *each = NULL;
+  for (int32_t row = 0; (each = tenon_backend_variant(backend, row)) != NULL; row++) {
+    uint32_t dtypes = 0;
+    for (int32_t other = 0; tenon_backend_variant(backend, other) != NULL; other++) {
+      if (strcmp(tenon_backend_variant(backend, other)->op, each->op) == 0)
+        dtypes |= reached[other];
+    }
+    const case_builder *builder = NULL;
+    if (dtypes == 0 && find_builder(each->op, &builder) == TENON_OK)
+      fail_msg("no grid has a small case of %s", each->op);
+  }
+}
+
+static void try_grids(void **state) {
+  const tenon_backend_options options = {TENON_SIZED(tenon_backend_options),
+                                         .options = &(tenon_option){"threads", "3"},
+                                         .option_count = 1};
+  expect_ok(tenon_backend_open(*state, &options, &backend), *state);
+  memset(reached, 0, sizeof reached);
+  compiles = failures = 0;
+  glob_t paths;
+  assert_int_equal(glob(GRIDS "/*.json", 0, NULL, &paths), 0);
+  for (size_t i = 0; i < paths.gl_pathc; i++) {
+    grid loaded;
+    expect_ok(grid_load(paths.gl_pathv[i], &loaded), paths.gl_pathv[i]);
+    for (const suite *each = loaded.suites; each < loaded.suites + loaded.suite_count; each++) {
+      looked_at = tried = 0;
+      const tenon_status status = suite_expand(each, (tenon_tile){4, 8, 1, 1, 1}, visit, NULL);
+      if (looked_at <= CASES_LOOKED_AT) expect_ok(status, each->name);
+    }
+    grid_free(&loaded);
+  }
+  globfree(&paths);
+  print_message("%" PRId64 " allocations failed in %" PRId64 " compiles\n", failures, compiles);
+  assert_every_operator_was_reached();
+  tenon_backend_close(backend);
+}
+
+int main(void) {
+  // The disk cache would give the driver real programs.
+  setenv("TENON_CACHE_DIR", TEST_MODULES "/no-cache", 1);
+  bench = workbench_create(1);
+  if (bench == NULL || tenon_backend_open("interp", NULL, &interpreter) != TENON_OK) return 1;
+  const struct CMUnitTest tests[] = {
+    {"cpu", try_grids, .initial_state = "cpu"},
+    {"interp", try_grids, .initial_state = "interp"},
+#if HAS_OPENCL
+    {"opencl", try_grids, .initial_state = "opencl"},
+#endif
+  };
+  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+  tenon_backend_close(interpreter);
+  workbench_destroy(bench);
+  return failed;
+}
