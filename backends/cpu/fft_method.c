@@ -71,17 +71,17 @@ static double try_rows(const fft_machine *machine, double cost, fft_lines *lines
   const fft_port *ports = lines->ports;
   if (!ports[FFT_FROM].has_rows || !ports[FFT_TO].has_rows || lines->has_factors) return cost;
   const int32_t real_side = lines->is_inverse ? FFT_TO : FFT_FROM;
-  if (lines->n >= 2 && lines->n <= FFT_MAX_SMALL_RADIX && ports[!real_side].is_interleaved &&
+  if (lines->radices.count == 1 && ports[!real_side].is_interleaved &&
       (ports[real_side].is_interleaved || lines->packing == FFT_PAIRED)) {
     lines->method = FFT_SHORT_ROWS;
     return butterfly_cost(lines->n) + 2;
   }
-  const double moves = 1.5 * (!is_plain(lines, FFT_FROM) + !is_plain(lines, FFT_TO));
+  const double moves = 4.0 * (!is_plain(lines, FFT_FROM) + !is_plain(lines, FFT_TO));
   for (int64_t radix = tenon_max(machine->lanes, 2); radix <= FFT_MAX_SMALL_RADIX; radix++) {
     const int64_t rest = lines->n / radix;
     if (lines->n % radix != 0 || rest < tenon_max(machine->lanes, 2)) continue;
     const fft_radices radices = choose_radices(rest, 0);
-    const double own = (butterfly_cost(radix) + 2) * with_overlap(machine, rest) +
+    const double own = (butterfly_cost(radix) + 3.3) * with_overlap(machine, rest) +
                        stages_cost(&radices) * with_overlap(machine, radix) + moves;
     if (own >= cost) continue;
     cost = own;
@@ -147,7 +147,7 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
   lines->radices =
       choose_radices(lines->n, lines->ports[FFT_TO].has_columns ? lines->ports[FFT_TO].stride : 0);
   const double moves =
-      2.0 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
+      1.6 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
       (lines->packing != FFT_UNPACKED ? 1.5 : 0);
   const double cost = try_rows(
       machine, (stages_cost(&lines->radices) + moves) * with_overlap(machine, line_count), lines);

@@ -6,7 +6,12 @@
 
 // A chunk of several jobs is to stay in the first cache, and may fill the second. That of one job
 // only has to make up for finding it.
-enum { SHARED_CHUNK_BYTES = 16 << 10, LARGEST_UNIT_BYTES = 4 << 20, LONE_CHUNK_BYTES = 256 << 10 };
+enum {
+  SHARED_CHUNK_BYTES = 16 << 10,
+  LARGEST_VOLUME_BYTES = 512 << 10,
+  LARGEST_UNIT_BYTES = 4 << 20,
+  LONE_CHUNK_BYTES = 256 << 10
+};
 
 // Dimensions of the passes, the fastest first. Those that continue the one before are merged into
 // it.
@@ -166,6 +171,8 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
     *out_phase = phase;
     return true;
   }
+  // Threads that take whole transforms exchange no data, so they pay sooner.
+  if (count == 3) phase.cycles *= 2;
   int32_t own_count = 0;
   const dim_list free_dims = list_free_dims(order, jobs, count, &own_count);
   int64_t units = 1;
@@ -173,7 +180,7 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
   const int64_t threads = cpu_threads_for(host, phase.cycles);
   bytes /= units;
   if (count > 1 && (tenon_round_up(units, threads) * 4 > units * 5 ||
-                    bytes > (count > 2 ? 256 << 10 : LARGEST_UNIT_BYTES)))
+                    bytes > (count > 2 ? LARGEST_VOLUME_BYTES : LARGEST_UNIT_BYTES)))
     return fft_make_phase(host, machine, order, jobs, count - 1, out_phase);
 
   const int64_t least = count > 1 ? 1 : jobs->lines.together * machine->lanes;

@@ -1,4 +1,4 @@
-// Rows of one small radix, whose complex sides are interleaved. A tile stays in registers from its
+// Rows of one radix, whose complex sides are interleaved. A tile stays in registers from its
 // load to its store.
 #ifndef TENON_CPU_KERNELS_FFT_SHORT_ROWS_H
 #define TENON_CPU_KERNELS_FFT_SHORT_ROWS_H
@@ -37,7 +37,7 @@ INLINE void scale_and_turn(const int radix, real scale, bool is_inverse, cx *v) 
 
 INLINE void repack_registers(const int radix, bool is_folded, bool is_inverse, const real *twiddles,
                              cx *v) {
-  cx packed[FFT_MAX_SMALL_RADIX + 1];
+  cx packed[MAX_RADIX + 1];
   UNROLL for (int p = 0; p < radix + is_inverse; p++) packed[p] = v[p];
   UNROLL for (int k = 0; 2 * k <= radix; k++)
       repack_bins(is_folded, is_inverse, radix, k, 1, twiddles, packed, v);
@@ -59,7 +59,7 @@ INLINE void short_rows(const int radix, fft_packing packing, bool is_inverse, co
   const cx bias = bias_of(pass);
   const int64_t tiles = chunk->count / CX_COUNT >> is_paired;
   for (int64_t tile = 0; tile < tiles; tile++) {
-    cx v[MAX_RADIX];
+    cx v[MAX_RADIX + 1];
     move_rows(true, !is_paired || combines, &from[0], tile, combines ? bins : radix, v);
     if (is_paired && combines) move_rows(true, true, &from[1], tile, bins, v + bins);
     if (combines) repack_registers(radix, !is_paired, true, twiddles, v);
@@ -92,12 +92,12 @@ INLINE void short_rows_of(const int radix, const fft_lines *pass, const fft_memo
                                  const fft_chunk *chunk) {                        \
     short_rows_of(radix, pass, memory, chunk);                                    \
   }
-FFT_SMALL_RADICES(DEFINE_SHORT_ROWS)
+FFT_RADICES(DEFINE_SHORT_ROWS)
 
 static void transform_short_rows(const fft_lines *pass, const fft_memory *memory,
                                  const fft_chunk *chunk) {
 #define LIST_SHORT_ROWS(radix) [radix] = short_rows_##radix,
-  static fft_f32_function *const by_radix[] = {FFT_SMALL_RADICES(LIST_SHORT_ROWS)};
+  static fft_f32_function *const by_radix[] = {FFT_RADICES(LIST_SHORT_ROWS)};
   by_radix[pass->n](pass, memory, chunk);
 }
 
