@@ -22,6 +22,7 @@ typedef struct fft_job {
 typedef struct fft_phase {
   fft_job *jobs;
   int32_t job_count;
+  int32_t threads;
   // The chunks are numbered along these dimensions of the passes, the fastest first. A slab is
   // those along the first, of which each has `width` positions.
   int32_t dim_count;
@@ -29,7 +30,6 @@ typedef struct fft_phase {
   int64_t counts[FFT_DIMS];
   int64_t width;
   int64_t chunk_count;  // for a copy, of its elements
-  double cycles;
 } fft_phase;
 
 typedef struct fft_schedule {

@@ -1,7 +1,7 @@
 // Choosing the kernel and the radices for the lines of a pass. Costs are cycles for each vector.
 #include "fft.h"
 
-enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 256 << 10, UNCACHED_BYTES = 4 << 20, WIDE_BYTES = 128 };
+enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 256 << 10, UNCACHED_BYTES = 4 << 20, WIDE_BYTES = 256 };
 
 fft_packing fft_packing_of(const fft_pass *pass) {
   if (pass->axes == 0 ||

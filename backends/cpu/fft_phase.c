@@ -159,33 +159,36 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
                     const int32_t order[FFT_DIMS], fft_job *jobs, int32_t count,
                     fft_phase *out_phase) {
   while (!may_share(jobs, count)) count--;
-  fft_phase phase = {jobs, count};
+  double cycles = 0;
   int64_t bytes = 0;
   for (const fft_job *job = jobs; job < jobs + count; job++) {
-    phase.cycles += job->cycles;
+    cycles += job->cycles;
     bytes = tenon_max(bytes, fft_elements(&job->pass) * machine->real_bytes *
                                  (job->lines.packing == FFT_UNPACKED ? 2 : 1));
   }
+  // Threads that take whole transforms exchange no data, so they pay sooner.
+  fft_phase phase = {jobs, count, cpu_threads_for(host, count == 3 ? 2 * cycles : cycles)};
   if (jobs->pass.axes == 0) {
     phase.chunk_count = fft_elements(&jobs->pass);
     *out_phase = phase;
     return true;
   }
-  // Threads that take whole transforms exchange no data, so they pay sooner.
-  if (count == 3) phase.cycles *= 2;
   int32_t own_count = 0;
   const dim_list free_dims = list_free_dims(order, jobs, count, &own_count);
   int64_t units = 1;
   for (int32_t i = 0; i < free_dims.count; i++) units *= free_dims.lengths[i];
-  const int64_t threads = cpu_threads_for(host, phase.cycles);
   bytes /= units;
-  if (count > 1 && (tenon_round_up(units, threads) * 4 > units * 5 ||
-                    bytes > (count > 2 ? LARGEST_VOLUME_BYTES : LARGEST_UNIT_BYTES)))
+  const bool is_uneven = tenon_round_up(units, phase.threads) * 4 > units * 5;
+  if (count == 3 && is_uneven && cpu_threads_for(host, cycles) == 1) {
+    phase.threads = 1;
+  } else if (count > 1 &&
+             (is_uneven || bytes > (count > 2 ? LARGEST_VOLUME_BYTES : LARGEST_UNIT_BYTES))) {
     return fft_make_phase(host, machine, order, jobs, count - 1, out_phase);
+  }
 
   const int64_t least = count > 1 ? 1 : jobs->lines.together * machine->lanes;
   int64_t wanted = tenon_max((count > 1 ? SHARED_CHUNK_BYTES : LONE_CHUNK_BYTES) / bytes, least);
-  wanted = tenon_min(tenon_min(wanted, 1024), tenon_ceil_div(units, threads));
+  wanted = tenon_min(tenon_min(wanted, 1024), tenon_ceil_div(units, phase.threads));
   int32_t cut = 0;
   for (; cut < free_dims.count - 1 && free_dims.lengths[cut] * 2 <= wanted; cut++) {
     wanted /= free_dims.lengths[cut];
@@ -195,7 +198,7 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
   for (int32_t i = cut; i < free_dims.count; i++) {
     const int64_t length = free_dims.lengths[i];
     if (i == cut)
-      phase.width = choose_width(length, wanted, units / length, threads, machine->lanes);
+      phase.width = choose_width(length, wanted, units / length, phase.threads, machine->lanes);
     phase.dims[phase.dim_count] = free_dims.dims[i];
     phase.chunk_count *= phase.counts[phase.dim_count++] =
         i == cut ? tenon_ceil_div(length, phase.width) : length;

@@ -28,10 +28,14 @@ static void locate(const phase_run *run, const fft_job *job, const int64_t *at,
   }
 }
 
-static void run_chunks(const void *argument, int64_t begin, int64_t end, int32_t thread) {
+// Each thread has one share of the chunks, and the same in every phase and run. So as much as can
+// be of its data is in its own cache, which gains more than taking turns at smaller shares would.
+static void run_share(void *argument, int64_t share, int32_t thread) {
   const phase_run *run = argument;
   const tenon_call *call = run->call;
   const fft_phase *phase = run->phase;
+  const int64_t begin = phase->chunk_count * share / phase->threads;
+  const int64_t end = phase->chunk_count * (share + 1) / phase->threads;
   const fft_schedule *schedule = call->step->state;
   const tenon_dtype dtype = schedule->table.dtype;
   fft_f32_function *transform =
@@ -61,8 +65,13 @@ static tenon_status run(const tenon_call *call) {
   const fft_schedule *schedule = call->step->state;
   for (const fft_phase *phase = schedule->phases; phase < schedule->phases + schedule->phase_count;
        phase++) {
-    cpu_for_ranges(call->step->host, phase->chunk_count, 1, phase->cycles, run_chunks,
-                   &(phase_run){call, phase});
+    phase_run shared = {call, phase};
+    if (phase->threads == 1) {
+      run_share(&shared, 0, 0);
+    } else {
+      call->step->host->parallel_for(call->step->host, phase->threads, phase->threads, run_share,
+                                     &shared);
+    }
   }
   return TENON_OK;
 }

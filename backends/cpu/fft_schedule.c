@@ -80,7 +80,7 @@ tenon_status fft_prepare(tenon_step *step) {
 
   int64_t threads = 1;
   for (int32_t i = 0; i < made->phase_count; i++)
-    threads = tenon_max(threads, cpu_threads_for(step->host, made->phases[i].cycles));
+    threads = tenon_max(threads, made->phases[i].threads);
   made->arrays_bytes = plan.workspace_reals * machine.real_bytes;
   // Neighbouring cache lines are fetched together, so threads keep their distance.
   made->buffers_bytes = tenon_round_up(made->buffers_bytes, 128) + 512;
