@@ -6,7 +6,6 @@
 #include <time.h>
 
 void prefer_huge_pages(void *memory, int64_t bytes) {
-  enum { HUGE_PAGE = 2 << 20 };
   const int64_t skipped = (int64_t)(-(uintptr_t)memory % HUGE_PAGE);
   const int64_t whole = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
   if (whole > 0) (void)madvise((char *)memory + skipped, whole, MADV_HUGEPAGE);

@@ -8,6 +8,8 @@
 #include "reading/errors.h"
 #include "tenon/vectorized.h"
 
+enum { HUGE_PAGE = 2 << 20 };
+
 // Uninitialised memory for free(), or NULL.
 void *allocate(int64_t bytes);
 void prefer_huge_pages(void *memory, int64_t bytes);

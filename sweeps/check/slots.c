@@ -49,13 +49,24 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
   return TENON_OK;
 }
 
+// The area may be far larger than the slot. Whole huge pages are changed, so that none is split.
+static void protect(const slot *changed, int access) {
+  const uintptr_t start = (uintptr_t)changed->room.start;
+  const int64_t first =
+      tenon_max((int64_t)((uintptr_t)changed->data / HUGE_PAGE * HUGE_PAGE - start), 0);
+  const int64_t end =
+      tenon_min(tenon_round_up((int64_t)(uintptr_t)changed->data + changed->bytes, HUGE_PAGE) -
+                    (int64_t)start,
+                changed->room.bytes);
+  (void)mprotect(changed->room.start + first, end - first, access);
+}
+
 void slot_seal(const slot *sealed) {
-  (void)mprotect(sealed->room.start, sealed->room.bytes, PROT_READ);
+  protect(sealed, PROT_READ);
 }
 
 void slot_free(slot *freed) {
-  if (freed->role == SLOT_CONSTANT && freed->room.start != NULL)
-    (void)mprotect(freed->room.start, freed->room.bytes, PROT_READ | PROT_WRITE);
+  if (freed->role == SLOT_CONSTANT && freed->data != NULL) protect(freed, PROT_READ | PROT_WRITE);
   if (freed->owns_buffer) tenon_buffer_destroy(freed->buffer);
 }
 
