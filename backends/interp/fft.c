@@ -6,8 +6,9 @@
 enum { LINES = 4, LARGEST_RADIX = 61 };
 
 // One position of each line.
+typedef double lanes __attribute__((vector_size(LINES * sizeof(double)), aligned(sizeof(double))));
 typedef struct point {
-  double re[LINES], im[LINES];
+  lanes re, im;
 } point;
 
 typedef struct root {
@@ -21,21 +22,19 @@ static root root_of_unity(int64_t k, int64_t n) {
                 2 * k % n == 0 ? 0 : (double)sinl(angle)};
 }
 
-static inline point times_plus(point a, root w, point sum) {
-  for (int32_t i = 0; i < LINES; i++) {
-    sum.re[i] += a.re[i] * w.re - a.im[i] * w.im;
-    sum.im[i] += a.re[i] * w.im + a.im[i] * w.re;
-  }
-  return sum;
+static TENON_INLINED point times(point a, root w) {
+  return (point){a.re * w.re - a.im * w.im, a.re * w.im + a.im * w.re};
 }
 
-static point times(point a, root w) {
-  return times_plus(a, w, (point){{0}, {0}});
+static TENON_INLINED point times_plus(point a, root w, point sum) {
+  const point product = times(a, w);
+  return (point){sum.re + product.re, sum.im + product.im};
 }
 
 // The least prime factor, or 0 if that is above LARGEST_RADIX.
 static int64_t radix_of(int64_t n) {
-  for (int64_t radix = 2; radix <= LARGEST_RADIX; radix++) {
+  if (n % 2 == 0) return 2;
+  for (int64_t radix = 3; radix <= LARGEST_RADIX; radix += 2) {
     if (n % radix == 0) return radix;
   }
   return 0;
@@ -43,21 +42,30 @@ static int64_t radix_of(int64_t n) {
 
 // Stockham's method. Position k * count + j holds bin k of the transform of every count-th element
 // from j on, and each round joins `radix` of those. Returns the array that ends up with the result.
-static point *stockham(int64_t n, const root *roots, point *from, point *to) {
+TENON_VECTORIZED static point *stockham(int64_t n, const root *roots, point *from, point *to) {
   for (int64_t count = n; count > 1;) {
     const int64_t radix = radix_of(count);
     const int64_t old_bins = n / count;
     count /= radix;
-    for (int64_t k = 0, old_k = 0; k < old_bins * radix; k++) {
+    // With two parts, bins half a turn apart have the same product, with opposite signs.
+    for (int64_t k = 0; radix == 2 && k < old_bins; k++) {
+      const root w = roots[k * count];
+      for (int64_t j = 0; j < count; j++) {
+        const point even = from[2 * k * count + j];
+        const point odd = times(from[(2 * k + 1) * count + j], w);
+        to[k * count + j] = (point){even.re + odd.re, even.im + odd.im};
+        to[k * count + j + n / 2] = (point){even.re - odd.re, even.im - odd.im};
+      }
+    }
+    for (int64_t k = 0, old_k = 0; radix > 2 && k < old_bins * radix; k++) {
       const point *parts = from + old_k * radix * count;
       old_k = old_k + 1 < old_bins ? old_k + 1 : 0;
-      for (int64_t j = 0; j < count; j++) {
-        point sum = parts[j];
-        for (int64_t part = 1, power = 0; part < radix; part++) {
-          power += k * count - (power + k * count < n ? 0 : n);
-          sum = times_plus(parts[part * count + j], roots[power], sum);
-        }
-        to[k * count + j] = sum;
+      for (int64_t part = 1, power = 0; part < radix; part++) {
+        power += k * count - (power + k * count < n ? 0 : n);
+        const root w = roots[power];
+        const point *sums = part == 1 ? parts : to + k * count;
+        for (int64_t j = 0; j < count; j++)
+          to[k * count + j] = times_plus(parts[part * count + j], w, sums[j]);
       }
     }
     point *const done = to;
@@ -134,17 +142,28 @@ static int64_t line_start(const view *side, int32_t along, int64_t line) {
   return start;
 }
 
-static inline double get(const view *side, const void *part, int64_t at) {
-  if (part == NULL) return 0;
-  return side->dtype == TENON_F64 ? ((const double *)part)[at] : ((const float *)part)[at];
+// One part of each line's element, `step` after its start. `part` may be NULL, for zeros.
+static TENON_INLINED void get(const view *side, const void *part, const int64_t *starts,
+                              int64_t step, double scale, lanes *to) {
+  lanes got = {0};
+  if (part != NULL && side->dtype == TENON_F64) {
+    for (int32_t i = 0; i < LINES; i++) got[i] = ((const double *)part)[starts[i] + step];
+  } else if (part != NULL) {
+    for (int32_t i = 0; i < LINES; i++) got[i] = ((const float *)part)[starts[i] + step];
+  }
+  *to = got * scale;
 }
 
-static inline void put(const view *side, void *part, int64_t at, double value) {
-  if (part != NULL && side->dtype == TENON_F64) ((double *)part)[at] = value;
-  if (part != NULL && side->dtype == TENON_F32) ((float *)part)[at] = (float)value;
+static TENON_INLINED void put(const view *side, void *part, const int64_t *starts, int64_t step,
+                              const lanes *from) {
+  if (part != NULL && side->dtype == TENON_F64) {
+    for (int32_t i = 0; i < LINES; i++) ((double *)part)[starts[i] + step] = (*from)[i];
+  } else if (part != NULL) {
+    for (int32_t i = 0; i < LINES; i++) ((float *)part)[starts[i] + step] = (float)(*from)[i];
+  }
 }
 
-static void run_lines(void *argument, int64_t block, int32_t thread) {
+TENON_VECTORIZED static void run_lines(void *argument, int64_t block, int32_t thread) {
   const pass job = *(const pass *)argument;
   point *line = job.buffers + 2 * job.size * thread;
   int64_t from[LINES];
@@ -160,18 +179,15 @@ static void run_lines(void *argument, int64_t block, int32_t thread) {
     const bool is_real = job.to.im == NULL && (k == 0 || 2 * k == job.n);
     const int64_t step = (is_mirrored ? job.n - k : k) * job.from.layout.strides[job.axis];
     const double im_scale = (is_mirrored ? -job.sign : job.sign) * job.scale;
-    for (int32_t i = 0; i < LINES; i++) {
-      line[k].re[i] = get(&job.from, job.from.re, from[i] + step) * job.scale;
-      line[k].im[i] = get(&job.from, is_real ? NULL : job.from.im, from[i] + step) * im_scale;
-    }
+    get(&job.from, job.from.re, from, step, job.scale, &line[k].re);
+    get(&job.from, is_real ? NULL : job.from.im, from, step, im_scale, &line[k].im);
   }
   line = transform(&job, line);
   for (int64_t k = 0; k < job.to.layout.shape[job.axis]; k++) {
     const int64_t step = k * job.to.layout.strides[job.axis];
-    for (int32_t i = 0; i < LINES; i++) {
-      put(&job.to, job.to.re, to[i] + step, line[k].re[i] + job.bias);
-      put(&job.to, job.to.im, to[i] + step, line[k].im[i] * job.sign);
-    }
+    const point result = {line[k].re + job.bias, line[k].im * job.sign};
+    put(&job.to, job.to.re, to, step, &result.re);
+    put(&job.to, job.to.im, to, step, &result.im);
   }
 }
 
@@ -219,7 +235,7 @@ int64_t fft_scratch(const tenon_step *step) {
                   sizeof(double));
     most = tenon_max(most, tenon_capped(job.size, per_position, 0));
   }
-  return middle_words(attrs) + most;
+  return middle_words(attrs) + most + INT64_C(2) * LINES;
 }
 
 bool fft_is_raw(const tenon_node *node, int32_t operand) {
@@ -242,7 +258,7 @@ tenon_status interp_fft(const operands *values) {
     job.roots = (root *)(values->scratch + middle_words(attrs));
     job.chirp = job.roots + job.size;
     job.kernel = job.chirp + job.size;
-    job.buffers = (point *)(job.kernel + job.size);
+    job.buffers = (point *)tenon_round_up((intptr_t)(job.kernel + job.size), sizeof(point));
     make_tables(&job);
     values->host->parallel_for(values->host, tenon_ceil_div(job.lines, LINES),
                                threads_of(values->host, &job), run_lines, &job);

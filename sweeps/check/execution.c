@@ -6,6 +6,8 @@
 
 // More inputs than this share one buffer, since a process can map only so many areas.
 enum { MOST_APART = 1024 };
+// From this size on, making an input read-only is quicker than comparing it afterwards.
+enum { LEAST_SEALED = 1 << 20 };
 enum { WORKSPACE_ALIGNMENT = 64, NOT_A_NUMBER = 0xff, LARGE_NUMBER = 0x47 };
 
 tenon_status execution_compile(const trial *source, tenon_backend *backend, const char *variant,
@@ -179,8 +181,11 @@ static tenon_status load_and_run(const execution *run, bool is_first) {
     if (is_first || each->slots->role == SLOT_OUTPUT) load_operand(run, each);
   }
   if (is_first) slot_fill(end - 1, poison_of(run, NULL));
-  for (const slot *each = run->slots; each < end; each++) {
+  for (slot *each = run->slots; each < end; each++) {
     if (is_first || each->role == SLOT_OUTPUT) TENON_TRY(slot_upload(each));
+    if (is_first && each->role == SLOT_INPUT && each->is_alone && !each->on_device &&
+        each->bytes >= LEAST_SEALED)
+      slot_seal(each);
   }
   TENON_TRY(tenon_run(run->context));
   for (const slot *each = run->slots; each < end; each++) {
@@ -250,12 +255,16 @@ static int32_t odd_clone(const execution *run, int32_t first, uint64_t hash) {
   return -1;
 }
 
+static bool is_sealed(const operand *asked) {
+  return asked->slots[0].is_sealed && asked->slots[asked->slot_count - 1].is_sealed;
+}
+
 bool execution_is_clean(const execution *run, char fault[FAULT_SIZE]) {
   for (int32_t i = 0; i < run->slot_count; i++) {
     if (!slot_check(&run->slots[i], fault, FAULT_SIZE)) return false;
   }
   for (const operand *each = run->operands; each < run->operands + run->operand_count; each++) {
-    if (each->input != NULL && is_in_place(run)) continue;
+    if (each->input != NULL && (is_in_place(run) || is_sealed(each))) continue;
     if (each->input != NULL && !is_unchanged(run, each, fault)) return false;
     if (!has_intact_gaps(run, each, fault)) return false;
   }

@@ -38,6 +38,7 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
   }
   slots->room = room;
   slots->owns_buffer = true;
+  slots->is_alone = count == 1;
   for (slot *each = slots; each <= last; data += each->bytes + each->after, each++) {
     each->data = data;
     each->buffer = buffer;
@@ -50,7 +51,7 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
 }
 
 // The area may be far larger than the slot. Whole huge pages are changed, so that none is split.
-static void protect(const slot *changed, int access) {
+static bool protect(const slot *changed, int access) {
   const uintptr_t start = (uintptr_t)changed->room.start;
   const int64_t first =
       tenon_max((int64_t)((uintptr_t)changed->data / HUGE_PAGE * HUGE_PAGE - start), 0);
@@ -58,15 +59,15 @@ static void protect(const slot *changed, int access) {
       tenon_min(tenon_round_up((int64_t)(uintptr_t)changed->data + changed->bytes, HUGE_PAGE) -
                     (int64_t)start,
                 changed->room.bytes);
-  (void)mprotect(changed->room.start + first, end - first, access);
+  return mprotect(changed->room.start + first, end - first, access) == 0;
 }
 
-void slot_seal(const slot *sealed) {
-  protect(sealed, PROT_READ);
+void slot_seal(slot *sealed) {
+  sealed->is_sealed = protect(sealed, PROT_READ);
 }
 
 void slot_free(slot *freed) {
-  if (freed->role == SLOT_CONSTANT && freed->data != NULL) protect(freed, PROT_READ | PROT_WRITE);
+  if (freed->is_sealed) (void)protect(freed, PROT_READ | PROT_WRITE);
   if (freed->owns_buffer) tenon_buffer_destroy(freed->buffer);
 }
 
@@ -145,7 +146,8 @@ static void explain_fault(int number, siginfo_t *info, void *context) {
       nearest = distance;
       describe_access(each, "read or write", at, watch.last_words, watch.size);
       if (distance < 0)
-        (void)snprintf(watch.last_words, watch.size, "a write to the constant %s", each->name);
+        (void)snprintf(watch.last_words, watch.size, "a write to the %s %s",
+                       each->role == SLOT_CONSTANT ? "constant" : "input", each->name);
     }
   }
   (void)sigaction(number, &watch.previous, NULL);

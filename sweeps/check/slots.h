@@ -18,7 +18,7 @@ typedef struct slot {
   tenon_buffer *buffer;
   int64_t offset;  // of the data in the buffer
   area room;
-  bool owns_buffer, on_device;
+  bool owns_buffer, is_alone, on_device, is_sealed;
 } slot;
 
 // Puts `count` slots in one buffer, in the workbench's area of this number. With an `element_size`,
@@ -28,8 +28,8 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
                          int32_t area_number, tenon_backend *backend);
 void slot_free(slot *freed);
 
-// Makes a write to a constant fault, until the slot is freed.
-void slot_seal(const slot *sealed);
+// Makes a write fault, until the slot is freed. It must have its area to itself.
+void slot_seal(slot *sealed);
 
 // Fills the data, or the start of a large workspace.
 void slot_fill(const slot *filled, uint8_t byte);

@@ -156,6 +156,12 @@ def test_a_device_has_canaries(run, variant, case, words):
     assert words in record["message"]
 
 
+def test_a_large_input_is_read_only(run):
+    record = failure(run, "changed-input", "fully_connected,m=300,k=1000,n=1", "--no-shrink")
+    assert record["status"] == "crash"
+    assert "a write to the input x" in record["message"]
+
+
 def test_a_crash_is_shrunk(run):
     record = failure(run, "over-read", "fully_connected,m=3,k=333,n=50")
     assert record["status"] == "crash"
