@@ -15,6 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(core)
+add_subdirectory(core/onnx)
 add_subdirectory(reading)
 add_subdirectory(backends/interp)
 add_subdirectory(backends/cpu)

@@ -49,13 +49,17 @@ static tenon_status append(const char **list, const char *flag, const char *valu
   return TENON_OK;
 }
 
-static tenon_status add_option(command_line *line, char *word) {
+tenon_status split_pair(const char *flag, char *word, tenon_option *out_pair) {
   char *equals = strchr(word, '=');
-  ENSURE(equals != NULL && equals != word, "--option takes KEY=VALUE, not '%s'", word);
+  ENSURE(equals != NULL && equals != word, "%s takes KEY=VALUE, not '%s'", flag, word);
   *equals = '\0';
-  ENSURE(line->sweep.option_count < MAX_REPEATS, "--option has more than %d values", MAX_REPEATS);
-  line->options[line->sweep.option_count++] = (tenon_option){word, equals + 1};
+  *out_pair = (tenon_option){word, equals + 1};
   return TENON_OK;
+}
+
+static tenon_status add_option(command_line *line, char *word) {
+  ENSURE(line->sweep.option_count < MAX_REPEATS, "--option has more than %d values", MAX_REPEATS);
+  return split_pair("--option", word, &line->options[line->sweep.option_count++]);
 }
 
 // Numbers stay below 2^53, so that JSON holds them.

@@ -38,6 +38,9 @@ const char *absolute_path(const char *path, char buffer[PATH_MAX]);
 // The value of an option, made absolute if it names a file.
 const char *option_value(const tenon_option *option, char buffer[PATH_MAX]);
 
+// Cuts KEY=VALUE in two, in place.
+tenon_status split_pair(const char *flag, char *word, tenon_option *out_pair);
+
 // Returns the value of the backend option, or NULL.
 const char *find_option(const sweep_options *options, const char *key);
 

@@ -4,6 +4,12 @@ foreach(name runner report)
   install(TARGETS sweep-${name} RUNTIME DESTINATION bin)
 endforeach()
 
+if(TARGET tenon-onnx)
+  add_executable(tenon-run tenon_run.c)
+  target_link_libraries(tenon-run PRIVATE tenon-sweeps)
+  install(TARGETS tenon-run RUNTIME DESTINATION bin)
+endif()
+
 if(TENON_BENCH)
   add_subdirectory(bench)
 endif()

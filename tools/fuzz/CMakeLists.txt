@@ -17,3 +17,7 @@ add_fuzzer(grid tenon-sweeps ${PROJECT_SOURCE_DIR}/sweeps/grids/*.json)
 add_fuzzer(case_id tenon-sweeps samples/*.id)
 add_fuzzer(manifest tenon-manifest ${PROJECT_SOURCE_DIR}/backends/extern/*/*.json
            ${PROJECT_SOURCE_DIR}/docs/examples/*.json)
+add_fuzzer(npy tenon-sweeps samples/*.npy)
+if(TARGET tenon-onnx AND ONNX_TEST_DATA)
+  add_fuzzer(onnx tenon-sweeps ${ONNX_TEST_DATA}/simple/*/model.onnx)
+endif()

@@ -1,0 +1,54 @@
+#include "model/model_run.h"
+
+tenon_status model_run_build(model_run *run, const tenon_onnx_model *model,
+                             const tenon_onnx_options *options) {
+  TENON_TRY(tenon_module_create(&run->module));
+  return tenon_onnx_build(model, run->module, options, &run->function);
+}
+
+tenon_status model_run_compile(model_run *run, tenon_backend *backend,
+                               const tenon_compile_options *options) {
+  TENON_TRY(tenon_compile(run->function, backend, options, &run->executable));
+  tenon_module_destroy(run->module);
+  run->module = NULL;
+  TENON_TRY(tenon_context_create(run->executable, &run->context));
+  while (tenon_executable_port(run->executable, run->port_count) != NULL) run->port_count++;
+  run->ports = pool_zeros(&run->owner, run->port_count, sizeof(tenon_tensor));
+  if (run->ports == NULL) return out_of_memory();
+  for (int64_t i = 0; i < run->port_count; i++) {
+    const tenon_port_info *port = tenon_executable_port(run->executable, i);
+    if (!port->is_output) continue;
+    void *data = pool_take(&run->owner, port->tensor->bytes);
+    if (data == NULL) return out_of_memory();
+    run->ports[i] = *port->tensor;
+    run->ports[i].data = data;
+    TENON_TRY(tenon_bind_output(run->context, port->name, data, port->tensor->bytes));
+  }
+  return TENON_OK;
+}
+
+void model_run_free(model_run *freed) {
+  tenon_context_destroy(freed->context);
+  tenon_executable_destroy(freed->executable);
+  tenon_module_destroy(freed->module);
+  pool_free(&freed->owner);
+  *freed = (model_run){.module = NULL};
+}
+
+tenon_status bind_model_inputs(tenon_context *context, const tenon_onnx_model *model,
+                               const tenon_onnx_input *inputs) {
+  const tenon_onnx_port *port = NULL;
+  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != NULL; i++) {
+    tenon_tensor tensor;
+    TENON_TRY(tenon_tensor_describe(&inputs[i].type, &tensor));
+    if (!port->needs_values)
+      TENON_TRY(tenon_bind_input(context, port->name, inputs[i].data, tensor.bytes));
+  }
+  return TENON_OK;
+}
+
+int32_t count_model_inputs(const tenon_onnx_model *model) {
+  int32_t count = 0;
+  while (tenon_onnx_input_at(model, count) != NULL) count++;
+  return count;
+}
