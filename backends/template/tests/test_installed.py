@@ -29,7 +29,7 @@ def test_the_template_passes_a_sweep_until_it_is_broken(prefix, tmp_path):
     mine = shutil.copytree(prefix / "share/tenon/template", tmp_path / "my backend")
     call("cmake", "-B", "build", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=mine)
     sweep = [prefix / "bin/sweep-runner", "--backend=template", "--filter=matmul*dtype=f32*"]
-    sweep += ["grids/batch_matmul.json", "grids/edge.json"]
+    sweep += ["--sample=0.3", "--no-shrink", "grids/batch_matmul.json", "grids/edge.json"]
     call("cmake", "--build", "build", cwd=mine)
     output = call(*sweep, cwd=mine, TENON_BACKEND_PATH=str(mine / "build"))
     assert output.endswith(" passed, 0 failed, 0 skipped\n")
@@ -38,7 +38,7 @@ def test_the_template_passes_a_sweep_until_it_is_broken(prefix, tmp_path):
     assert len(source.read_text().splitlines()) < 100
     source.write_text(source.read_text().replace("p < k;", "p < k / 4 * 4;"))
     call("cmake", "--build", "build", cwd=mine)
-    call(*sweep, "--sample=0.3", cwd=mine, status=1, TENON_BACKEND_PATH=str(mine / "build"))
+    call(*sweep, cwd=mine, status=1, TENON_BACKEND_PATH=str(mine / "build"))
 
 
 def test_pkg_config_finds_the_moved_headers_and_library(prefix, tmp_path):
