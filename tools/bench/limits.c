@@ -11,7 +11,7 @@ TENON_EXPORT double limit_operations(int32_t size, bool wide, int32_t threads);
 // Bytes a second, over a buffer of `bytes`.
 TENON_EXPORT double limit_bandwidth(int64_t bytes, int32_t threads);
 
-enum { CHAINS = 12, ROUNDS = 1 << 20, TRIES = 15, HUGE_PAGE = 2 << 20 };
+enum { CHAINS = 12, ROUNDS = 1 << 20, TRIES = 15 };
 
 // Each defines a function that keeps CHAINS sums busy, and returns the operations that it did. The
 // empty asm keeps the compiler from merging the chains or dropping them.
