@@ -20,7 +20,7 @@ typedef struct reduce_shape {
 } reduce_shape;
 
 static inline reduce_shape simplify_reduction(const tenon_node *node) {
-  const tenon_list *over = &((const tenon_reduce_attrs *)node->attrs)->over;
+  const tenon_list *over = node->attrs;  // the first attribute of reduce and of sum
   const tenon_type *x = &node->inputs[0]->type;
   reduce_shape shape = {{{1}, {1}, 1, 0}, {{1}, {1}, 1, 0}, false};
   const reduce_axes *previous = NULL;

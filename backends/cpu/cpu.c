@@ -10,7 +10,7 @@
 #include <cpuid.h>
 #endif
 
-enum { MAX_SETS = 6, MAX_ROWS = 256 };
+enum { MAX_SETS = 6, MAX_ROWS = 320 };
 
 typedef struct instruction_set {
   const char *name;  // the value of `isa` that it belongs to
@@ -85,9 +85,17 @@ static uint32_t dtypes_of(gemm_arithmetic arithmetic) {
 static void add_rows(cpu_instance *cpu, const instruction_set *set) {
   static const tenon_kernel *const products[] = {&cpu_conv2d, &cpu_fully_connected, &cpu_gemm,
                                                  &cpu_igemm, &cpu_matmul};
-  static const tenon_kernel *const others[] = {
-      &cpu_add, &cpu_clamp,      &cpu_concat,          &cpu_convert, &cpu_depthwise,
-      &cpu_fft, &cpu_max_pool2d, &cpu_max_pool2d_grad, &cpu_reduce,  &cpu_sparse_lengths_sum};
+  static const tenon_kernel *const others[] = {&cpu_add,        &cpu_avg_pool2d,
+                                               &cpu_chain,      &cpu_clamp,
+                                               &cpu_concat,     &cpu_convert,
+                                               &cpu_depthwise,  &cpu_elementwise,
+                                               &cpu_expand,     &cpu_fft,
+                                               &cpu_gather,     &cpu_layer_norm,
+                                               &cpu_max_pool2d, &cpu_max_pool2d_grad,
+                                               &cpu_pad,        &cpu_reduce,
+                                               &cpu_reshape,    &cpu_slice,
+                                               &cpu_softmax,    &cpu_sparse_lengths_sum,
+                                               &cpu_sum,        &cpu_transpose};
   for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++) {
     const int32_t kr = gemm_kr(micro->arithmetic);
     for (int32_t i = 0; i < TENON_COUNT(products); i++) {
@@ -130,6 +138,13 @@ static tenon_status open_cpu(const tenon_host *host, const char *const *values,
   instance->driver = cpu->driver;
   instance->kernels = cpu->rows;
   instance->kernel_count = cpu->row_count;
+  return TENON_OK;
+}
+
+tenon_status cpu_keep_state(tenon_step *step, const void *state, size_t size) {
+  step->state = malloc(size);
+  if (step->state == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  memcpy(step->state, state, size);
   return TENON_OK;
 }
 

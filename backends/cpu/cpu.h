@@ -21,8 +21,10 @@ static inline const vector_kernels *kernels_of(const tenon_call *call) {
 // Patterns for the table. These get a row for each microkernel, with its name, dtypes and tile:
 extern const tenon_kernel cpu_conv2d, cpu_fully_connected, cpu_gemm, cpu_igemm, cpu_matmul;
 // and these a row for each instruction set, named after it:
-extern const tenon_kernel cpu_add, cpu_clamp, cpu_concat, cpu_convert, cpu_depthwise, cpu_fft,
-    cpu_max_pool2d, cpu_max_pool2d_grad, cpu_reduce, cpu_sparse_lengths_sum;
+extern const tenon_kernel cpu_add, cpu_avg_pool2d, cpu_chain, cpu_clamp, cpu_concat, cpu_convert,
+    cpu_depthwise, cpu_elementwise, cpu_expand, cpu_fft, cpu_gather, cpu_layer_norm, cpu_max_pool2d,
+    cpu_max_pool2d_grad, cpu_pad, cpu_reduce, cpu_reshape, cpu_slice, cpu_softmax,
+    cpu_sparse_lengths_sum, cpu_sum, cpu_transpose;
 
 #define CPU_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)
 
@@ -44,6 +46,9 @@ void cpu_for_ranges(const tenon_host *host, int64_t count, int64_t grain, double
 static inline double cpu_memory_cycles(int64_t bytes) {
   return (double)bytes / 16;
 }
+
+// Makes a copy of `state` the step's.
+tenon_status cpu_keep_state(tenon_step *step, const void *state, size_t size);
 
 // Frees a step's state.
 void cpu_release(tenon_step *step);

@@ -4,12 +4,44 @@
 #define TENON_CPU_KERNELS_KERNELS_H
 
 #include "common/pool_windows.h"
+#include "common/reduce_shape.h"
+#include "common/walk.h"
 #include "kernels/fft.h"
 #include "kernels/gemm.h"
 
-// y = clamp(a + b), where b may be NULL.
-typedef void add_clamp_function(tenon_dtype dtype, const void *a, const void *b,
-                                const float clamp[2], void *y, int64_t count);
+typedef struct elementwise_plan {
+  tenon_chain_attrs chain;
+  walk over;
+  int32_t buffers[TENON_CHAIN_LINKS];  // which one each link writes to
+  double cycles;
+} elementwise_plan;
+
+typedef struct elementwise_job {
+  const tenon_call *call;
+  const elementwise_plan *plan;
+} elementwise_job;
+
+// These compute the elements of the result from `begin` to before `end`.
+typedef void elementwise_reals_function(const elementwise_job *job, int64_t begin, int64_t end);
+typedef elementwise_reals_function elementwise_integers_function;
+
+// Each output's terms from `first` to before `end`, over the divisor.
+typedef struct sum_job {
+  const reduce_shape *shape;
+  tenon_dtype from, to;
+  const void *x;
+  void *y;
+  int64_t first, end;
+  float divisor;
+} sum_job;
+
+typedef void sum_reals_function(const sum_job *job, int64_t begin, int64_t end);
+typedef sum_reals_function sum_integers_function;
+
+// Some pixels of avg_pool2d's result, lines of softmax's or rows of layer_norm's.
+typedef void call_range_function(const tenon_call *call, int64_t begin, int64_t end);
+typedef call_range_function average_pixels_function, softmax_lines_function,
+    normalize_rows_function;
 
 typedef struct conversion {
   tenon_dtype from, to;
@@ -29,6 +61,16 @@ typedef struct row_copy {
   int64_t rows, bytes;
 } row_copy;
 
+// Strides are in bytes: from one column to the next, and from one row.
+typedef struct plane_copy {
+  const char *from;
+  char *to;
+  int64_t from_strides[2], to_strides[2];
+  int64_t columns, rows;
+  int32_t size;  // of an element
+} plane_copy;
+
+typedef void copy_plane_function(const plane_copy *copy);
 typedef void copy_rows_function(const row_copy *copy);
 typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier,
                                    const tenon_scaling *scaling);
@@ -106,21 +148,28 @@ typedef void depthwise_block_function(const depthwise_block *block);
 
 // Kernel NAME has the type NAME_function.
 #define VECTOR_KERNELS(KERNEL) \
-  KERNEL(add_clamp)            \
+  KERNEL(average_pixels)       \
   KERNEL(convert)              \
+  KERNEL(copy_plane)           \
   KERNEL(copy_rows)            \
   KERNEL(depthwise_block)      \
+  KERNEL(elementwise_integers) \
+  KERNEL(elementwise_reals)    \
   KERNEL(fft_f32)              \
   KERNEL(fft_f64)              \
   KERNEL(first_bad_index)      \
   KERNEL(gemm_finish)          \
   KERNEL(gemm_pack)            \
   KERNEL(gemm_stage)           \
+  KERNEL(normalize_rows)       \
   KERNEL(pool_row)             \
   KERNEL(reduce_finish)        \
   KERNEL(reduce_scan)          \
   KERNEL(rescale_rows)         \
-  KERNEL(sparse_bag)
+  KERNEL(softmax_lines)        \
+  KERNEL(sparse_bag)           \
+  KERNEL(sum_integers)         \
+  KERNEL(sum_reals)
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {

@@ -157,6 +157,25 @@ INLINE void store4(global raw *to, index_t count, raw4 values) {
   if (count > 3) to[3] = values.w;
 }
 
+// The same for elements that are `step` apart. At least one is loaded; those from `count` on are
+// undefined.
+INLINE raw4 load_apart(global const raw *from, index_t step, index_t count) {
+  if (step == 1) return load4(from, count, 0);
+  return (raw4)(from[0], from[count > 1 ? step : 0], from[count > 2 ? 2 * step : 0],
+                from[count > 3 ? 3 * step : 0]);
+}
+
+INLINE void store_apart(global raw *to, index_t step, index_t count, raw4 values) {
+  if (step == 1) {
+    store4(to, count, values);
+    return;
+  }
+  to[0] = values.x;
+  if (count > 1) to[step] = values.y;
+  if (count > 2) to[2 * step] = values.z;
+  if (count > 3) to[3 * step] = values.w;
+}
+
 INLINE void record_fault(global fault_record *fault, int kind, long position, long value) {
   if (atomic_cmpxchg(&fault->kind, 0, kind) != 0) return;
   fault->position = position;

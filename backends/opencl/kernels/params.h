@@ -26,11 +26,67 @@ typedef struct fault_record {
   int32_t kind, unused;
 } fault_record;
 
+// Axes, innermost first, with their sizes counted in work-items or tiles.
+typedef struct walked_rows {
+  int64_t items;
+  int64_t width;  // of the first axis, in elements
+  int64_t rank;
+  divisor sizes[8];
+} walked_rows;
+
+#define ANY_FN 63  // in a link: the function is a parameter
+#define ELEMENTWISE_AXES(inputs) ((inputs) <= 3 ? 8 : 24 / (inputs))
 typedef struct elementwise_params {
-  int64_t count;
-  int64_t period;  // of b; 0 where there is no b
-  float low, high;
+  walked_rows rows;
+  int64_t strides[24];  // [input][axis]
+  float alpha[16], beta[16];
+  int32_t fn, inputs, result, unused;
 } elementwise_params;
+
+#define COPY_TILE 32
+typedef struct copy_params {
+  walked_rows rows;
+  int64_t height;  // of the second axis, in elements
+  int64_t starts[2], from[8], to[8];
+} copy_params;
+
+typedef struct fill_params {
+  int64_t count, bits;
+} fill_params;
+
+typedef struct gather_params {
+  int64_t items, width, rows, is_wide;
+  divisor quads, count;
+} gather_params;
+
+typedef struct sum_axes {
+  int64_t total, count;
+  int64_t strides[4];
+  divisor sizes[4];
+} sum_axes;
+
+typedef struct sum_params {
+  sum_axes kept, reduced;
+  int64_t width;  // of the innermost axis of all
+  int64_t results, part_length;
+  divisor parts;
+  float divisor;
+  int32_t lanes, is_along_rows, unused;
+} sum_params;
+
+typedef struct average_params {
+  int64_t items, channels, count_pad;
+  int64_t size[2], taps[2], stride[2], pad[4];
+  divisor quads, out_size[2], dilation[2];
+} average_params;
+
+// Of softmax and layer_norm.
+typedef struct line_params {
+  int64_t lines, length;
+  divisor stride;
+  float epsilon;
+  int32_t lanes, takes_log, has_scale, has_bias, unused;
+} line_params;
 
 // How the rows of A are found.
 #define A_ROWS 0        // [m][k]

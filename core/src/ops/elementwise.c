@@ -96,7 +96,8 @@ static tenon_status infer_chain(const tenon_node *chain, inference *result) {
   uint32_t known = 0;
   uint32_t used = 0;
   for (int32_t i = 0; i < chain->input_count; i++) {
-    TENON_TRY(check_dtype("an input", chain->inputs[i], REAL_DTYPES | BOOLS));
+    TENON_TRY(check_dtype("an input", chain->inputs[i],
+                          (REAL_DTYPES & ~TENON_DTYPE_BIT(TENON_F64)) | BOOLS));
     values[i] = *chain->inputs[i];
     known |= 1U << i;
   }

@@ -200,6 +200,23 @@ static bool absorb(node *fft, const node *consumer) {
   return true;
 }
 
+// Multiplying the input by a constant number becomes load_scale.
+static bool absorb_input(node *fft, const node *producer) {
+  tenon_fft_attrs *attrs = fft->attrs;
+  if (link_of(producer).fn != TENON_FN_MUL || attrs->load_scale != 1 || attrs->in_place ||
+      attrs->in_planar)
+    return false;
+  const bool is_first = value_of(producer->inputs[0])->kind == VALUE_CONSTANT;
+  tenon_tensor *factor = producer->inputs[!is_first];
+  tenon_tensor *x = producer->inputs[is_first];
+  if (value_of(factor)->kind != VALUE_CONSTANT || factor->elements != 1 ||
+      !same_shape(&x->type, &fft->inputs[0]->type))
+    return false;
+  attrs->load_scale = element_at(factor, 0);
+  fft->inputs[0] = x;
+  return true;
+}
+
 const op_descriptor op_fft = {
     .info = {.name = "fft",
              .summary = "the discrete Fourier transform over one to three axes",
@@ -212,4 +229,5 @@ const op_descriptor op_fft = {
     .operations = operations,
     .bytes = bytes,
     .absorb = absorb,
+    .absorb_input = absorb_input,
 };

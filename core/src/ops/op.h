@@ -39,6 +39,8 @@ struct op_descriptor {
   // Changes the inputs and attributes of `producer` so that it computes the result of `consumer`,
   // its only user, or returns false.
   bool (*absorb)(node *producer, const node *consumer);
+  // The same for `consumer`, so that it does the work of `producer` too.
+  bool (*absorb_input)(node *consumer, const node *producer);
 };
 
 extern const op_descriptor op_add, op_avg_pool2d, op_chain, op_clamp, op_concat, op_conv2d,

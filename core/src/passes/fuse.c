@@ -1,24 +1,21 @@
 #include "ops/op.h"
-#include "passes/passes.h"
+#include "passes/usage.h"
 
-typedef struct usage {
-  node *producer;
-  int64_t count;
-} usage;
-
-// Replaces `consumer` by a copy of `producer` that has absorbed it, if the filter accepts that. The
+// Replaces two nodes by a copy of one that has absorbed the other, if the filter accepts that. The
 // copy stands in the consumer's place, where everything that it reads has been computed.
 static tenon_status try_fusion(tenon_function *function, node *producer, node *consumer,
                                fusion_filter filter, bool *out_fused) {
   region *owner = &function->module->region;
-  node fused = *producer;
-  fused.attrs = region_copy(owner, producer->attrs, producer->op->info.attrs_size);
-  fused.inputs =
-      region_copy(owner, producer->inputs, producer->abi.input_count * sizeof(tenon_tensor *));
+  const node *kept = producer->op->absorb != NULL ? producer : consumer;
+  node fused = *kept;
+  fused.attrs = region_copy(owner, kept->attrs, kept->op->info.attrs_size);
+  fused.inputs = region_copy(owner, kept->inputs, kept->abi.input_count * sizeof(tenon_tensor *));
   if (fused.attrs == NULL || fused.inputs == NULL) return fail_no_memory();
   fused.abi.attrs = fused.attrs;
   fused.abi.inputs = (const tenon_tensor *const *)fused.inputs;
-  if (!producer->op->absorb(&fused, consumer)) return TENON_OK;
+  if (!(kept == producer ? kept->op->absorb(&fused, consumer)
+                         : kept->op->absorb_input(&fused, producer)))
+    return TENON_OK;
 
   fused.outputs[0] = consumer->outputs[0];
   fused.abi.outputs = (const tenon_tensor *const *)fused.outputs;
@@ -52,9 +49,11 @@ tenon_status fuse_nodes(tenon_function *function, fusion_filter filter) {
     for (int32_t i = 0; !fused && i < consumer->abi.input_count; i++) {
       if (consumer->inputs[i] == NULL) continue;
       const usage *use = &uses[value_of(consumer->inputs[i])->index];
-      if (use->count != 1 || use->producer == NULL || use->producer->op->absorb == NULL) continue;
+      if (use->count != 1 || use->producer == NULL ||
+          (use->producer->op->absorb == NULL && consumer->op->absorb_input == NULL))
+        continue;
       TENON_TRY(try_fusion(function, use->producer, consumer, filter, &fused));
     }
   }
-  return TENON_OK;
+  return join_chains(function, uses, filter);
 }

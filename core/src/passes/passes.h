@@ -17,7 +17,8 @@ typedef struct fusion_filter {
   const void *argument;
 } fusion_filter;
 
-// Merges nodes into their producers, where the filter accepts the result.
+// Merges nodes into their neighbours, and then elementwise ones into chains, where the filter
+// accepts the result.
 tenon_status fuse_nodes(tenon_function *function, fusion_filter filter);
 
 #endif

@@ -117,12 +117,31 @@ static tenon_status narrow_input(narrowing *pass, const node *old, int32_t index
   return get_narrow(pass, input, &inputs[index]);
 }
 
+// Whether an elementwise node has a constant number that the dtype would make infinite or zero,
+// such as the least f32 in an attention mask. Times 0, that would give NaN.
+static bool has_unfit_constant(const narrowing *pass, const node *old) {
+  for (int32_t i = 0; link_of(old).fn != TENON_FN_COUNT && i < old->abi.input_count; i++) {
+    const tenon_tensor *input = old->inputs[i];
+    if (input == NULL || input->data == NULL || input->elements != 1 ||
+        input->type.dtype != TENON_F32)
+      continue;
+    const double value = *(const float *)input->data;
+    uint16_t bits = 0;
+    double rounded = 0;
+    tenon_narrow(pass->dtype, &value, 1, &bits);
+    tenon_widen(pass->dtype, &bits, 1, &rounded);
+    if (rounded != value && (isinf(rounded) || rounded == 0)) return true;
+  }
+  return false;
+}
+
 static bool narrows(const narrowing *pass, const node *old) {
   const uint64_t obstacles =
       tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED) ? TENON_FEATURE_RESIDUAL : 0;
   return old->inputs[0]->type.dtype == TENON_F32 &&
          tenon_dtype_in(pass->dtype, old->op->narrow_dtypes) &&
-         (old->abi.features & (obstacles | TENON_FEATURE_OLD_OUTPUT)) == 0;
+         (old->abi.features & (obstacles | TENON_FEATURE_OLD_OUTPUT)) == 0 &&
+         !has_unfit_constant(pass, old);
 }
 
 static tenon_status rebuild_node(narrowing *pass, const node *old) {

@@ -13,15 +13,15 @@ void widen_range(value_range *range, const float *values, int64_t count) {
   *range = (value_range){ends[0], ends[1]};
 }
 
-// A node with a residual cannot be quantized.
-static bool has_no_residual(const void *argument, const tenon_node *fused) {
-  return (fused->features & TENON_FEATURE_RESIDUAL) == 0;
+// A node with a residual cannot be quantized, and whether a backend takes chains is not yet known.
+static bool is_plain(const void *argument, const tenon_node *fused) {
+  return (fused->features & TENON_FEATURE_RESIDUAL) == 0 && strcmp(fused->op, "chain") != 0;
 }
 
 tenon_status prepare_for_narrowing(const tenon_function *source, tenon_function **out_copy) {
   TENON_TRY(function_copy(source, out_copy));
   TENON_TRY(fold_constants(*out_copy, false));
-  return fuse_nodes(*out_copy, (fusion_filter){has_no_residual, NULL});
+  return fuse_nodes(*out_copy, (fusion_filter){is_plain, NULL});
 }
 
 typedef struct probe_name {

@@ -1,0 +1,174 @@
+// Elementary functions of f32 lanes, each within a few steps of the right value. NaN passes
+// through.
+#ifndef TENON_CPU_SIMD_FUNCTIONS_H
+#define TENON_CPU_SIMD_FUNCTIONS_H
+
+#include "simd/formats.h"
+
+INLINE vf choose(vi mask, vf yes, vf no) {
+  return (vf)select_lanes(mask, (vi)yes, (vi)no);
+}
+
+INLINE vf zero_where(vi mask, vf x) {
+  return (vf)((vi)x & ~mask);
+}
+
+// `size` has no sign.
+INLINE vf with_sign_of(vf size, vf x) {
+  return (vf)((vi)size | ((vi)x & INT32_MIN));
+}
+
+// Each lane gets the one whose number differs from its own by the bit `distance`.
+#if LANES == 16
+#define SWAP_LANES(x, d)                                                              \
+  __builtin_shufflevector(x, x, FOUR_LANES(0, d), FOUR_LANES(4, d), FOUR_LANES(8, d), \
+                          FOUR_LANES(12, d))
+#elif LANES == 8
+#define SWAP_LANES(x, d) __builtin_shufflevector(x, x, FOUR_LANES(0, d), FOUR_LANES(4, d))
+#else
+#define SWAP_LANES(x, d) __builtin_shufflevector(x, x, FOUR_LANES(0, d))
+#endif
+#define FOUR_LANES(i, d) (i) ^ (d), ((i) + 1) ^ (d), ((i) + 2) ^ (d), ((i) + 3) ^ (d)
+
+INLINE vf combine(vf a, vf b, bool adds) {
+  return adds ? a + b : at_least(a, b);
+}
+
+INLINE float fold_lanes(vf x, bool adds) {
+  if (LANES > 8) x = combine(x, SWAP_LANES(x, 8 % LANES), adds);
+  if (LANES > 4) x = combine(x, SWAP_LANES(x, 4 % LANES), adds);
+  x = combine(x, SWAP_LANES(x, 2), adds);
+  return combine(x, SWAP_LANES(x, 1), adds)[0];
+}
+
+INLINE float add_lanes(vf x) {
+  return fold_lanes(x, true);
+}
+
+INLINE float greatest_lane(vf x) {
+  return fold_lanes(x, false);
+}
+
+INLINE vf round_lanes(vf x) {
+  const vf size = magnitude(x);
+  return choose(size < 0x1p23F, with_sign_of((size + 0x1p23F) - 0x1p23F, x), x);
+}
+
+INLINE vf floor_lanes(vf x) {
+  const vf nearest = round_lanes(x);
+  return choose(nearest > x, nearest - 1, nearest);
+}
+
+INLINE vf sqrt_lanes(vf x) {
+#if defined(__AVX512F__)
+  return _mm512_sqrt_ps(x);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(x);
+#else
+  return (vf){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+#endif
+}
+
+// The highest power comes first.
+INLINE vf polynomial(vf x, const float *coefficients, int32_t count) {
+  vf sum = splat(coefficients[0]);
+  UNROLL for (int32_t i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
+INLINE vf power_of_two(vi exponent) {
+  return (vf)(((vu)exponent + 127) << 23);
+}
+
+// Gives q, where exp(x) = 2^exponent * (1 + q). The polynomial is a minimax fit, within 1.4e-8 of
+// q.
+INLINE vf split_exp(vf x, vi *out_exponent) {
+  static const float fit[] = {0.0013882526F, 0.00836654101F, 0.0416672006F, 0.166665435F,
+                              0.49999997F};
+  const vf big = splat(0x1.8p23F);
+  const vf shifted = multiply_add(x, splat((float)M_LOG2E), big);
+  const vf whole = shifted - big;
+  *out_exponent = (vi)((vu)shifted - (vu)big);
+  // The first part of ln 2 is short, so that its product is exact.
+  vf rest = multiply_add(whole, splat(-0x1.62ep-1F), x);
+  rest = multiply_add(whole, splat((float)(0x1.62ep-1 - M_LN2)), rest);
+  return multiply_add(polynomial(rest, fit, TENON_COUNT(fit)), rest * rest, rest);
+}
+
+// For x up to 88. Results below 2^-125 are 0, since arithmetic that underflows can be slow.
+INLINE vf exp_normal(vf x) {
+  const vi vanishes = x < -86.7F;
+  vi exponent;
+  const vf q = split_exp(zero_where(vanishes, x), &exponent);
+  const vf scale = power_of_two(exponent);
+  return zero_where(vanishes, multiply_add(q, scale, scale));
+}
+
+INLINE vf exp_lanes(vf x) {
+  const vi vanishes = x < -104.0F;
+  vi exponent;
+  const vf q = split_exp(at_most(zero_where(vanishes, x), splat(89)), &exponent);
+  const vi half = exponent >> 1;
+  return zero_where(vanishes, (q + 1) * power_of_two(half) * power_of_two(exponent - half));
+}
+
+// exp(x) - 1, for x from -80 to 80.
+INLINE vf expm1_lanes(vf x) {
+  vi exponent;
+  const vf q = split_exp(x, &exponent);
+  const vf scale = power_of_two(exponent);
+  return multiply_add(q, scale, scale - 1);
+}
+
+// log(1 + x) for x from -0.3 to 1, as the series of 2 atanh(x / (2 + x)).
+INLINE vf log1p_lanes(vf x) {
+  static const float series[] = {1.0F / 15, 1.0F / 13, 1.0F / 11, 1.0F / 9,
+                                 1.0F / 7,  1.0F / 5,  1.0F / 3};
+  const vf twice = x / multiply_add(x, splat(0.5F), splat(1));
+  const vf square = twice * twice * 0.25F;
+  return multiply_add(polynomial(square, series, TENON_COUNT(series)) * square, twice, twice);
+}
+
+INLINE vf log_lanes(vf x) {
+  const vi is_small = x < 0x1p-126F;
+  const vu bits = (vu)choose(is_small, x * 0x1p24F, x);
+  const vi exponent = (vi)(bits - (vu)splat((float)M_SQRT1_2)) >> 23;
+  const vf rest = (vf)(bits - ((vu)exponent << 23));
+  const vf value = multiply_add(__builtin_convertvector(exponent - (is_small & 24), vf),
+                                splat((float)M_LN2), log1p_lanes(rest - 1));
+  const vf others = choose(x == 0, splat(-INFINITY), choose(x < 0, splat(NAN), x));
+  return choose((x > 0) & (x < INFINITY), value, others);
+}
+
+INLINE vf tanh_lanes(vf x) {
+  const vf grown = expm1_lanes(2 * at_most(magnitude(x), splat(10)));
+  return with_sign_of(grown / (grown + 2), x);
+}
+
+INLINE vf sigmoid_lanes(vf x) {
+  const vf small = exp_normal(-magnitude(x));
+  return choose(x < 0, small, splat(1)) / (small + 1);
+}
+
+// log(erfc(z)) for z from 0 to 4, past which erf rounds to 1. The fit is minimax in the relative
+// error of erf, and within 3.6e-8.
+INLINE vf log_erfc(vf z) {
+  static const float fit[] = {-4.06505933e-05F, 0.000380568759F, -0.00125048787F, -0.000207518897F,
+                              0.0193230473F,    -0.102814898F,   -0.636616409F,   -1.12837923F};
+  return z * polynomial(z, fit, TENON_COUNT(fit));
+}
+
+INLINE vf erf_lanes(vf x) {
+  return with_sign_of(magnitude(expm1_lanes(log_erfc(at_most(magnitude(x), splat(4))))), x);
+}
+
+INLINE vf gelu_lanes(vf x) {
+  const vf z = magnitude(x) * (float)M_SQRT1_2;
+  vi exponent;
+  const vf q = split_exp(log_erfc(at_most(z, splat(4))), &exponent);
+  const vf scale = power_of_two(exponent - 1);
+  const vf tail = zero_where(z > 4, multiply_add(q, scale, scale));
+  return x * choose(x < 0, tail, 1 - tail);
+}
+
+#endif
