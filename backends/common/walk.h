@@ -40,12 +40,11 @@ static inline void extend_walk(walk *grown, int64_t size,
 }
 
 // Where an operand is at a row-major position among the axes from `axis` on.
-static inline int64_t walk_offset(const walk *over, int32_t operand, int32_t axis,
-                                  int64_t position) {
-  int64_t offset = over->starts[operand];
+static inline int64_t walk_offset(const walk *over, int32_t which, int32_t axis, int64_t position) {
+  int64_t offset = over->starts[which];
   for (; axis + 1 < over->rank; position /= over->sizes[axis++])
-    offset += position % over->sizes[axis] * over->strides[operand][axis];
-  return offset + position * over->strides[operand][axis];
+    offset += position % over->sizes[axis] * over->strides[which][axis];
+  return offset + position * over->strides[which][axis];
 }
 
 // The elements from one position along an axis to the next.

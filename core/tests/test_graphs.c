@@ -36,7 +36,7 @@ static void bias_residual_and_clamp_fuse_unless_a_value_is_shared(void **state) 
     if (shared) output(&s, "biased", biased);
     for (tenon_backend **backend = backends; *backend != NULL; backend++) {
       tenon_executable *executable = compile(&s, *backend, NULL);
-      assert_int_equal(step_count(executable), shared ? 3 : 1);
+      assert_int_equal(step_count(executable), shared ? 2 : 1);
       float y[2];
       float between[2] = {17, -5};
       OK(try_run(executable, PORTS({"x", FLOATS(1, 2)}, {"y", y}, {"biased", between})));

@@ -2,23 +2,30 @@
 
 #include <string.h>
 
+#include "check/problem.h"
+
 static const case_builder *const builders[] = {
-    &add_cases,
-    &clamp_cases,
-    &concat_cases,
-    &conv2d_cases,
-    &convert_cases,
-    &fft_cases,
-    &fully_connected_cases,
-    &gemm_cases,
-    &graph_cases,
-    &igemm_cases,
-    &matmul_cases,
-    &max_pool2d_cases,
-    &max_pool2d_grad_cases,
-    &reduce_cases,
-    &sparse_lengths_sum_cases,
+    &add_cases,        &avg_pool2d_cases,      &clamp_cases,       &concat_cases,
+    &conv2d_cases,     &convert_cases,         &elementwise_cases, &expand_cases,
+    &fft_cases,        &fully_connected_cases, &gather_cases,      &gemm_cases,
+    &graph_cases,      &igemm_cases,           &layer_norm_cases,  &matmul_cases,
+    &max_pool2d_cases, &max_pool2d_grad_cases, &pad_cases,         &reduce_cases,
+    &reshape_cases,    &slice_cases,           &softmax_cases,     &sparse_lengths_sum_cases,
+    &sum_cases,        &transpose_cases,
 };
+
+void offer_pass(const sweep_case *described, problem *out) {
+  out->has_f32_form = out->takes_pass = tenon_dtype_in(described->dtype, TENON_DTYPES_HALF);
+}
+
+double input_value(const problem *drawn, int32_t input, int64_t element) {
+  const tenon_tensor *tensor = &drawn->inputs[input].tensor;
+  double value = 0;
+  tenon_widen(tensor->type.dtype,
+              (const char *)tensor->data + element * tenon_dtype_size(tensor->type.dtype), 1,
+              &value);
+  return value;
+}
 
 size_t field_size(const tenon_field *field) {
   switch (field->kind) {

@@ -26,6 +26,9 @@ typedef struct case_builder {
   // Gives the sum of the magnitudes of each result's terms, where running the operator in f64 on
   // the inputs' magnitudes cannot. Optional.
   tenon_status (*magnitudes)(const sweep_case *measured, problem *drawn, double *out);
+  // For an operator that is no plain sum: replaces each of the reference's values by the bound on
+  // its error before the last rounding. Optional.
+  void (*bounds)(const problem *drawn, double *values);
   // A hash of the parameters that the data depends on, where that is not all of them. Optional.
   uint64_t (*logical_key)(const sweep_case *keyed);
 
@@ -43,14 +46,21 @@ static inline const tenon_op_info *builder_op(const case_builder *builder) {
   .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
   .params_size = sizeof(default_values)
 
-extern const case_builder add_cases, clamp_cases, concat_cases, conv2d_cases, convert_cases,
-    fft_cases, fully_connected_cases, gemm_cases, graph_cases, igemm_cases, matmul_cases,
-    max_pool2d_cases, max_pool2d_grad_cases, reduce_cases, sparse_lengths_sum_cases;
+extern const case_builder add_cases, avg_pool2d_cases, clamp_cases, concat_cases, conv2d_cases,
+    convert_cases, elementwise_cases, expand_cases, fft_cases, fully_connected_cases, gather_cases,
+    gemm_cases, graph_cases, igemm_cases, layer_norm_cases, matmul_cases, max_pool2d_cases,
+    max_pool2d_grad_cases, pad_cases, reduce_cases, reshape_cases, slice_cases, softmax_cases,
+    sparse_lengths_sum_cases, sum_cases, transpose_cases;
 
 // For the operators that multiply matrices: adds the first two inputs, with the case's dtypes.
 tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,
                          int32_t column_axis, bool constant_w);
 tenon_dtype addend_dtype(const sweep_case *described);
+
+// Has f16 and bf16 cases go through the precision pass.
+void offer_pass(const sweep_case *described, problem *out);
+// One element of a drawn input.
+double input_value(const problem *drawn, int32_t input, int64_t element);
 
 size_t field_size(const tenon_field *field);
 

@@ -140,13 +140,22 @@ static tenon_status compute_reference(const sweep_case *tried, const trial_optio
   made->is_exact =
       !is_sum || (drawn->kind == DATA_EXACT && !drawn->never_exact && !has_pinned_values(drawn));
   const bool wants_bounds = is_sum && (!made->is_exact || options->for_transforms);
-  if (is_sum && tried->builder->magnitudes == NULL)
+  if (is_sum && tried->builder->magnitudes == NULL && tried->builder->bounds == NULL)
     return reference_in_f64(made, options->interpreter, wants_bounds);
   TENON_TRY(run_reference(drawn, options->interpreter, made->reference));
   if (!wants_bounds) return TENON_OK;
   double *magnitudes =
       pool_take(&made->owner, drawn->outputs[0].elements * (int64_t)sizeof(double));
   if (magnitudes == NULL) return out_of_memory();
+  if (tried->builder->bounds != NULL) {
+    const tenon_tensor *y = &drawn->outputs[0];
+    tenon_widen(y->type.dtype, made->reference[0], y->elements, magnitudes);
+    tried->builder->bounds(drawn, magnitudes);
+    for (int64_t i = 0; i < y->elements; i++)
+      magnitudes[i] = isfinite(magnitudes[i]) ? magnitudes[i] : 0;
+    made->bounds = magnitudes;
+    return TENON_OK;
+  }
   TENON_TRY(tried->builder->magnitudes(tried, drawn, magnitudes));
   scale_to_bounds(made, magnitudes);
   return TENON_OK;
