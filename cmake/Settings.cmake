@@ -4,7 +4,15 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+else()
+  # The parent's settings must not make kernels slow or inexact, or rename plug-ins. All that this
+  # file sets holds only in Tenon's folders.
+  add_compile_options($<$<CONFIG:>:-O3> -fno-fast-math)
+  set(CMAKE_DEBUG_POSTFIX "")
+  set(CMAKE_UNITY_BUILD OFF)
+endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -4,6 +4,10 @@ function(tenon_add_backend name)
   target_include_directories(tenon-${name} PRIVATE . ..)
   target_link_libraries(tenon-${name} PRIVATE tenon-headers m)
   install(TARGETS tenon-${name} LIBRARY DESTINATION lib)
+  # A parent project that links libtenon gets the backends beside it.
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    add_dependencies(tenon tenon-${name})
+  endif()
 endfunction()
 
 # tenon_add_test(NAME SOURCES... [LINK LIBRARIES...]) builds and registers a cmocka program.

@@ -12,6 +12,8 @@ target_compile_definitions(tenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenon
   PUBLIC tenon-headers
   PRIVATE PkgConfig::xxHash Threads::Threads ${CMAKE_DL_LIBS} m)
+add_library(Tenon::tenon ALIAS tenon)
+add_library(Tenon::headers ALIAS tenon-headers)
 
 install(TARGETS tenon tenon-headers EXPORT Tenon LIBRARY DESTINATION lib)
 install(DIRECTORY include/tenon DESTINATION include)

@@ -3,10 +3,11 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libcjson-dev libxxhash-dev
-  libfp16-dev libdlpack-dev libffi-dev ocl-icd-opencl-dev pocl-opencl-icd libprotobuf-c-dev protobuf-c-compiler
-  libonnx-dev)
+  libfp16-dev libdlpack-dev libffi-dev ocl-icd-opencl-dev pocl-opencl-icd libprotobuf-c-dev
+  protobuf-c-compiler libonnx-dev)
 test_packages=(libcmocka-dev libopenblas-dev libfftw3-dev python3-pytest python3-numpy
-  libonnx-testdata python3-onnx)
+  libonnx-testdata python3-onnx g++ dpkg-dev file git)
+targets=(all)
 
 # Nothing could be checked, which is sweep-runner's status 3.
 fail() {
@@ -45,7 +46,7 @@ build() {
     if (($# > 0)) || [[ ! -x $folder/bin/sweep-runner ]]; then
       cmake -S "$root" -B "$folder" "${generator[@]}" "$@" || exit
     fi
-    cmake --build "$folder" --parallel "$(nproc)"
+    cmake --build "$folder" --parallel "$(nproc)" --target "${targets[@]}"
   ) 9>"$folder/lock" >"$folder/log" 2>&1 || {
     cat "$folder/log" >&2
     fail "the build failed"
