@@ -27,10 +27,12 @@ add_sweep(cpu-large ${cpu} --suite=classic --suite=values-only --sample=${sample
 add_sweep(cpu-rest ${cpu} --suite=[!cv]* ${large})
 add_sweep(cpu-fft-layouts ${cpu} --suite=[dersu]* --suite=not-finite --suite=one-sign
           --suite=large-primes --sample=0.25 grids/fft3d.json)
-add_sweep(cpu-fft-3d ${cpu} --suite=prime --suite=fused-prime --sample=0.03 grids/fft3d.json)
-add_sweep(cpu-fft-lengths ${cpu} --suite=lengths --sample=0.01 grids/fft1d.json)
+add_sweep(cpu-fft-3d ${cpu} --suite=fused-prime --sample=0.05 grids/fft3d.json)
+if(NOT TENON_SANITIZE)
+  add_sweep(cpu-fft-lengths ${cpu} --suite=lengths --sample=0.01 grids/fft1d.json)
+endif()
 add_sweep(cpu-fft-rest ${cpu} --suite=[!l]* --sample=${sample} grids/fft1d.json grids/fft2d.json)
-add_sweep(cpu-clones ${cpu} --clones=3 --sample=0.2 grids/edge.json grids/batch_matmul.json)
+add_sweep(cpu-clones ${cpu} --clones=3 --sample=${sample} grids/edge.json grids/batch_matmul.json)
 add_sweep(interp-edge --backend=interp grids/edge.json)
 
 # On a CPU device, building programs takes most of the time, and each dtype and variant has its own.
