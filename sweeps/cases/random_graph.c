@@ -183,6 +183,64 @@ static void grow_add(grower *at, graph_value *x) {
   add_node(at, "add", (operand[]){both[swaps], both[!swaps]}, 2, NULL, bound);
 }
 
+// The second operand has size 1 along some axes.
+static void grow_function(grower *at, graph_value *x) {
+  static const tenon_fn functions[] = {TENON_FN_RELU, TENON_FN_NEG, TENON_FN_ABS,
+                                       TENON_FN_SUB,  TENON_FN_MIN, TENON_FN_MAX};
+  const tenon_elementwise_attrs attrs = {functions[between(at, 0, TENON_COUNT(functions) - 1)]};
+  operand both[2] = {{x}};
+  int64_t bound = x->bound;
+  if (tenon_fn_operands(attrs.fn) == 2) {
+    tenon_type type = x->tensor->type;
+    for (int32_t axis = 0; axis < type.rank; axis++)
+      type.shape[axis] = chance(at, 25) ? 1 : type.shape[axis];
+    both[1] = find_partner(at, type, -1, EXACT_LIMIT - x->bound);
+    if (both[1].from != NULL) bound += both[1].from->bound;
+  }
+  add_node(at, "elementwise", both, tenon_fn_operands(attrs.fn), &attrs, bound);
+}
+
+static void grow_gather(grower *at, graph_value *x, int32_t axis) {
+  const int64_t size = x->tensor->type.shape[axis];
+  int64_t indices[8];
+  const int64_t count = between(at, 1, tenon_min(size, TENON_COUNT(indices)));
+  for (int64_t i = 0; i < count; i++) indices[i] = between(at, -size, size - 1);
+  operand both[2] = {{x}};
+  succeeds(at,
+           tenon_module_add_constant(at->graph->module, &(tenon_type){TENON_I64, 1, {count}},
+                                     indices, count * (int64_t)sizeof(int64_t), &both[1].constant));
+  add_node(at, "gather", both, 2, &(tenon_gather_attrs){axis}, x->bound);
+}
+
+// A reshape, whose result shares memory with x, or another operator along one axis.
+static void grow_move(grower *at, graph_value *x) {
+  const tenon_type *type = &x->tensor->type;
+  const int32_t axis = (int32_t)between(at, 0, type->rank - 2);
+  const int64_t form = between(at, 0, 7);
+  tenon_list shape = {type->rank};
+  tenon_list order = {type->rank};
+  tenon_slice_attrs slice = {{type->rank}, {type->rank}, {type->rank}};
+  for (int32_t i = 0; i < type->rank; i++) {
+    order.values[i] = i + (i == axis) - (i == axis + 1);
+    shape.values[i] = type->shape[order.values[i]];
+    slice.start.values[i] = i == axis ? type->shape[i] - 1 : 0;
+    slice.step.values[i] = i == axis ? -2 : 1;
+    slice.size.values[i] = i == axis ? (type->shape[i] + 1) / 2 : type->shape[i];
+  }
+  if (form == 0) {
+    add_node(at, "transpose", &(operand){x}, 1, &(tenon_transpose_attrs){order}, x->bound);
+  } else if (form == 1) {
+    add_node(at, "slice", &(operand){x}, 1, &slice, x->bound);
+  } else if (form == 2) {
+    grow_gather(at, x, axis);
+  } else if (form == 3 && type->rank > 2 && type->shape[axis] <= GROWTH) {
+    add_node(at, "sum", &(operand){x}, 1, &(tenon_sum_attrs){{1, {axis}}},
+             type->shape[axis] * x->bound);
+  } else {
+    add_node(at, "reshape", &(operand){x}, 1, &(tenon_shape_attrs){shape}, x->bound);
+  }
+}
+
 // `y` is the result's type.
 static void add_layer(grower *at, const char *op, graph_value *x, operand w, tenon_type y,
                       const void *attrs, double clamp[2]) {
@@ -291,6 +349,9 @@ static void grow(grower *at, tenon_dtype usual) {
   } else if (x == at->last && at->pool_index != NULL && roll >= 60) {
     add_node(at, "max_pool2d_grad", (operand[]){{x}, {.constant = at->pool_index}}, 2, &at->pool,
              GROWTH * x->bound);
+  } else if ((fuses && roll >= 14) || (roll >= 55 && roll < 60)) {
+    grow_function(at, x);
+    at->can_absorb = true;
   } else if (roll < 17 || type->rank < 2) {
     grow_add(at, x);
     at->can_absorb = fuses;
@@ -300,6 +361,8 @@ static void grow(grower *at, tenon_dtype usual) {
     grow_pool(at, x);
   } else if (roll >= 45 && roll < 49 && type->rank > 2) {
     grow_reduce(at, x);
+  } else if (roll >= 49 && roll < 55) {
+    grow_move(at, x);
   } else if (roll >= 96 || (type->dtype != usual && roll >= 75)) {
     grow_convert(at, x, usual);
   } else {

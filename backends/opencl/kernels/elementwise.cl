@@ -81,6 +81,9 @@ INLINE value truth(int4 mask) {
   return select((value)0, (value)1, mask);
 }
 
+// PoCL's sines of a vector go wrong in the small elements when another one is huge.
+#define EACH(function, a) (value)(function(a.x), function(a.y), function(a.z), function(a.w))
+
 INLINE value sigmoid(value x) {
   const value small = exp(-fabs(x));
   return select((value)1, small, x < 0) / (1 + small);
@@ -106,9 +109,9 @@ INLINE value apply(int fn, value a, value b, value condition, float alpha, float
     case FN_SQRT: return sqrt(a);
     case FN_EXP: return exp(a);
     case FN_LOG: return log(a);
-    case FN_SIN: return sin(a);
-    case FN_COS: return cos(a);
-    case FN_TAN: return tan(a);
+    case FN_SIN: return EACH(sin, a);
+    case FN_COS: return EACH(cos, a);
+    case FN_TAN: return EACH(tan, a);
     case FN_ASIN: return asin(a);
     case FN_ACOS: return acos(a);
     case FN_ATAN: return atan(a);
