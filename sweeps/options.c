@@ -14,6 +14,7 @@ enum { MAX_CLONES = 1024, MAX_JOBS = 1024, DEFAULT_TIMEOUT = 300 };
 
 static const struct option flags[] = {{"backend", required_argument, NULL, 'b'},
                                       {"option", required_argument, NULL, 'o'},
+                                      {"dim", required_argument, NULL, 'm'},
                                       {"variant", required_argument, NULL, 'v'},
                                       {"data", required_argument, NULL, 'd'},
                                       {"clones", required_argument, NULL, 'C'},
@@ -67,6 +68,15 @@ static bool read_count(const char *text, char stop, int64_t *out) {
   char *end = NULL;
   *out = strtoll(text, &end, 10);
   return end != text && *end == stop && *out >= 0 && *out < INT64_C(1) << 53;
+}
+
+static tenon_status add_dimension(command_line *line, char *word) {
+  ENSURE(line->sweep.dimension_count < MAX_REPEATS, "--dim has more than %d values", MAX_REPEATS);
+  tenon_option *added = &line->dimensions[line->sweep.dimension_count++];
+  TENON_TRY(split_pair("--dim", word, added));
+  ENSURE(read_count(added->value, '\0', &(int64_t){0}), "--dim takes a size, not '%s'",
+         added->value);
+  return TENON_OK;
 }
 
 static tenon_status read_small(const char *flag, const char *value, int32_t most, int32_t *out) {
@@ -129,6 +139,7 @@ static tenon_status read_flag(command_line *line, int flag, char *value) {
     case 'C': return read_small("--clones", value, MAX_CLONES, &sweep->clones);
     case 'j': return read_small("--jobs", value, MAX_JOBS, &sweep->jobs);
     case 'o': return add_option(line, value);
+    case 'm': return add_dimension(line, value);
     case 's': return append(line->suites, "--suite", value);
     case 'f': return append(line->filters, "--filter", value);
     case 'v': sweep->variant = value; break;
@@ -208,7 +219,7 @@ static tenon_status inherit(command_line *line) {
   }
   if (line->sweep.grids[0] != NULL || line->sweep.case_id != NULL) return TENON_OK;
   cJSON_ArrayForEach(each, cJSON_GetObjectItem(line->earlier, "selection")) {
-    TENON_TRY(inherit_flag(line, cJSON_GetStringValue(each), "csfpnF"));
+    TENON_TRY(inherit_flag(line, cJSON_GetStringValue(each), "csfpnFm"));
   }
   const cJSON *paths = cJSON_GetObjectItem(line->earlier, "grids");
   const char **grids = pool_zeros(&line->owner, cJSON_GetArraySize(paths) + 1, sizeof(char *));
@@ -254,12 +265,14 @@ static tenon_status complete(command_line *line) {
 // Whether the word after --resume is its file, and not a flag or a grid.
 static bool is_report_name(const char *word) {
   const char *ending = word != NULL ? strrchr(word, '.') : NULL;
-  return word != NULL && word[0] != '-' && (ending == NULL || strcasecmp(ending, ".json") != 0);
+  return word != NULL && word[0] != '-' &&
+         (ending == NULL || (strcasecmp(ending, ".json") != 0 && strcasecmp(ending, ".onnx") != 0));
 }
 
 tenon_status command_line_read(int argc, char **argv, command_line *out) {
   *out = (command_line){.sweep = {.backends = out->backends,
                                   .options = out->options,
+                                  .dimensions = out->dimensions,
                                   .suites = out->suites,
                                   .filters = out->filters,
                                   .sample = 1,
@@ -323,6 +336,8 @@ cJSON *options_selection(const sweep_options *options) {
     add_word(list, "--suite=", "", *each);
   for (const char *const *each = options->filters; *each != NULL; each++)
     add_word(list, "--filter=", "", *each);
+  for (int32_t i = 0; i < options->dimension_count; i++)
+    add_word(list, "--dim=", options->dimensions[i].key, options->dimensions[i].value);
   if (options->sample < 1) add_word(list, "--sample=", "", format_number(options->sample).text);
   char path[PATH_MAX];
   if (options->failed != NULL)

@@ -16,7 +16,7 @@ typedef struct command_line {
 
   // What `sweep` points to.
   const char *backends[MAX_REPEATS + 1], *suites[MAX_REPEATS + 1], *filters[MAX_REPEATS + 1];
-  tenon_option options[MAX_REPEATS];
+  tenon_option options[MAX_REPEATS], dimensions[MAX_REPEATS];
   char program[PATH_MAX];
   pool owner;
   cJSON *earlier;  // the header of the file that --resume or --failed names

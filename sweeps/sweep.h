@@ -33,6 +33,8 @@ typedef struct sweep_options {
   const char *const *backends;
   const tenon_option *options;
   int32_t option_count;
+  const tenon_option *dimensions;  // of models; each value is a count
+  int32_t dimension_count;
 
   const char *case_id;
   const char *const *suites;

@@ -6,8 +6,9 @@
 #include "options.h"
 
 static const char usage[] =
-    "Usage: sweep-runner [OPTION...] GRID...\n"
-    "Checks backends against the interpreter on each case of the grids.\n"
+    "Usage: sweep-runner [OPTION...] GRID|MODEL.onnx...\n"
+    "Checks backends against the interpreter on each case of the grids. A model stands for its\n"
+    "own layers, and then for itself as a whole.\n"
     "\n"
     "  --backend=A,B           names or paths; the default is every available backend\n"
     "  --backends              list the backends, their devices and variants, and run nothing\n"
@@ -22,6 +23,7 @@ static const char usage[] =
     "  --known=FILE            patterns of failures that are expected, with their reasons\n"
     "\n"
     "  --case=ID               one case, rebuilt from its id\n"
+    "  --dim NAME=SIZE         the size of a model's symbolic dimension\n"
     "  --suite=GLOB            only the suites of this name\n"
     "  --filter=GLOB           only the cases with this id\n"
     "  --sample=FRACTION       only this share of the cases\n"

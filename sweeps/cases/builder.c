@@ -12,6 +12,9 @@ static const case_builder *const builders[] = {
     &max_pool2d_cases, &max_pool2d_grad_cases, &pad_cases,         &reduce_cases,
     &reshape_cases,    &slice_cases,           &softmax_cases,     &sparse_lengths_sum_cases,
     &sum_cases,        &transpose_cases,
+#ifdef TENON_HAS_ONNX
+    &onnx_cases,
+#endif
 };
 
 void offer_pass(const sweep_case *described, problem *out) {

@@ -175,14 +175,14 @@ static bool has_only_zeros(const graph_run *run) {
   return true;
 }
 
-// A graph has several operators, so it runs on the best kernels, but for those of a named variant.
-static tenon_status choose_variant(const char *wanted, graph_trial *tried, result *open) {
+tenon_status choose_graph_variant(const char *wanted, result *open, const char **out_name) {
   static const tenon_variant_info best = {.name = "best", .op = "graph"};
   open->variant = &best;
   if (strcasecmp(wanted, "all") == 0 || strcasecmp(wanted, "best") == 0) return TENON_OK;
-  for (int32_t i = 0; (open->variant = tenon_backend_variant(tried->backend, i)) != NULL; i++) {
-    tried->variant = open->variant->name;
-    if (strcasecmp(tried->variant, wanted) == 0) return TENON_OK;
+  for (int32_t i = 0; (open->variant = tenon_backend_variant(open->target->backend, i)) != NULL;
+       i++) {
+    *out_name = open->variant->name;
+    if (strcasecmp(*out_name, wanted) == 0) return TENON_OK;
   }
   return tenon_fail(TENON_UNSUPPORTED, "there is no such variant");
 }
@@ -190,7 +190,7 @@ static tenon_status choose_variant(const char *wanted, graph_trial *tried, resul
 static tenon_status judge_graph(const checker *how, graph_trial *tried, graph_run *run,
                                 result *open) {
   const int32_t nodes = (int32_t)((const graph_params *)&tried->checked->params)->nodes;
-  TENON_TRY(choose_variant(how->options->variant, tried, open));
+  TENON_TRY(choose_graph_variant(how->options->variant, open, &tried->variant));
   TENON_TRY(random_graph_build(tried->checked, tried->seed, nodes, true, &tried->reference.graph));
   TENON_TRY(start_run(how->interpreter, NULL, true, &tried->reference));
   TENON_TRY(run_once(&tried->reference));

@@ -86,7 +86,7 @@ tenon_status suite_add_count(const suite *counted, tenon_tile tile, int64_t *tot
 }
 
 static tenon_status read_grid(grid *read) {
-  TENON_TRY(json_load(read->path, &read->root));
+  if (read->root == NULL) TENON_TRY(json_load(read->path, &read->root));
   TENON_TRY(json_check_keys(read->root, (const char *const[]){"suites", "comment", NULL}));
   const cJSON *list = cJSON_GetObjectItem(read->root, "suites");
   ENSURE(cJSON_IsArray(list) && list->child != NULL,
@@ -111,8 +111,13 @@ static tenon_status read_grid(grid *read) {
 }
 
 tenon_status grid_load(const char *path, grid *out_grid) {
+  return grid_adopt(path, NULL, out_grid);
+}
+
+tenon_status grid_adopt(const char *path, cJSON *root, grid *out_grid) {
   const char *slash = strrchr(path, '/');
   *out_grid = (grid){.path = strdup(path),
+                     .root = root,
                      .folder = slash != NULL ? strndup(path, slash - path) : strdup(".")};
   if (out_grid->path == NULL || out_grid->folder == NULL) return out_of_memory();
   return in_context(read_grid(out_grid), "%s", path);

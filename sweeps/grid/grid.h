@@ -28,6 +28,8 @@ typedef struct grid {
 
 // Checks all that does not depend on a case. The caller calls grid_free even after a failure.
 tenon_status grid_load(const char *path, grid *out_grid);
+// The same for JSON that stands for the file, and that the grid then owns.
+tenon_status grid_adopt(const char *path, cJSON *root, grid *out_grid);
 void grid_free(grid *loaded);
 
 // The number of combinations, or MAX_CASES + 1 if it is more.

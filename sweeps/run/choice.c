@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -11,6 +12,9 @@
 #include "run/known.h"
 #include "run/signals.h"
 #include "run/targets.h"
+#ifdef TENON_HAS_ONNX
+#include "model/model_grid.h"
+#endif
 
 typedef struct walk {
   const choice *of;
@@ -133,8 +137,19 @@ tenon_status choice_walk(const choice *walked, task_visitor visit, void *user) {
   return status;
 }
 
+static tenon_status load_model(const sweep_options *options, const char *path, grid *out) {
+#ifdef TENON_HAS_ONNX
+  TENON_TRY(model_as_grid(path, options->dimensions, options->dimension_count, &out->root));
+  return grid_adopt(path, out->root, out);
+#else
+  return tenon_fail(TENON_UNSUPPORTED, "%s: this build has no ONNX importer", path);
+#endif
+}
+
 // A path under grids/ that does not exist here means the shipped grid.
 static tenon_status load_grid(const sweep_options *options, const char *path, grid *out) {
+  const char *ending = strrchr(path, '.');
+  if (ending != NULL && strcasecmp(ending, ".onnx") == 0) return load_model(options, path, out);
   const char *name = strncmp(path, "./", 2) == 0 ? path + 2 : path;
   const char *slash = strrchr(options->program, '/');
   char shipped[PATH_MAX];

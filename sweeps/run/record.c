@@ -53,6 +53,10 @@ static void add_repro(cJSON *record, const char *key, const sweep_options *optio
     print_flag(to, " --timeout=", format_number(options->timeout).text);
   (void)fprintf(to, " --seed=%" PRIu64, options->seed);
   print_flag(to, " --case=", id);
+  for (int32_t i = 0; id_needs_grid(id) && i < options->dimension_count; i++) {
+    print_flag(to, " --dim ", options->dimensions[i].key);
+    print_flag(to, "=", options->dimensions[i].value);
+  }
   if (id_needs_grid(id) && done->from != NULL)
     print_flag(to, " ", absolute_path(done->from->grid->path, path));
   if (fclose(to) == 0) cJSON_AddStringToObject(record, key, text);

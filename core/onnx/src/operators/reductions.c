@@ -16,7 +16,7 @@ static operand *reduce(builder *b, operand *x, uint32_t axes, tenon_node_options
 }
 
 operand *summed(builder *b, operand *x, uint32_t axes, bool mean) {
-  if (axes == 0) return x;
+  if (axes == 0 || b->status != TENON_OK) return x;
   tenon_sum_attrs attrs = {.mean = mean && is_real(x)};
   operand *y = reduce(b, x, axes, CALL("sum", 1, attrs), &attrs.over, 0);
   if (mean && !is_real(x)) {
