@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,10 +13,17 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def call(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def call(*command, cwd, **more):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, check=False, **more)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+    return done.stdout.decode()
+
+
+def assert_classifies(program):
+    model = program.parent / "model.onnx"
+    call(sys.executable, ROOT / "core/onnx/tests/classifier.py", model, cwd="/")
+    image = struct.pack("8f", *range(8))
+    assert call(program, model, cwd="/", input=image) == "class 1, score 20\n"
 
 
 def configure_app(folder, *options):
@@ -28,6 +37,7 @@ def build_and_run_app(build):
     call(build / "headers", cwd="/")
     for backend in ("cpu", "interp"):
         assert call(build / "layer", backend, cwd="/") == "y = 4.5 0\n"
+    assert_classifies(build / "classify")
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +52,7 @@ def deb(tmp_path_factory):
 def test_the_deb_depends_on_what_its_files_need(deb):
     depends = call("dpkg-deb", "--field", deb, "Depends", cwd="/")
     names = {each.split()[0] for each in depends.split(",")}
-    assert {"libc6", "libcjson1", "libxxhash0", "libdlpack-dev"} <= names
+    assert {"libc6", "libcjson1", "libxxhash0", "libprotobuf-c1", "libdlpack-dev"} <= names
     assert not any(peer in depends for peer in ("blas", "fftw", "cmocka", "tenon"))
 
 
@@ -53,6 +63,11 @@ def test_the_unpacked_deb_serves_an_app_and_sweeps(deb, tmp_path):
     # As on Debian, where CMake can come upon the package through /lib.
     (root / "lib").symlink_to("usr/lib")
     build_and_run_app(configure_app(tmp_path, f"-DTenon_DIR={root}/lib/cmake/Tenon"))
+    env = os.environ | {"PKG_CONFIG_PATH": f"{root}/usr/lib/pkgconfig"}
+    flags = call("pkg-config", "--cflags", "--libs", "tenon-onnx", cwd="/", env=env).split()
+    example = root / "usr/share/doc/tenon/docs/examples/classify.c"
+    call("cc", example, *flags, f"-Wl,-rpath,{root}/usr/lib", cwd=tmp_path)
+    assert_classifies(tmp_path / "a.out")
     sweep = ["--backend=cpu", "--sample=0.05", "grids/edge.json"]
     output = call(root / "usr/bin/sweep-runner", *sweep, cwd=tmp_path)
     assert f"{root}/usr/share/tenon/grids/edge.json" in output

@@ -13,16 +13,17 @@ target_include_directories(test-threads PRIVATE ../src)
 add_test(NAME server-long COMMAND ${CMAKE_COMMAND} -E env TENON_SLOW=1 $<TARGET_FILE:test-server>
          CONFIGURATIONS slow)
 
-# This allocator runs before a sanitizer is ready, so it is built without one.
+# For tests that fail allocations. Its allocator runs before a sanitizer is ready.
+add_library(tenon-failing OBJECT support/allocations.c support/failing.c)
 set_source_files_properties(support/allocations.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-tenon_add_test(allocations test_allocations.c support/allocations.c LINK tenon-sweeps)
-target_compile_definitions(test-allocations PRIVATE GRIDS="${PROJECT_SOURCE_DIR}/sweeps/grids")
-set_target_properties(test-allocations PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(tenon-failing PUBLIC tenon-testing INTERFACE -rdynamic)
 if(OpenCL_FOUND)
-  target_sources(test-allocations PRIVATE support/idle_driver.c)
-  target_include_directories(test-allocations SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
-  target_compile_definitions(test-allocations PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_sources(tenon-failing PRIVATE support/idle_driver.c)
+  target_include_directories(tenon-failing SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+  target_compile_definitions(tenon-failing PRIVATE CL_TARGET_OPENCL_VERSION=120)
 endif()
+tenon_add_test(allocations test_allocations.c LINK tenon-failing tenon-sweeps)
+target_compile_definitions(test-allocations PRIVATE GRIDS="${PROJECT_SOURCE_DIR}/sweeps/grids")
 
 # The plug-in sees only the frozen copy of the ABI's first version.
 foreach(kind frozen other_version other_symbol)

@@ -1,17 +1,10 @@
 // For small cases of every shipped grid: each allocation of a compile, failed in turn, gives an
 // error and no leak, and a run on cpu makes none.
 #include <glob.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
-// cmocka needs the headers above.
-#include <cmocka.h>
-
-#include "allocations.h"
 #include "cases/random_graph.h"
 #include "check/execution.h"
+#include "failing.h"
 #include "grid/grid.h"
 
 // Of a suite's first cases, one is tried if it is the first, or else if it reaches a kernel with a
@@ -33,7 +26,8 @@ static void expect_ok(tenon_status status, const char *id) {
 }
 
 // A device keeps its programs, so it is opened anew each time.
-static tenon_status compile_and_free(const job *asked) {
+static tenon_status compile_and_free(const void *argument) {
+  const job *asked = argument;
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
                                          .variant = asked->variant};
   const bool on_device = tenon_backend_describe(backend)->has_device_memory;
@@ -51,26 +45,12 @@ static tenon_status compile_and_free(const job *asked) {
 }
 
 static void fail_each_allocation(const job *asked) {
+  char label[1024];
+  (void)snprintf(label, sizeof label, "%s on %s, %s", asked->id, asked->backend,
+                 asked->variant != NULL ? asked->variant : "best");
   compiles++;
-  for (int64_t failing = 1;; failing++) {
-    (void)tenon_fail(TENON_OK, "no message");
-    allocations_start(failing, tenon_backend_describe(backend)->has_device_memory);
-    const tenon_status status = compile_and_free(asked);
-    const allocations seen = allocations_stop();
-    const bool is_over = seen.made < failing;
-    // The C library can do without some of its own.
-    const bool is_right = status == TENON_OK ? !seen.failed_ours
-                                             : !is_over && status == TENON_OUT_OF_MEMORY &&
-                                                   strstr(tenon_error_message(), "memory") != NULL;
-    if (!is_right || seen.live != 0) {
-      fail_msg("%s on %s, %s: failing allocation %" PRId64 " of %" PRId64
-               " gave status %d (%s) and %" PRId64 " leaks",
-               asked->id, asked->backend, asked->variant != NULL ? asked->variant : "best", failing,
-               seen.made, status, tenon_error_message(), seen.live);
-    }
-    if (is_over) return;
-    failures++;
-  }
+  failures += fail_in_turn(compile_and_free, asked,
+                           tenon_backend_describe(backend)->has_device_memory, label);
 }
 
 static void assert_run_allocates_nothing(execution *run, const char *id) {
@@ -197,8 +177,6 @@ static void try_grids(void **state) {
 }
 
 int main(void) {
-  // The disk cache would give the driver real programs.
-  setenv("TENON_CACHE_DIR", TEST_MODULES "/no-cache", 1);
   bench = workbench_create(1);
   if (bench == NULL || tenon_backend_open("interp", NULL, &interpreter) != TENON_OK) return 1;
   const struct CMUnitTest tests[] = {

@@ -34,7 +34,6 @@ static void a_run_takes_its_place_in_the_callers_queue(void **state) {
   OK(open_on("opencl", queue, NULL, &backend));
   assert_ptr_equal(tenon_backend_describe(backend)->queue, queue);
   clReleaseCommandQueue(queue);
-  clReleaseContext(own);
 
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(4));
@@ -75,6 +74,10 @@ static void a_run_takes_its_place_in_the_callers_queue(void **state) {
   outliving->deleter(outliving);
   assert_int_equal(references(memory), 1);
   clReleaseMemObject(memory);
+  cl_uint holders = 0;
+  clGetContextInfo(own, CL_CONTEXT_REFERENCE_COUNT, sizeof holders, &holders, NULL);
+  assert_int_equal(holders, 1);
+  clReleaseContext(own);
 }
 
 static void a_queue_that_cannot_be_used_is_refused(void **state) {

@@ -13,9 +13,12 @@ endif()
 add_executable(layer ${EXAMPLES}/layer.c)
 target_link_libraries(layer PRIVATE Tenon::tenon)
 
+add_executable(classify ${EXAMPLES}/classify.c)
+target_link_libraries(classify PRIVATE Tenon::onnx)
+
 add_executable(headers headers.cpp)
 target_compile_options(headers PRIVATE -std=c++11 -Wall -Wextra -Wpedantic -Werror)
-target_link_libraries(headers PRIVATE Tenon::tenon)
+target_link_libraries(headers PRIVATE Tenon::onnx)
 
 enable_testing()
 install(TARGETS layer)

@@ -1,6 +1,7 @@
 // C++ can include every header, use the defaults, and link.
 #include <tenon/backend.h>
 #include <tenon/dlpack.h>
+#include <tenon/onnx.h>
 #include <tenon/tenon.h>
 
 int main() {
@@ -10,4 +11,5 @@ int main() {
   DLManagedTensor *tensor = nullptr;
   if (tenon_dlpack_create(nullptr, &type, &tensor) != TENON_OK) return 1;
   tensor->deleter(tensor);
+  tenon_onnx_close(nullptr);
 }

@@ -5,6 +5,11 @@
 
 #include "allocations.h"
 
+// The disk cache would give real programs.
+__attribute__((constructor)) static void hide_disk_cache(void) {
+  setenv("TENON_CACHE_DIR", TEST_MODULES "/no-cache", 1);
+}
+
 static void *create(cl_int *out_result) {
   void *made = allocations_admit() ? malloc(1) : NULL;
   allocations_add(made);

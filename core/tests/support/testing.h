@@ -2,17 +2,8 @@
 #ifndef TENON_TESTING_H
 #define TENON_TESTING_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-// cmocka needs the headers above.
-#include <cmocka.h>
-
 #include "tenon/tenon.h"
+#include "with_cmocka.h"
 
 #define OK(call) expect_status(call, TENON_OK, "", __FILE__, __LINE__)
 #define FAILS(call, status, words) expect_status(call, status, words, __FILE__, __LINE__)
