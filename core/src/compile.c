@@ -213,17 +213,11 @@ static tenon_status settle_constants(tenon_executable *executable) {
   return TENON_OK;
 }
 
-// Fusion never takes a node away from a backend that has kernels for its operator.
+// Fallbacks are not asked, since fusing for them would take nodes away from the backend.
 static bool has_kernel(const void *argument, const tenon_node *fused) {
   const kernel_query *query = argument;
-  tenon_backend *chosen = NULL;
   int32_t row = 0;
-  if (choose(query, fused, &chosen, &row) != TENON_OK) return false;
-  const tenon_backend *passed = query->backend;
-  for (tenon_backend *const *next = query->options->fallbacks; passed != chosen; passed = *next++) {
-    if (backend_has_operator(passed, fused)) return false;
-  }
-  return true;
+  return backend_choose(query->backend, fused, query->options->variant, &row) == TENON_OK;
 }
 
 static tenon_status compile(tenon_executable *executable, const tenon_compile_options *options) {

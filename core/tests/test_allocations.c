@@ -9,7 +9,7 @@
 
 // Of a suite's first cases, one is tried if it is the first, or else if it reaches a kernel with a
 // dtype that none has before.
-enum { CASES_LOOKED_AT = 150, MAX_ELEMENTS = 1 << 14, MAX_ROWS = 1024, GRAPHS = 2 };
+enum { CASES_LOOKED_AT = 150, MAX_ELEMENTS = 1 << 15, MAX_ROWS = 1024, GRAPHS = 2 };
 
 typedef struct job {
   const char *id, *backend, *variant;
@@ -118,7 +118,6 @@ static void try_node(const sweep_case *found) {
   if (is_made) trial_free(&source);
 }
 
-// These go through folding and fusion.
 static void try_graph(const sweep_case *found) {
   random_graph built;
   if (tried++ >= GRAPHS) return;
@@ -129,6 +128,36 @@ static void try_graph(const sweep_case *found) {
   fail_each_allocation(
       &(job){found->id, tenon_backend_describe(backend)->name, NULL, built.function});
   random_graph_free(&built);
+}
+
+// y = clamp(x + clamp(c)), of which the inner clamp is folded and the rest becomes a chain.
+static tenon_status build_for_passes(tenon_module *module, tenon_function **out_function) {
+  const tenon_type type = {TENON_F32, 1, {2}};
+  const tenon_value *values[2];
+  TENON_TRY(tenon_module_add_function(module, out_function));
+  TENON_TRY(tenon_module_add_constant(module, &type, (float[]){1, 2}, 8, &values[0]));
+  TENON_TRY(tenon_module_add_placeholder(module, "x", &type, &values[1]));
+  for (int32_t i = 0; i < 3; i++) {
+    const tenon_node_options options = {TENON_SIZED(tenon_node_options),
+                                        .op = i == 1 ? "add" : "clamp", .inputs = values,
+                                        .input_count = i == 1 ? 2 : 1};
+    TENON_TRY(tenon_function_add_node(*out_function, &options, values));
+  }
+  return tenon_function_add_output(*out_function, "y", values[0]);
+}
+
+static void try_passes(const char *name) {
+  tenon_module *module = NULL;
+  tenon_function *function = NULL;
+  tenon_executable *executable = NULL;
+  expect_ok(tenon_module_create(&module), name);
+  expect_ok(build_for_passes(module, &function), name);
+  expect_ok(tenon_compile(function, backend, NULL, &executable), name);
+  assert_int_equal(tenon_executable_step_count(executable), 1);
+  reached[tenon_executable_step(executable, 0)->variant - tenon_backend_variant(backend, 0)] = 1;
+  tenon_executable_destroy(executable);
+  fail_each_allocation(&(job){"folding and fusion", name, NULL, function});
+  tenon_module_destroy(module);
 }
 
 static tenon_status visit(void *user, const suite *from, const sweep_case *found) {
@@ -145,9 +174,7 @@ static void assert_every_operator_was_reached(void) {
       if (strcmp(tenon_backend_variant(backend, other)->op, each->op) == 0)
         dtypes |= reached[other];
     }
-    const case_builder *builder = NULL;
-    if (dtypes == 0 && find_builder(each->op, &builder) == TENON_OK)
-      fail_msg("no grid has a small case of %s", each->op);
+    if (dtypes == 0) fail_msg("no grid has a small case of %s", each->op);
   }
 }
 
@@ -171,6 +198,7 @@ static void try_grids(void **state) {
     grid_free(&loaded);
   }
   globfree(&paths);
+  try_passes(*state);
   print_message("%" PRId64 " allocations failed in %" PRId64 " compiles\n", failures, compiles);
   assert_every_operator_was_reached();
   tenon_backend_close(backend);

@@ -80,7 +80,7 @@ static void steps_leave_a_device_and_come_back(void **state) {
     tenon_executable *executable = NULL;
     OK(try_compile(&s, device, backends[fallback], NULL, &executable));
     assert_true(tenon_executable_footprint(executable)->fallback_bytes >= 128);
-    assert_int_equal(tenon_executable_step(executable, 0)->backend->name[0], 'd');
+    assert_places(executable, fallback == 0 ? "ddiiddi" : "ddccddc");
     float got[3][4];
     float y[2] = {100, 200};
     OK(try_run(executable, PORTS({"x", FLOATS(-1, 2, 9, 3)}, {"b", got[0]}, {"c", got[1]},

@@ -37,7 +37,7 @@ typedef struct caller {
   int32_t right;
 } caller;
 
-enum { ROUNDS = 3, RUNS = 4 };
+enum { ROUNDS = 4, RUNS = 6 };
 
 static tenon_status run_several(caller *self, tenon_context *context, int64_t steps) {
   float y[OUTPUTS];

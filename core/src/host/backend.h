@@ -35,9 +35,6 @@ struct tenon_backend {
 tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
                             const char *variant, int32_t *out_row);
 
-// Whether some row is for the node's operator and dtype, be it one that refuses this node.
-bool backend_has_operator(const tenon_backend *backend, const tenon_node *offered);
-
 // A step of row `row` that is not yet prepared.
 tenon_step backend_step(const tenon_backend *backend, const tenon_node *offered, int32_t row);
 

@@ -32,18 +32,6 @@ static bool has_variant(const tenon_backend *backend, const char *op, const char
   return false;
 }
 
-static bool is_for(const tenon_kernel *kernel, const tenon_node *offered) {
-  return strcmp(kernel->op, offered->op) == 0 &&
-         tenon_dtype_in(offered->inputs[0]->type.dtype, kernel->dtypes);
-}
-
-bool backend_has_operator(const tenon_backend *backend, const tenon_node *offered) {
-  for (int32_t row = 0; row < backend->instance.kernel_count; row++) {
-    if (is_for(&backend->kernels[row], offered)) return true;
-  }
-  return false;
-}
-
 static tenon_status choose_row(const tenon_backend *backend, const tenon_node *offered,
                                const char *variant, int32_t *out_row) {
   const tenon_dtype dtype = offered->inputs[0]->type.dtype;
@@ -54,7 +42,10 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
   *out_row = -1;
   for (int32_t row = 0; row < backend->instance.kernel_count; row++) {
     const tenon_kernel *kernel = &backend->kernels[row];
-    if (!is_for(kernel, offered) || (forced && strcmp(kernel->name, variant) != 0)) continue;
+    if (strcmp(kernel->op, offered->op) != 0 || !tenon_dtype_in(dtype, kernel->dtypes) ||
+        (forced && strcmp(kernel->name, variant) != 0)) {
+      continue;
+    }
     const tenon_step step = backend_step(backend, offered, row);
     const char *why = refusal(&step);
     if (why != NULL) {
