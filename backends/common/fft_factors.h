@@ -8,12 +8,13 @@ enum { FFT_MAX_RADIX = 31, FFT_MAX_STAGES = 8, FFT_LONGEST = 8192 };
 
 // The radices that have a butterfly.
 enum { FFT_MAX_SMALL_RADIX = 16 };
-#define FFT_SMALL_RADICES(RADIX)                                                               \
-  RADIX(2)                                                                                     \
-  RADIX(3) RADIX(4) RADIX(5) RADIX(6) RADIX(7) RADIX(8) RADIX(9) RADIX(10) RADIX(11) RADIX(12) \
-      RADIX(13) RADIX(14) RADIX(15) RADIX(16)
+// clang-format off
+#define FFT_SMALL_RADICES(RADIX)                                                              \
+  RADIX(2) RADIX(3) RADIX(4) RADIX(5) RADIX(6) RADIX(7) RADIX(8) RADIX(9) RADIX(10) RADIX(11) \
+  RADIX(12) RADIX(13) RADIX(14) RADIX(15) RADIX(16)
 #define FFT_RADICES(RADIX) \
   FFT_SMALL_RADICES(RADIX) RADIX(17) RADIX(19) RADIX(20) RADIX(23) RADIX(25) RADIX(29) RADIX(31)
+// clang-format on
 
 // Whether no prime factor is above FFT_MAX_RADIX.
 bool fft_is_smooth(int64_t n);

@@ -1,6 +1,13 @@
 // simd.h for AVX-512 F, BW, DQ and VL.
 #include <immintrin.h>
 
+// GCC 12 can turn `if (scalar) vector = ...` in a loop into an instruction whose mask is the
+// scalar, so that only the first lane changes. It does that only in this pass, and only with mask
+// registers.
+#ifndef __clang__
+#pragma GCC optimize("no-tree-loop-if-convert")
+#endif
+
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 
