@@ -220,7 +220,13 @@ static block block_at(const walk *over, int64_t first, int64_t end) {
   if (over->rank > 1) {
     part.row = first / width;
     part.column = first % width;
-    if (width >= BLOCK / 2) part.count = tenon_min(part.count, width - part.column);
+    // Blocks that start at the same column can share a row that is broadcast.
+    const int64_t period = width * LANES / tenon_min(width & -width, LANES);
+    if (width >= BLOCK / 2) {
+      part.count = tenon_min(part.count, width - part.column);
+    } else if (period < part.count) {
+      part.count -= part.count % period;
+    }
   }
   if (part.count > BLOCK / 4) part.count -= part.count % LANES;
   return part;
@@ -234,12 +240,17 @@ void FOR_ISA(elementwise_reals)(const elementwise_job *job, int64_t begin, int64
   const int32_t last = plan->chain.count - 1;
   _Alignas(64) float buffers[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS][BLOCK + LANES];
   values slots[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS];
+  block before = {.column = -1};
   for (int64_t first = begin; first < end;) {
     const block part = block_at(&plan->over, first, end);
+    const bool is_in_step =
+        plan->over.rank == 2 && part.column == before.column && part.count == before.count;
     for (int32_t i = 0; i < node->input_count && node->inputs[i] != NULL; i++) {
-      if (first == begin || node->inputs[i]->elements > 1)
-        slots[i] = fetch(job, i, &part, buffers[i]);
+      const bool is_same = (first > begin && node->inputs[i]->elements == 1) ||
+                           (is_in_step && plan->over.strides[i][1] == 0);
+      if (!is_same) slots[i] = fetch(job, i, &part, buffers[i]);
     }
+    before = part;
     const bool is_direct = dtype == TENON_F32 && part.count % LANES == 0;
     for (int32_t i = 0; i <= last; i++) {
       float *to = i == last && is_direct ? (float *)y + first

@@ -69,11 +69,13 @@ INLINE vf sqrt_lanes(vf x) {
 #endif
 }
 
-// The highest power comes first.
+// The highest power comes first. Even and odd powers are summed apart, which halves the latency.
 INLINE vf polynomial(vf x, const float *coefficients, int32_t count) {
-  vf sum = splat(coefficients[0]);
-  UNROLL for (int32_t i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
-  return sum;
+  const vf square = x * x;
+  vf sums[] = {splat(coefficients[0]), splat(coefficients[1])};
+  UNROLL for (int32_t i = 2; i < count; i++) sums[i % 2] =
+      multiply_add(sums[i % 2], square, splat(coefficients[i]));
+  return multiply_add(sums[count % 2], x, sums[1 - count % 2]);
 }
 
 INLINE vf power_of_two(vi exponent) {
