@@ -191,7 +191,9 @@ tenon_status interp_elementwise(const operands *values) {
       const tenon_link *link = &chain.links[at];
       double given[3] = {0};
       for (int32_t j = 0; j < tenon_fn_operands(link->fn); j++) given[j] = slots[link->operands[j]];
-      slots[TENON_CHAIN_INPUTS + at] = apply_real(link, given[0], given[1], given[2]);
+      // A chain keeps f32 between its links, where a later one may round or compare.
+      const double value = apply_real(link, given[0], given[1], given[2]);
+      slots[TENON_CHAIN_INPUTS + at] = at + 1 < chain.count ? (float)value : value;
     }
     values->outputs[0][i] = slots[TENON_CHAIN_INPUTS + chain.count - 1];
   }

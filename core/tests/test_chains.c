@@ -128,6 +128,20 @@ static void a_chain_has_room_for_so_many_links_and_inputs(void **state) {
   }
 }
 
+// 1 + 2^-30 is 1 in f32.
+static void a_chain_keeps_f32_between_its_links(void **state) {
+  sketch s = start_sketch();
+  const tenon_value *sum =
+      node(&s, "add", NULL, VALUES(placeholder(&s, "x", F32(1)), number(&s, 0x1p-30F)));
+  output(&s, "y", apply(&s, TENON_FN_CEIL, VALUES(sum)));
+  for (int32_t i = 0; i < 2; i++) {
+    float got = 0;
+    assert_int_equal(run_on(&s, backends[i], false, PORTS({"x", FLOATS(1)}, {"y", &got})), 1);
+    assert_floats(&got, FLOATS(1), 1, 0);
+  }
+  tenon_module_destroy(s.module);
+}
+
 static void a_bad_chain_is_refused(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(3));
@@ -201,6 +215,7 @@ int main(void) {
       cmocka_unit_test(a_gelu_as_exporters_write_it_is_one_step),
       cmocka_unit_test(chains_give_what_their_nodes_do),
       cmocka_unit_test(a_chain_has_room_for_so_many_links_and_inputs),
+      cmocka_unit_test(a_chain_keeps_f32_between_its_links),
       cmocka_unit_test(a_bad_chain_is_refused),
       cmocka_unit_test(a_product_takes_relu_but_no_broadcast_addend),
       cmocka_unit_test(a_transform_takes_a_scale_but_no_complex_addend),

@@ -20,7 +20,9 @@ typedef struct line {
       STATEMENT;                                                           \
     }                                                                      \
     const int64_t count = (of).rest;                                       \
-    if (count > 0) STATEMENT;                                              \
+    if (count > 0) {                                                       \
+      STATEMENT;                                                           \
+    }                                                                      \
   } while (0)
 
 INLINE vf load_or(tenon_dtype dtype, const void *x, int64_t at, int64_t count, vf others) {

@@ -6,15 +6,17 @@
 static tenon_status try_fusion(tenon_function *function, node *producer, node *consumer,
                                fusion_filter filter, bool *out_fused) {
   region *owner = &function->module->region;
-  const node *kept = producer->op->absorb != NULL ? producer : consumer;
+  const bool keeps_producer = producer->op->absorb != NULL;
+  if (!keeps_producer && consumer->op->absorb_input == NULL) return TENON_OK;
+  const node *kept = keeps_producer ? producer : consumer;
   node fused = *kept;
   fused.attrs = region_copy(owner, kept->attrs, kept->op->info.attrs_size);
   fused.inputs = region_copy(owner, kept->inputs, kept->abi.input_count * sizeof(tenon_tensor *));
   if (fused.attrs == NULL || fused.inputs == NULL) return fail_no_memory();
   fused.abi.attrs = fused.attrs;
   fused.abi.inputs = (const tenon_tensor *const *)fused.inputs;
-  if (!(kept == producer ? kept->op->absorb(&fused, consumer)
-                         : kept->op->absorb_input(&fused, producer)))
+  if (!(keeps_producer ? producer->op->absorb(&fused, consumer)
+                       : consumer->op->absorb_input(&fused, producer)))
     return TENON_OK;
 
   fused.outputs[0] = consumer->outputs[0];
@@ -49,9 +51,7 @@ tenon_status fuse_nodes(tenon_function *function, fusion_filter filter) {
     for (int32_t i = 0; !fused && i < consumer->abi.input_count; i++) {
       if (consumer->inputs[i] == NULL) continue;
       const usage *use = &uses[value_of(consumer->inputs[i])->index];
-      if (use->count != 1 || use->producer == NULL ||
-          (use->producer->op->absorb == NULL && consumer->op->absorb_input == NULL))
-        continue;
+      if (use->count != 1 || use->producer == NULL) continue;
       TENON_TRY(try_fusion(function, use->producer, consumer, filter, &fused));
     }
   }
