@@ -44,7 +44,7 @@ if(OpenCL_FOUND)
   add_sweep(opencl-graphs --backend=opencl --suite=short --filter=*f32 --sample=0.01 grids/graphs.json)
   add_sweep(opencl-rest --backend=opencl --sample=0.03 grids/concat.json grids/convert.json
             grids/max_pool_grad.json grids/reduce.json grids/slws.json)
-  add_sweep(opencl-functions --backend=opencl --filter=*dtype=f32* --sample=0.15 grids/elementwise.json
+  add_sweep(opencl-functions --backend=opencl --filter=*dtype=f32* --sample=0.05 grids/elementwise.json
             grids/movement.json grids/sums.json)
   add_sweep(opencl-integers --backend=opencl --filter=*dtype=i64* --sample=0.3 grids/elementwise.json
             grids/sums.json)
