@@ -10,11 +10,13 @@ add_custom_command(OUTPUT onnx.pb-c.c onnx.pb-c.h
   COMMAND ${PROTOC_C} --c_out=. --proto_path=${ONNX_PROTO_DIR} onnx.proto
   DEPENDS ${ONNX_PROTO_DIR}/onnx.proto
   VERBATIM)
+add_custom_target(onnx-header DEPENDS onnx.pb-c.h)
 set_source_files_properties(onnx.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
 # The tests read ONNX's own tensor files with these objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(onnx-objects OBJECT ${sources} onnx.pb-c.c ${PROJECT_SOURCE_DIR}/reading/errors.c)
+add_dependencies(onnx-objects onnx-header)
 target_include_directories(onnx-objects PUBLIC include src ${PROJECT_SOURCE_DIR})
 target_include_directories(onnx-objects SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(onnx-objects PUBLIC tenon PkgConfig::ProtobufC m)

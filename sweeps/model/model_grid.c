@@ -108,7 +108,7 @@ static void set_parameters(sweep_case *layer, const tenon_step_info *step) {
   set_shape(layer, "shape", broadcasts ? step->outputs[0] : step->inputs[0]);
   set_parameter(layer, "input", x->shape);
   set_parameter(layer, "channel_axis", &(int64_t){y->quantization.channel_axis});
-  for (int32_t i = 0; layer->op->inputs[i] != NULL; i++) {
+  for (int32_t i = 0; i < step->input_count; i++) {
     const tenon_tensor *input = step->inputs[i];
     set_parameter(layer, layer->op->inputs[i], &(bool){input != NULL});
     if (input == NULL || !broadcasts) continue;
@@ -175,7 +175,7 @@ static tenon_status add_links(const tenon_step_info *step, cJSON *suites, cJSON 
     tenon_tensor operand = real;
     if (link->fn == TENON_FN_NOT || (link->fn >= TENON_FN_AND && link->fn <= TENON_FN_XOR))
       operand.type.dtype = TENON_BOOL;
-    const tenon_tensor *const operands[3] = {&operand};
+    const tenon_tensor *const operands[] = {&operand};
     const tenon_step_info alone = {step->name, .inputs = operands, .outputs = operands,
                                    .input_count = 1, .attrs = &attrs};
     TENON_TRY(add_layer(&alone, "elementwise", suites, seen));

@@ -79,7 +79,7 @@ def main() -> int:
     parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--precision", default="f32", help="only f32 is held to the tolerance")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--batch", type=int, action="append", help="the default is 1")
+    parser.add_argument("--batch", type=int, action="append", help="the default is 1; 64 for dlrm")
     parser.add_argument("--rounds", type=int, default=3, help="0 checks without timing")
     parser.add_argument("--profile", action="store_true", help="print Tenon's time for each node")
     given = parser.parse_args()
@@ -93,7 +93,7 @@ def main() -> int:
         errors = [
             compare(given, name, batch, Path(folder))
             for name in given.networks
-            for batch in given.batch or [1]
+            for batch in given.batch or [64 if name == "dlrm" else 1]
         ]
     return int(given.precision == "f32" and not all(error <= TOLERANCE for error in errors))
 

@@ -121,6 +121,9 @@ def encoder() -> nn.Module:
 def dlrm() -> nn.Module:
     def perceptron(*sizes: int) -> nn.Module:
         pairs = [(nn.Linear(sizes[i], size), nn.ReLU()) for i, size in enumerate(sizes[1:])]
+        # The default weights shrink the signal until every score is about a half.
+        for layer, _ in pairs:
+            nn.init.kaiming_normal_(layer.weight)
         return nn.Sequential(*(layer for pair in pairs for layer in pair))
 
     rows, columns = torch.tril_indices(TABLES + 1, TABLES + 1, -1)
@@ -130,7 +133,7 @@ def dlrm() -> nn.Module:
         bags = [table(sparse[:, i]).sum(1) for i, table in enumerate(m.tables)]
         features = torch.stack([x, *bags], 1)
         pairs = (features @ features.transpose(1, 2))[:, rows, columns]
-        return m.last(m.top(torch.cat([x, pairs / 64], 1))).sigmoid()
+        return m.last(m.top(torch.cat([x, pairs / 8], 1))).sigmoid()
 
     return Block(
         forward,

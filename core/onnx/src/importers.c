@@ -3,28 +3,18 @@
 
 #include <string.h>
 
-static const importer *importer_at(int32_t index) {
-  static const importer *const tables[] = {
-      arithmetic_importers, movement_importers,     normalization_importers,
-      product_importers,    quantization_importers, reduction_importers,
-      shape_importers,      signal_importers,       window_importers};
+static const importer *const tables[] = {
+    arithmetic_importers, movement_importers,     normalization_importers,
+    product_importers,    quantization_importers, reduction_importers,
+    shape_importers,      signal_importers,       window_importers};
+
+const importer *find_importer(const char *op) {
   for (int32_t i = 0; i < TENON_COUNT(tables); i++) {
     for (const importer *row = tables[i]; row->op != NULL; row++) {
-      if (index-- == 0) return row;
+      if (strcmp(row->op, op) == 0) return row;
     }
   }
   return NULL;
-}
-
-const char *tenon_onnx_operator_at(int32_t index) {
-  const importer *row = index >= 0 ? importer_at(index) : NULL;
-  return row != NULL ? row->op : NULL;
-}
-
-const importer *find_importer(const char *op) {
-  const importer *row = NULL;
-  for (int32_t i = 0; (row = importer_at(i)) != NULL && strcmp(row->op, op) != 0;) i++;
-  return row;
 }
 
 char input_role(const importer *row, int64_t index) {

@@ -6,17 +6,17 @@
 
 typedef struct importer {
   const char *op;
-  int32_t since;  // the opset that began what opset 11 defines, or that added the operator
+  int64_t since;  // the opset that began what opset 11 defines, or that added the operator
   // A letter for each input: x is any tensor, c must be known when the function is built, and of t
   // only the type is read. Those after | are optional, and + repeats the last.
   const char *inputs;
   // Gives the first result. `x` is the first input, or NULL.
   operand *(*import)(builder *b, operand *x);
-  int32_t form;  // tells apart the operators that share a function
+  int64_t form;  // tells apart the operators that share a function
   // Each is NAME:KIND, where i, f, s, t and d are an integer, a real, a string, a tensor and a data
   // type, and I and F are lists. =A|B after it gives the only values that are supported.
   const char *attributes;
-  int32_t more_outputs;
+  int64_t more_outputs;
 } importer;
 
 // Each ends with a row of zeros.

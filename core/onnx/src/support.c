@@ -134,7 +134,7 @@ static tenon_status check_node(const tenon_onnx_model *model, shortfall *missing
     return TENON_OK;
   }
   if (model->opset < node->importer->since) {
-    miss(missing, "operator %s before opset %d", node->info.op, node->importer->since);
+    miss(missing, "operator %s before opset %" PRId64, node->info.op, node->importer->since);
     return TENON_OK;
   }
   for (size_t i = 0; i < node->proto->n_attribute; i++)

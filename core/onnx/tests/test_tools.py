@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -140,3 +141,11 @@ def test_a_sweep_names_the_first_node_that_diverges(model, draw, run):
     blame = "'fc4' (Gemm) is the first node that diverges"
     assert records[-1]["message"].startswith(blame)
     assert blame in run(*shlex.split(records[-1]["repro"])[1:], status=1).stdout
+
+
+def test_the_manual_lists_the_operators():
+    root = Path(__file__).parents[3]
+    sources = "".join(path.read_text() for path in root.glob("core/onnx/src/operators/*.c"))
+    table = (root / "docs/onnx.md").read_text().split("| Family |")[1].split("\n\n")[0]
+    listed = [op for row in table.splitlines()[2:] for op in row.split(" | ")[1].split(", ")]
+    assert sorted(listed) == sorted(re.findall(r'\{"([A-Z]\w+)", \d', sources))

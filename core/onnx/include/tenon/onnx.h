@@ -38,9 +38,6 @@ TENON_EXPORT const tenon_onnx_port *tenon_onnx_output_at(const tenon_onnx_model 
 TENON_EXPORT const tenon_onnx_node *tenon_onnx_node_at(const tenon_onnx_model *model,
                                                        int64_t index);
 
-// The ONNX operators that can be imported, by name. Returns NULL past the last one.
-TENON_EXPORT const char *tenon_onnx_operator_at(int32_t index);
-
 typedef struct tenon_onnx_input {
   const char *name;
   tenon_type type;
