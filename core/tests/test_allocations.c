@@ -8,8 +8,18 @@
 #include "grid/grid.h"
 
 // Of a suite's first cases, one is tried if it is the first, or else if it reaches a kernel with a
-// dtype that none has before.
-enum { CASES_LOOKED_AT = 150, MAX_ELEMENTS = 1 << 15, MAX_ROWS = 1024, GRAPHS = 2 };
+// dtype that none has before. Sanitizers are slow, so there each kernel is tried once.
+#ifdef __SANITIZE_ADDRESS__
+enum { IS_THOROUGH = false };
+#else
+enum { IS_THOROUGH = true };
+#endif
+enum {
+  CASES_LOOKED_AT = 150,
+  MAX_ELEMENTS = 1 << 15,
+  MAX_ROWS = 1024,
+  GRAPHS = IS_THOROUGH ? 2 : 0
+};
 
 typedef struct job {
   const char *id, *backend, *variant;
@@ -73,8 +83,10 @@ static void assert_run_allocates_nothing(execution *run, const char *id) {
 
 static bool is_wanted(const sweep_case *found, int32_t row) {
   const tenon_variant_info *variant = tenon_backend_variant(backend, row);
-  return strcmp(variant->op, found->op->name) == 0 &&
-         (tried == 0 || (tenon_dtype_in(found->dtype, variant->dtypes & ~reached[row])));
+  if (strcmp(variant->op, found->op->name) != 0) return false;
+  if (!IS_THOROUGH && reached[row] != 0) return false;
+  return (IS_THOROUGH && tried == 0) ||
+         tenon_dtype_in(found->dtype, variant->dtypes & ~reached[row]);
 }
 
 static bool is_small(const sweep_case *found) {

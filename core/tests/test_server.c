@@ -10,7 +10,7 @@ enum { THREADS = 8, SIDE = 32, DEPTH = 8, INPUTS = SIDE * SIDE * DEPTH, OUTPUTS 
 // Convolutions, a view, a product and a transform, on whole numbers until the last.
 static sketch build_network(int64_t side) {
   sketch s = start_sketch();
-  float *weights = random_floats(side * side * DEPTH * OUTPUTS, 1);
+  float *weights = random_floats((int64_t)INPUTS * OUTPUTS, 1);
   const tenon_value *x = placeholder(&s, "x", F32(1, side, side, DEPTH));
   tenon_conv2d_attrs conv = TENON_CONV2D_DEFAULTS;
   for (int32_t i = 0; i < 4; i++) conv.pad[i] = 1;

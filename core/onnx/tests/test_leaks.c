@@ -42,7 +42,7 @@ static void a_hundred_rounds_leak_nothing(void **state) {
 }
 
 static void each_allocation_may_fail(void **state) {
-  for (int32_t i = 0; backends[i] != NULL; i++)
+  for (int32_t i = 0; i < 2 + HAS_OPENCL; i++)
     assert_true(fail_in_turn(load_and_unload, names[i], i == 2, names[i]) > 50);
 }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +15,31 @@ static atomic_flag lock = ATOMIC_FLAG_INIT;
 static allocations seen;
 static int64_t failing_number;
 static bool watches_only_ours;
+static pthread_t watcher;
 static void *live[MAX_LIVE];
 
-// Declares `next`: the C library's function of this name, or a sanitizer's.
-#define FIND_NEXT(name)                  \
-  static __typeof__(name) *_Atomic next; \
-  if (next == NULL) next = __extension__(__typeof__(name) *) dlsym(RTLD_NEXT, #name)
+// The C library's functions, or a sanitizer's.
+static struct {
+  __typeof__(malloc) *malloc;
+  __typeof__(calloc) *calloc;
+  __typeof__(realloc) *realloc;
+  __typeof__(aligned_alloc) *aligned_alloc;
+  __typeof__(posix_memalign) *posix_memalign;
+  __typeof__(free) *free;
+} next;
+
+#define FIND_NEXT(name) next.name = __extension__(__typeof__(name) *) dlsym(RTLD_NEXT, #name)
+
+// All at the first allocation, before there are threads, since dlsym itself may call free.
+static void find_next(void) {
+  if (next.free != NULL) return;
+  FIND_NEXT(malloc);
+  FIND_NEXT(calloc);
+  FIND_NEXT(realloc);
+  FIND_NEXT(aligned_alloc);
+  FIND_NEXT(posix_memalign);
+  FIND_NEXT(free);
+}
 
 static void take_lock(void) {
   while (atomic_flag_test_and_set(&lock)) {
@@ -30,6 +50,7 @@ void allocations_start(int64_t failing, bool only_ours) {
   seen = (allocations){0};
   failing_number = failing;
   watches_only_ours = only_ours;
+  watcher = pthread_self();
   is_watching = true;
 }
 
@@ -79,7 +100,7 @@ static verdict judge(void *caller) {
   struct dl_find_object object;
   const bool is_ours = _dl_find_object(caller, &object) == 0 &&
                        strstr(object.dlfo_link_map->l_name, "/libtenon") != NULL;
-  if (watches_only_ours && !is_ours) return UNWATCHED;
+  if (!is_ours && (watches_only_ours || !pthread_equal(pthread_self(), watcher))) return UNWATCHED;
   return admit(is_ours) ? WATCHED : REFUSED;
 }
 
@@ -90,42 +111,42 @@ static void *record(verdict given, void *made) {
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 TENON_EXPORT void *malloc(size_t size) {
-  FIND_NEXT(malloc);
+  find_next();
   const verdict given = judge(__builtin_return_address(0));
-  return given == REFUSED ? NULL : record(given, next(size));
+  return given == REFUSED ? NULL : record(given, next.malloc(size));
 }
 
 TENON_EXPORT void *calloc(size_t count, size_t size) {
-  FIND_NEXT(calloc);
+  find_next();
   const verdict given = judge(__builtin_return_address(0));
-  return given == REFUSED ? NULL : record(given, next(count, size));
+  return given == REFUSED ? NULL : record(given, next.calloc(count, size));
 }
 
 TENON_EXPORT void *realloc(void *old, size_t size) {
-  FIND_NEXT(realloc);
+  find_next();
   const verdict given = judge(__builtin_return_address(0));
   if (given == REFUSED) return NULL;
   allocations_remove(old);
-  return record(given, next(old, size));
+  return record(given, next.realloc(old, size));
 }
 
 TENON_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
-  FIND_NEXT(aligned_alloc);
+  find_next();
   const verdict given = judge(__builtin_return_address(0));
-  return given == REFUSED ? NULL : record(given, next(alignment, size));
+  return given == REFUSED ? NULL : record(given, next.aligned_alloc(alignment, size));
 }
 
 TENON_EXPORT int posix_memalign(void **out_memory, size_t alignment, size_t size) {
-  FIND_NEXT(posix_memalign);
+  find_next();
   const verdict given = judge(__builtin_return_address(0));
-  const int error = given == REFUSED ? ENOMEM : next(out_memory, alignment, size);
+  const int error = given == REFUSED ? ENOMEM : next.posix_memalign(out_memory, alignment, size);
   if (error == 0) record(given, *out_memory);
   return error;
 }
 
 TENON_EXPORT void free(void *memory) {
-  FIND_NEXT(free);
+  find_next();
   allocations_remove(memory);
-  next(memory);
+  next.free(memory);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -10,8 +10,9 @@ typedef struct allocations {
   bool failed_ours;  // the one that failed was Tenon's own, and not one inside the C library
 } allocations;
 
-// Watches all threads, and fails allocation number `failing`, counted from 1; 0 fails none. With
-// `only_ours`, those of other libraries are left alone, as a driver's must be.
+// Fails allocation number `failing`, counted from 1; 0 fails none. Tenon's own count on all
+// threads. Those of other libraries count on this one, unless `only_ours` spares them, as a driver
+// needs.
 void allocations_start(int64_t failing, bool only_ours);
 allocations allocations_stop(void);
 

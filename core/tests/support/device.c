@@ -14,7 +14,9 @@ static void *address_of(tenon_ref ref) {
 }
 
 static tenon_status allocate(void *instance, int64_t bytes, void **out_handle) {
-  *out_handle = flip(malloc(bytes));
+  *out_handle = malloc(bytes);
+  if (*out_handle == NULL) return TENON_OUT_OF_MEMORY;
+  *out_handle = flip(*out_handle);
   return TENON_OK;
 }
 
