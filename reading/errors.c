@@ -10,6 +10,7 @@ tenon_status in_context(tenon_status status, const char *format, ...) {
   char prefix[1024];
   va_list arguments;
   va_start(arguments, format);
+  // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): misreported when a file is built twice
   (void)vsnprintf(prefix, sizeof prefix, format, arguments);
   va_end(arguments);
   return tenon_fail(status, "%s: %s", prefix, tenon_error_message());

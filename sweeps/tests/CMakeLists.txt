@@ -37,15 +37,17 @@ add_sweep(interp-edge --backend=interp grids/edge.json)
 
 # On a CPU device, building programs takes most of the time, and each dtype and variant has its own.
 if(OpenCL_FOUND)
+  # Two workers would each build the same ones.
+  set(opencl --backend=opencl --jobs=1)
   set(products grids/conv.json grids/fc.json grids/batch_matmul.json)
-  add_sweep(opencl-f32 --backend=opencl --filter=*dtype=f32* --sample=${sample} ${products})
-  add_sweep(opencl-narrow --backend=opencl --variant=best --sample=0.01 ${products} grids/gemm.json)
-  add_sweep(opencl-edge --backend=opencl --variant=best --sample=0.25 grids/edge.json)
-  add_sweep(opencl-graphs --backend=opencl --suite=short --filter=*f32 --sample=0.01 grids/graphs.json)
-  add_sweep(opencl-rest --backend=opencl --sample=0.03 grids/concat.json grids/convert.json
+  add_sweep(opencl-f32 ${opencl} --filter=*dtype=f32* --sample=${sample} ${products})
+  add_sweep(opencl-narrow ${opencl} --variant=best --sample=0.01 ${products} grids/gemm.json)
+  add_sweep(opencl-edge ${opencl} --variant=best --sample=0.25 grids/edge.json)
+  add_sweep(opencl-graphs ${opencl} --suite=short --filter=*f32 --sample=0.01 grids/graphs.json)
+  add_sweep(opencl-rest ${opencl} --sample=0.03 grids/concat.json grids/convert.json
             grids/max_pool_grad.json grids/reduce.json grids/slws.json)
-  add_sweep(opencl-functions --backend=opencl --filter=*dtype=f32* --sample=0.05 grids/elementwise.json
+  add_sweep(opencl-functions ${opencl} --filter=*dtype=f32* --sample=0.05 grids/elementwise.json
             grids/movement.json grids/sums.json)
-  add_sweep(opencl-integers --backend=opencl --filter=*dtype=i64* --sample=0.3 grids/elementwise.json
+  add_sweep(opencl-integers ${opencl} --filter=*dtype=i64* --sample=0.3 grids/elementwise.json
             grids/sums.json)
 endif()

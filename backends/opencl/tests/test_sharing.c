@@ -1,5 +1,6 @@
 // The backend on the caller's own context, queue and buffers.
 #include <CL/cl.h>
+#include <unistd.h>
 
 #include "tenon/dlpack.h"
 #include "testing.h"
@@ -23,6 +24,12 @@ static tenon_status open_on(const char *name, cl_command_queue queue, const char
 static cl_uint references(cl_mem memory) {
   cl_uint count = 0;
   clGetMemObjectInfo(memory, CL_MEM_REFERENCE_COUNT, sizeof count, &count, NULL);
+  return count;
+}
+
+static cl_uint holders(cl_context context) {
+  cl_uint count = 0;
+  clGetContextInfo(context, CL_CONTEXT_REFERENCE_COUNT, sizeof count, &count, NULL);
   return count;
 }
 
@@ -72,11 +79,12 @@ static void a_run_takes_its_place_in_the_callers_queue(void **state) {
   tenon_module_destroy(s.module);
   tenon_backend_close(backend);
   outliving->deleter(outliving);
+  // A driver's own thread may let go of a command a little after it has finished.
+  for (int32_t i = 0; i < 5000 && references(memory) > 1; i++) usleep(1000);
   assert_int_equal(references(memory), 1);
   clReleaseMemObject(memory);
-  cl_uint holders = 0;
-  clGetContextInfo(own, CL_CONTEXT_REFERENCE_COUNT, sizeof holders, &holders, NULL);
-  assert_int_equal(holders, 1);
+  for (int32_t i = 0; i < 5000 && holders(own) > 1; i++) usleep(1000);
+  assert_int_equal(holders(own), 1);
   clReleaseContext(own);
 }
 
