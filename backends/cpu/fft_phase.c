@@ -140,7 +140,7 @@ static bool make_chunks(const fft_machine *machine, const int32_t *order, int32_
   for (int32_t i = 0; i <= cut && i < free_dims->count; i++)
     append_dim(&list, free_dims->dims[i], i < cut ? free_dims->lengths[i] : width);
   if (!make_chunk(machine, job, &list, &job->chunks[0])) return false;
-  const int64_t rest = cut < free_dims->count ? free_dims->lengths[cut] % tenon_max(width, 1) : 0;
+  const int64_t rest = cut < free_dims->count ? free_dims->lengths[cut] % width : 0;
   if (rest == 0) return true;
   list.lengths[list.count - 1] = rest;
   return make_chunk(machine, job, &list, &job->chunks[1]);
@@ -177,7 +177,7 @@ bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
   const dim_list free_dims = list_free_dims(order, jobs, count, &own_count);
   int64_t units = 1;
   for (int32_t i = 0; i < free_dims.count; i++) units *= free_dims.lengths[i];
-  bytes /= units;
+  bytes = tenon_max(bytes / units, 1);
   const bool is_uneven = tenon_round_up(units, phase.threads) * 4 > units * 5;
   if (count == 3 && is_uneven && cpu_threads_for(host, cycles) == 1) {
     phase.threads = 1;
