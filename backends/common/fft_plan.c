@@ -17,11 +17,16 @@ static fft_side side_of(fft_place place, const tenon_fft_layout *layout) {
   return side;
 }
 
-// A packed array in the workspace. Moves `*end` past it.
-static fft_side take_array(planner *planning, const int64_t shape[4], int64_t *end) {
+// A dense array in the workspace, with the batch outermost or innermost. Moves `*end` past it.
+static fft_side take_array(planner *planning, const int64_t shape[4], bool has_inner_batch,
+                           int64_t *end) {
   fft_side side = {FFT_WORKSPACE, FFT_INTERLEAVED, *end};
   int64_t reals = 2;
-  for (int32_t dim = FFT_LAST_AXIS; dim >= 0; reals *= shape[dim--]) side.strides[dim] = reals;
+  for (int32_t i = FFT_LAST_AXIS; i >= 0; i--) {
+    const int32_t dim = (i + has_inner_batch) % 4;
+    side.strides[dim] = reals;
+    reals *= shape[dim];
+  }
   *end += tenon_round_up(reals, ALIGNMENT);
   planning->plan->workspace_reals = tenon_max(planning->plan->workspace_reals, *end);
   return side;
@@ -91,8 +96,8 @@ static void add_long_axis(planner *planning, const fft_pass *whole, int64_t long
       is_smooth && whole->sides[FFT_FROM].form != FFT_REAL && whole->sides[FFT_TO].form != FFT_REAL;
   const bool needs_two = first_part < length && (!is_direct || length / first_part > longest);
   int64_t end = planning->middle_reals;
-  fft_side spares[2] = {take_array(planning, inner.shape, &end)};
-  spares[1] = needs_two ? take_array(planning, inner.shape, &end) : spares[0];
+  fft_side spares[2] = {take_array(planning, inner.shape, false, &end)};
+  spares[1] = needs_two ? take_array(planning, inner.shape, false, &end) : spares[0];
   if (is_direct) {
     add_parts(planning, whole, longest, false, spares);
     return;
@@ -130,7 +135,9 @@ static fft_side choose_middle(planner *planning, const tenon_fft_attrs *attrs) {
   const bool to_real = attrs->kind == TENON_FFT_REAL_INVERSE;
   const tenon_fft_layout layout = tenon_fft_side(attrs, !to_real);
   if (!layout.is_planar && (!to_real || attrs->in_place)) return side_of(FFT_Y, &layout);
-  return take_array(planning, layout.shape, &planning->middle_reals);
+  const bool has_inner_batch =
+      layout.shape[0] > 1 && layout.strides[0] < layout.strides[FFT_LAST_AXIS];
+  return take_array(planning, layout.shape, has_inner_batch, &planning->middle_reals);
 }
 
 // A round's pass, but for its sides.
