@@ -44,16 +44,12 @@ static const tenon_tensor *find_port(const tenon_executable *executable, const c
   return port->tensor;
 }
 
-// ONNX's own tolerances. An FFT's error follows the largest value, not each element.
-static tenon_status compare(const test_case *run, const tenon_tensor *wanted, const void *got) {
+// ONNX's own tolerances.
+static tenon_status compare(const tenon_tensor *wanted, const void *got) {
   const tenon_dtype dtype = wanted->type.dtype;
   const bool is_exact = !tenon_dtype_in(dtype, TENON_DTYPES_FLOAT);
   const double relative = is_exact ? 0 : dtype == TENON_BF16 ? 0x1p-7 : 1e-3;
-  double absolute = is_exact ? 0 : 1e-7;
-  double range[2] = {0, 0};
-  if (strstr(run->folder, "/test_dft") != NULL)
-    tenon_finite_range(wanted->data, wanted->elements, range);
-  absolute += 1e-7 * range[1];
+  const double absolute = is_exact ? 0 : 1e-7;
   for (int64_t i = 0; i < wanted->elements; i++) {
     double values[2];
     tenon_widen(dtype, (const char *)got + i * tenon_dtype_size(dtype), 1, &values[0]);
@@ -81,7 +77,7 @@ static tenon_status check_outputs(test_case *run) {
     TENON_TRY(tenon_bind_output(run->context, port->name, got[count], own->bytes));
   }
   TENON_TRY(tenon_run(run->context));
-  for (int32_t i = 0; i < count; i++) TENON_TRY(compare(run, &wanted[i], got[i]));
+  for (int32_t i = 0; i < count; i++) TENON_TRY(compare(&wanted[i], got[i]));
   return TENON_OK;
 }
 
