@@ -1,5 +1,5 @@
 // convert. A chunk is decoded to f32 and encoded from that; f64, i32 and i64 go by way of f64.
-#include "kernels/kernels.h"
+#include "kernels/copy.h"
 #include "simd/formats.h"
 
 enum { CHUNK = 512 };

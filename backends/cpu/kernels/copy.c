@@ -1,5 +1,5 @@
 // Copies of rows and of strided planes.
-#include "kernels/kernels.h"
+#include "kernels/copy.h"
 #include "simd/formats.h"
 
 // Each row has from `size` to twice `size` bytes, and goes as two pieces that may overlap.

@@ -1,6 +1,6 @@
 // Depthwise convolution, with channels in the lanes. 8-bit products are summed in f32 too, which is
 // exact for as many taps as the driver accepts.
-#include "kernels/kernels.h"
+#include "kernels/depthwise.h"
 #include "simd/formats.h"
 
 enum { MAX_VECTORS = 4 };

@@ -1,5 +1,5 @@
 // The functions of elementwise nodes, on blocks that stay in L1. A bool is 0 or 1 in a lane.
-#include "kernels/kernels.h"
+#include "kernels/elementwise.h"
 #include "simd/functions.h"
 
 INLINE vf truth(vi mask) {

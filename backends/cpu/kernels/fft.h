@@ -4,6 +4,7 @@
 #define TENON_CPU_KERNELS_FFT_H
 
 #include "common/fft_plan.h"
+#include "kernels/declare.h"
 
 enum { FFT_MAX_TILES = 32 };
 
@@ -67,5 +68,10 @@ typedef struct fft_memory {
 typedef void fft_f32_function(const fft_lines *pass, const fft_memory *memory,
                               const fft_chunk *chunk);
 typedef fft_f32_function fft_f64_function;
+
+#define FFT_KERNELS(KERNEL) \
+  KERNEL(fft_f32)           \
+  KERNEL(fft_f64)
+DECLARE_KERNELS(FFT_KERNELS)
 
 #endif

@@ -7,7 +7,7 @@
 #ifndef TENON_CPU_KERNELS_GEMM_H
 #define TENON_CPU_KERNELS_GEMM_H
 
-#include "tenon/backend.h"
+#include "kernels/declare.h"
 
 typedef enum gemm_arithmetic {
   GEMM_F32,       // a word is an f32, and so is a lane
@@ -105,5 +105,15 @@ typedef void gemm_pack_function(const gemm_microkernel *kernel, const gemm_matri
                                 int64_t first_word, char *panels, int64_t panel_bytes);
 
 typedef void gemm_finish_function(const gemm_finish *finish);
+
+extern const gemm_microkernel gemm_microkernels_generic[], gemm_microkernels_avx2[],
+    gemm_microkernels_avx2_vnni[], gemm_microkernels_avx512[], gemm_microkernels_avx512_vnni[],
+    gemm_microkernels_avx512_bf16[];
+
+#define GEMM_KERNELS(KERNEL) \
+  KERNEL(gemm_finish)        \
+  KERNEL(gemm_pack)          \
+  KERNEL(gemm_stage)
+DECLARE_KERNELS(GEMM_KERNELS)
 
 #endif

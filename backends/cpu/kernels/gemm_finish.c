@@ -1,5 +1,5 @@
 // The last store of a tile that the microkernel cannot write straight into the result.
-#include "kernels/kernels.h"
+#include "kernels/gemm.h"
 #include "simd/formats.h"
 
 typedef int64_t wide_lanes __attribute__((vector_size(8 * LANES)));

@@ -1,5 +1,5 @@
 // Putting A and B in the form that the microkernel reads.
-#include "kernels/kernels.h"
+#include "kernels/gemm.h"
 #include "simd/formats.h"
 
 // Loads the square at (row, column) as one vector a row, with each element XORed by `flip`. What

@@ -1,5 +1,5 @@
 // The microkernel, for every arithmetic, tile and instruction set.
-#include "kernels/kernels.h"
+#include "kernels/gemm.h"
 #include "simd/formats.h"
 
 enum { MAX_VECTORS = 4, MAX_SUMS = 24 };

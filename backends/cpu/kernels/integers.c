@@ -1,6 +1,7 @@
 // Elementwise functions and sums of integers. They are worked out in 64 bits, and wrap when stored.
 // The compiler vectorizes these loops.
-#include "kernels/kernels.h"
+#include "kernels/elementwise.h"
+#include "kernels/sums.h"
 
 enum { BLOCK = 256 };
 

@@ -1,5 +1,6 @@
 // softmax and layer_norm.
-#include "kernels/kernels.h"
+#include "common/walk.h"
+#include "kernels/sums.h"
 #include "simd/functions.h"
 
 // A row, in vectors of its neighbouring elements; or, across rows, a line in each lane.

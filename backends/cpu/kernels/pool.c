@@ -1,5 +1,5 @@
 // max_pool2d and its gradient, with channels in the lanes.
-#include "kernels/kernels.h"
+#include "kernels/pool.h"
 #include "simd/formats.h"
 
 // The real taps of one window along an axis.

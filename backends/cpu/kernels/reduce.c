@@ -1,6 +1,6 @@
 // Finding extremes by their keys (see common/reduce_shape.h), in lanes as wide as the elements.
+#include "kernels/reduce.h"
 #include "common/reduce_shape.h"
-#include "kernels/kernels.h"
 #include "simd/formats.h"
 #include "simd/keys.h"
 

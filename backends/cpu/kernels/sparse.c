@@ -1,6 +1,6 @@
 // One bag of sparse_lengths_sum. Its indices go in batches: first their weights, scales and offsets
 // are turned into f32, and then their rows are summed, a few vectors of columns at a time.
-#include "kernels/kernels.h"
+#include "kernels/sparse.h"
 #include "simd/formats.h"
 
 enum { BATCH = 128, MAX_VECTORS = 8, PREFETCH_DISTANCE = 16, LINE = 64 };

@@ -1,5 +1,5 @@
 // sum and avg_pool2d.
-#include "kernels/kernels.h"
+#include "kernels/sums.h"
 #include "simd/functions.h"
 
 enum { STRIP = 1024, WAYS = 4 };

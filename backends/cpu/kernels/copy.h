@@ -1,0 +1,46 @@
+// Copies and conversions.
+#ifndef TENON_CPU_KERNELS_COPY_H
+#define TENON_CPU_KERNELS_COPY_H
+
+#include "kernels/declare.h"
+
+typedef struct conversion {
+  tenon_dtype from, to;
+  int32_t from_zero, to_zero;
+  const float *multipliers;  // NULL where nothing is quantized
+  bool per_element;          // or else the first is for all
+} conversion;
+
+typedef void convert_function(const conversion *how, const char *x, char *y, int64_t count);
+
+// Strides are in bytes.
+typedef struct row_copy {
+  const char *from;
+  int64_t from_stride;
+  char *to;
+  int64_t to_stride;
+  int64_t rows, bytes;
+} row_copy;
+
+// Strides are in bytes: from one column to the next, and from one row.
+typedef struct plane_copy {
+  const char *from;
+  char *to;
+  int64_t from_strides[2], to_strides[2];
+  int64_t columns, rows;
+  int32_t size;  // of an element
+} plane_copy;
+
+typedef void copy_plane_function(const plane_copy *copy);
+typedef void copy_rows_function(const row_copy *copy);
+typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier,
+                                   const tenon_scaling *scaling);
+
+#define COPY_KERNELS(KERNEL) \
+  KERNEL(convert)            \
+  KERNEL(copy_plane)         \
+  KERNEL(copy_rows)          \
+  KERNEL(rescale_rows)
+DECLARE_KERNELS(COPY_KERNELS)
+
+#endif
