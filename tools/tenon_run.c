@@ -20,7 +20,7 @@ static const char usage[] =
     "  --precision=f32|f16|bf16|int8\n"
     "                          of the model's f32 nodes; inputs and outputs stay as they are\n"
     "  --calibrate NAME=FILE   samples for int8, any number of each; the default is the inputs\n"
-    "  --time                  print the median time of a run\n"
+    "  --time                  print the median time of a run, and what loading took\n"
     "  --profile               print the time of each node\n"
     "  --help, --version\n"
     "\n"
@@ -129,8 +129,9 @@ static tenon_status calibrate(job *work, const model_samples *inputs) {
            own->name);
   }
   for (int64_t i = 0; i < samples.count; i++) {
-    TENON_TRY(bind_model_inputs(tenon_profile_context(work->profile), work->model,
-                                &samples.inputs[i * width]));
+    tenon_onnx_input *ports = NULL;
+    TENON_TRY(select_ports(work->model, &samples.inputs[i * width], &work->owner, &ports));
+    TENON_TRY(bind_model_inputs(tenon_profile_context(work->profile), ports));
     TENON_TRY(tenon_profile_run(work->profile));
   }
   return TENON_OK;
@@ -152,23 +153,29 @@ static tenon_status prepare(job *work) {
     TENON_TRY(tenon_function_convert(work->run.function, &narrow, &work->run.function));
   tenon_profile_destroy(work->profile);
   work->profile = NULL;
-  const tenon_compile_options compile = {TENON_SIZED(tenon_compile_options),
-                                         .fallbacks = work->fallbacks};
-  TENON_TRY(model_run_compile(&work->run, work->backend, &compile));
-  return bind_model_inputs(work->run.context, work->model, inputs.inputs);
-}
-
-static tenon_status run(job *work) {
-  TENON_TRY(prepare(work));
-  TENON_TRY(tenon_run(work->run.context));
-  print_fallbacks(&work->run, work->backend);
   for (const char **word = work->inputs; *word != NULL; word++)
     append(work->files, sample_path(work->model, *word));
   for (const char **word = work->samples; *word != NULL; word++)
     append(work->files, sample_path(work->model, *word));
+  tenon_onnx_input *ports = NULL;
+  TENON_TRY(select_ports(work->model, inputs.inputs, &work->owner, &ports));
+  tenon_onnx_close(work->model);
+  work->model = NULL;
+  const tenon_compile_options compile = {TENON_SIZED(tenon_compile_options),
+                                         .fallbacks = work->fallbacks};
+  TENON_TRY(model_run_compile(&work->run, work->backend, &compile));
+  return bind_model_inputs(work->run.context, ports);
+}
+
+static tenon_status run(job *work) {
+  const double start = seconds_now();
+  TENON_TRY(prepare(work));
+  const double loading = seconds_now() - start;
+  TENON_TRY(tenon_run(work->run.context));
+  print_fallbacks(&work->run, work->backend);
   if (work->folder != NULL) TENON_TRY(write_model_outputs(&work->run, work->folder, work->files));
   if (work->profiles) TENON_TRY(print_profile(&work->run));
-  if (work->times) TENON_TRY(print_time(&work->run));
+  if (work->times) TENON_TRY(print_time(&work->run, loading));
   if (work->folder == NULL && !work->profiles && !work->times)
     (void)puts("The model ran. To keep its outputs, give --output-dir.");
   ENSURE(fflush(stdout) == 0, "cannot write to standard output");

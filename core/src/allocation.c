@@ -48,14 +48,19 @@ void *allocate_aligned(int64_t bytes) {
   return memory;
 }
 
-blob *blob_create(int64_t bytes) {
+blob *blob_adopt(void *memory) {
   blob *created = malloc(sizeof *created);
   if (created == NULL) return NULL;
   atomic_init(&created->references, 1);
-  created->owned = allocate_aligned(bytes);
-  if (created->owned != NULL) return created;
-  free(created);
-  return NULL;
+  created->owned = memory;
+  return created;
+}
+
+blob *blob_create(int64_t bytes) {
+  void *memory = allocate_aligned(bytes);
+  blob *created = memory != NULL ? blob_adopt(memory) : NULL;
+  if (created == NULL) free(memory);
+  return created;
 }
 
 blob *blob_retain(blob *shared) {

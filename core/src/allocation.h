@@ -27,6 +27,8 @@ typedef struct blob {
 
 // Returns a blob with one reference, which owns `bytes` new bytes, or NULL.
 blob *blob_create(int64_t bytes);
+// The same for memory from malloc, which stays the caller's after a failure.
+blob *blob_adopt(void *memory);
 // These two take NULL too.
 blob *blob_retain(blob *shared);
 void blob_release(blob *shared);

@@ -164,15 +164,41 @@ static bool share_memory(const tenon_executable *executable, const node *view) {
   return true;
 }
 
+static void count_readers(const node *reader, int64_t by) {
+  for (int32_t i = 0; i < reader->abi.input_count; i++) {
+    if (reader->inputs[i] != NULL) value_of(reader->inputs[i])->unprepared_readers += by;
+  }
+}
+
+static void drop_bytes(tenon_value *constant) {
+  blob_release(constant->blob);
+  constant->blob = NULL;
+  constant->tensor.data = NULL;
+}
+
+static void drop_if_spent(const tenon_executable *executable, tenon_value *value) {
+  if (value == NULL || value->kind != VALUE_CONSTANT) return;
+  const placement *place = placement_of(executable, &value->tensor);
+  if (value->unprepared_readers == 0 && !place->is_read && !place->is_read_off_device)
+    drop_bytes(value);
+}
+
 static tenon_status add_steps(tenon_executable *executable, const kernel_query *query) {
   executable->steps =
       region_allocate(region_of(executable), executable->function->node_count, sizeof(step));
   if (executable->steps == NULL) return fail_no_memory();
+  for (const node *each = executable->function->first; each != NULL; each = each->next)
+    count_readers(each, 1);
+  for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next)
+    drop_if_spent(executable, each);
   for (const node *each = executable->function->first; each != NULL; each = each->next) {
     if (each->op->is_view && !query->options->unoptimized && share_memory(executable, each))
       continue;
     const tenon_status status = add_step(executable, each, query);
     if (status != TENON_OK) return fail_in_node(status, &each->abi);
+    count_readers(each, -1);
+    for (int32_t i = 0; i < each->abi.input_count; i++)
+      drop_if_spent(executable, value_of(each->inputs[i]));
   }
   return TENON_OK;
 }
@@ -196,19 +222,15 @@ static tenon_status compile_programs(tenon_executable *executable) {
   return TENON_OK;
 }
 
-// Uploads the constants that runs read as they are, and lets go of the bytes that runs never need.
-static tenon_status settle_constants(tenon_executable *executable) {
-  const bool on_device = executable->backend->info.has_device_memory;
+// Moves to the device the constants that its steps read as they are.
+static tenon_status upload_constants(tenon_executable *executable) {
+  if (!executable->backend->info.has_device_memory) return TENON_OK;
   for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next) {
     if (each->kind != VALUE_CONSTANT) continue;
     placement *place = placement_of(executable, &each->tensor);
-    if (place->is_read && !on_device) continue;
-    if (place->is_read)
-      TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
-    if (place->is_read_off_device) continue;
-    blob_release(each->blob);
-    each->blob = NULL;
-    each->tensor.data = NULL;
+    if (!place->is_read) continue;
+    TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
+    if (!place->is_read_off_device) drop_bytes(each);
   }
   return TENON_OK;
 }
@@ -230,7 +252,7 @@ static tenon_status compile(tenon_executable *executable, const tenon_compile_op
   TENON_TRY(add_steps(executable, &query));
   TENON_TRY(plan_memory(executable));
   TENON_TRY(compile_programs(executable));
-  TENON_TRY(settle_constants(executable));
+  TENON_TRY(upload_constants(executable));
   return measure_footprint(executable);
 }
 
@@ -252,25 +274,34 @@ static tenon_status check_fallbacks(tenon_backend *const *fallbacks) {
   return TENON_OK;
 }
 
+// Checks the arguments, and makes the private copy.
+static tenon_status start(const tenon_function *function, tenon_backend *backend,
+                          const tenon_compile_options *options, tenon_executable **out_executable) {
+  REQUIRE(function != NULL && backend != NULL && out_executable != NULL,
+          "tenon_compile: an argument is NULL");
+  REQUIRE(function->outputs != NULL, "the function has no output");
+  TENON_TRY(check_variant(backend, options->variant));
+  TENON_TRY(check_fallbacks(options->fallbacks));
+  *out_executable = calloc(1, sizeof **out_executable);
+  if (*out_executable == NULL) return fail_no_memory();
+  (*out_executable)->backend = backend;
+  return function_copy(function, &(*out_executable)->function);
+}
+
 tenon_status tenon_compile(const tenon_function *function, tenon_backend *backend,
                            const tenon_compile_options *options,
                            tenon_executable **out_executable) {
   tenon_compile_options given;
   TENON_TRY(read_sized_struct(options, &given, sizeof given));
-  REQUIRE_ARGUMENTS(function != NULL && backend != NULL && out_executable != NULL);
-  REQUIRE(function->outputs != NULL, "the function has no output");
-  TENON_TRY(check_variant(backend, given.variant));
-  TENON_TRY(check_fallbacks(given.fallbacks));
-  tenon_executable *executable = calloc(1, sizeof *executable);
-  if (executable == NULL) return fail_no_memory();
-  executable->backend = backend;
-  tenon_status status = function_copy(function, &executable->function);
+  tenon_executable *executable = NULL;
+  tenon_status status = start(function, backend, &given, out_executable ? &executable : NULL);
+  tenon_module_destroy(given.spent_module);
   if (status == TENON_OK) status = compile(executable, &given);
   if (status != TENON_OK) {
     tenon_executable_destroy(executable);
     executable = NULL;
   }
-  *out_executable = executable;
+  if (out_executable != NULL) *out_executable = executable;
   return status;
 }
 

@@ -70,7 +70,7 @@ static tenon_status add_constant(tenon_module *module, const tenon_type *type, c
     data = value->blob->owned;
   }
   REQUIRE((uintptr_t)data % tenon_dtype_size(type->dtype) == 0,
-          "a borrowed constant %s is not aligned to its element", print_type(type).text);
+          "the data of a constant %s is not aligned to its element", print_type(type).text);
   value->tensor.data = data;
   *out_value = value;
   return TENON_OK;
@@ -86,6 +86,18 @@ tenon_status tenon_module_borrow_constant(tenon_module *module, const tenon_type
                                           const void *data, int64_t bytes,
                                           const tenon_value **out_value) {
   return add_constant(module, type, data, bytes, false, out_value);
+}
+
+tenon_status tenon_module_adopt_constant(tenon_module *module, const tenon_type *type, void *data,
+                                         int64_t bytes, const tenon_value **out_value) {
+  TENON_TRY(add_constant(module, type, data, bytes, false, out_value));
+  tenon_value *added = module->values;
+  if (bytes == 0) {
+    free(data);
+    return TENON_OK;
+  }
+  added->blob = blob_adopt(data);
+  return added->blob != NULL ? TENON_OK : fail_no_memory();
 }
 
 tenon_status module_import(tenon_module *module, const tenon_value *source,

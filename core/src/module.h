@@ -18,6 +18,7 @@ struct tenon_value {
   const tenon_function *function;  // of a result
   const char *name;                // of a placeholder
   blob *blob;                      // of a constant, unless it is borrowed
+  int64_t unprepared_readers;      // while it is compiled
   tenon_value *next;
 };
 

@@ -143,11 +143,39 @@ static void an_index_outside_its_window_is_named(void **state) {
   tenon_module_destroy(s.module);
 }
 
+// The leak checker sees whether each call has freed what it took.
+static void a_spent_module_goes_with_what_it_adopted_even_in_a_failure(void **state) {
+  for (int32_t fails = 0; fails < 2; fails++) {
+    sketch s = start_sketch();
+    float *weights = random_floats(1, 0);
+    const float weight = *weights;
+    const tenon_value *w = NULL;
+    FAILS(tenon_module_adopt_constant(s.module, F32(1, 1), weights, 8, &w), TENON_INVALID, "not 8");
+    OK(tenon_module_adopt_constant(s.module, F32(1, 1), weights, 4, &w));
+    const tenon_value *y = placeholder(&s, "x", F32(1, 1));
+    for (int32_t i = 0; i < 2; i++) y = node(&s, "fully_connected", NULL, VALUES(y, w));
+    output(&s, "y", y);
+    const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
+                                           .variant = fails ? "none" : NULL,
+                                           .spent_module = s.module};
+    tenon_executable *executable = NULL;
+    assert_int_equal(tenon_compile(s.function, backends[1], &options, &executable),
+                     fails ? TENON_INVALID : TENON_OK);
+    if (fails) continue;
+    float got = 0;
+    OK(try_run(executable, PORTS({"x", FLOATS(1)}, {"y", &got})));
+    assert_floats(&got, FLOATS(weight * weight), 1, 0);
+    tenon_executable_destroy(executable);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(types_are_checked), cmocka_unit_test(nodes_are_checked_when_they_are_added),
+      cmocka_unit_test(types_are_checked),
+      cmocka_unit_test(nodes_are_checked_when_they_are_added),
       cmocka_unit_test(bindings_are_checked),
       cmocka_unit_test(a_bad_index_or_length_is_named_and_the_context_goes_on),
-      cmocka_unit_test(an_index_outside_its_window_is_named)};
+      cmocka_unit_test(an_index_outside_its_window_is_named),
+      cmocka_unit_test(a_spent_module_goes_with_what_it_adopted_even_in_a_failure)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

@@ -21,7 +21,9 @@ static tenon_status run_on(model_trial *tried, tenon_backend *backend, const cha
   model_run_free(run);
   TENON_TRY(model_run_build(run, tried->model, &tried->options));
   TENON_TRY(model_run_compile(run, backend, &options));
-  TENON_TRY(bind_model_inputs(run->context, tried->model, tried->options.inputs));
+  tenon_onnx_input *ports = NULL;
+  TENON_TRY(select_ports(tried->model, tried->options.inputs, &run->owner, &ports));
+  TENON_TRY(bind_model_inputs(run->context, ports));
   return tenon_run(run->context);
 }
 

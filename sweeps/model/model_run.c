@@ -1,5 +1,7 @@
 #include "model/model_run.h"
 
+#include <string.h>
+
 tenon_status model_run_build(model_run *run, const tenon_onnx_model *model,
                              const tenon_onnx_options *options) {
   TENON_TRY(tenon_module_create(&run->module));
@@ -8,9 +10,11 @@ tenon_status model_run_build(model_run *run, const tenon_onnx_model *model,
 
 tenon_status model_run_compile(model_run *run, tenon_backend *backend,
                                const tenon_compile_options *options) {
-  TENON_TRY(tenon_compile(run->function, backend, options, &run->executable));
-  tenon_module_destroy(run->module);
+  tenon_compile_options last_use = {TENON_SIZED(tenon_compile_options)};
+  if (options != NULL) last_use = *options;
+  last_use.spent_module = run->module;
   run->module = NULL;
+  TENON_TRY(tenon_compile(run->function, backend, &last_use, &run->executable));
   TENON_TRY(tenon_context_create(run->executable, &run->context));
   while (tenon_executable_port(run->executable, run->port_count) != NULL) run->port_count++;
   run->ports = pool_zeros(&run->owner, run->port_count, sizeof(tenon_tensor));
@@ -35,14 +39,27 @@ void model_run_free(model_run *freed) {
   *freed = (model_run){.module = NULL};
 }
 
-tenon_status bind_model_inputs(tenon_context *context, const tenon_onnx_model *model,
-                               const tenon_onnx_input *inputs) {
+tenon_status select_ports(const tenon_onnx_model *model, const tenon_onnx_input *inputs,
+                          pool *owner, tenon_onnx_input **out_ports) {
+  tenon_onnx_input *next = pool_zeros(owner, count_model_inputs(model) + 1, sizeof *next);
+  if (next == NULL) return out_of_memory();
+  *out_ports = next;
   const tenon_onnx_port *port = NULL;
   for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != NULL; i++) {
+    if (port->needs_values) continue;
+    const size_t size = strlen(port->name) + 1;
+    char *name = pool_take(owner, (int64_t)size);
+    if (name == NULL) return out_of_memory();
+    *next++ = (tenon_onnx_input){memcpy(name, port->name, size), inputs[i].type, inputs[i].data};
+  }
+  return TENON_OK;
+}
+
+tenon_status bind_model_inputs(tenon_context *context, const tenon_onnx_input *ports) {
+  for (; ports->name != NULL; ports++) {
     tenon_tensor tensor;
-    TENON_TRY(tenon_tensor_describe(&inputs[i].type, &tensor));
-    if (!port->needs_values)
-      TENON_TRY(tenon_bind_input(context, port->name, inputs[i].data, tensor.bytes));
+    TENON_TRY(tenon_tensor_describe(&ports->type, &tensor));
+    TENON_TRY(tenon_bind_input(context, ports->name, ports->data, tensor.bytes));
   }
   return TENON_OK;
 }

@@ -24,9 +24,11 @@ tenon_status model_run_compile(model_run *run, tenon_backend *backend,
                                const tenon_compile_options *options);
 void model_run_free(model_run *freed);
 
-// `inputs` has one for each of the model's, in its order.
-tenon_status bind_model_inputs(tenon_context *context, const tenon_onnx_model *model,
-                               const tenon_onnx_input *inputs);
+// `inputs` has one for each of the model's, in its order. Gives those that are ports of a function,
+// in a list that ends with an empty one and outlives the model.
+tenon_status select_ports(const tenon_onnx_model *model, const tenon_onnx_input *inputs,
+                          pool *owner, tenon_onnx_input **out_ports);
+tenon_status bind_model_inputs(tenon_context *context, const tenon_onnx_input *ports);
 
 int32_t count_model_inputs(const tenon_onnx_model *model);
 

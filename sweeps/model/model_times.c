@@ -1,5 +1,6 @@
 #include "model/model_times.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "report/text.h"
@@ -9,7 +10,19 @@ static bool wants_more(int32_t count, int32_t most, double start) {
   return count < 3 || (count < most && seconds_now() - start < 1);
 }
 
-tenon_status print_time(const model_run *run) {
+// getrusage would give the peak of the parent, if that was higher when it started this program.
+static double peak_megabytes(void) {
+  FILE *status = fopen("/proc/self/status", "re");
+  if (status == NULL) return NAN;
+  double kibibytes = NAN;
+  for (char line[256]; fgets(line, sizeof line, status) != NULL;) {
+    if (strncmp(line, "VmHWM:", 6) == 0) kibibytes = strtod(line + 6, NULL);
+  }
+  (void)fclose(status);
+  return kibibytes * 1024e-6;
+}
+
+tenon_status print_time(const model_run *run, double loading) {
   double times[1001];
   int32_t count = 0;
   for (const double start = seconds_now(); wants_more(count, TENON_COUNT(times), start); count++) {
@@ -18,6 +31,7 @@ tenon_status print_time(const model_run *run) {
     times[count] = seconds_now() - before;
   }
   printf("median %.4g ms over %d runs\n", 1e3 * median(times, count), count);
+  printf("loaded and compiled in %.4g ms; peak memory %.1f MB\n", 1e3 * loading, peak_megabytes());
   return TENON_OK;
 }
 

@@ -5,7 +5,8 @@
 #include "model/model_run.h"
 
 // The median time of a run, from host memory to host memory.
-tenon_status print_time(const model_run *run);
+// `loading` is the seconds that it took to make the run.
+tenon_status print_time(const model_run *run, double loading);
 // The median time of each node, and the sum for each operator.
 tenon_status print_profile(model_run *run);
 // A warning for each node that does not run on `backend`.

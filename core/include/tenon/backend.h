@@ -33,9 +33,10 @@ enum {
   TENON_FEATURE_PACKED_A = 1 << 8,    // gemm's a_panel
   TENON_FEATURE_IN_PLACE =
       1 << 9,  // each result may be the very memory of the input in its position
-  TENON_FEATURE_PLANAR = 1 << 10,   // a side of an fft has its imaginary parts in a second tensor
-  TENON_FEATURE_STRIDES = 1 << 11,  // a side of an fft is not packed
-  TENON_FEATURE_SCALE = 1 << 12,    // fft's load_scale
+  TENON_FEATURE_PLANAR = 1 << 10,     // a side of an fft has its imaginary parts in a second tensor
+  TENON_FEATURE_STRIDES = 1 << 11,    // a side of an fft is not packed
+  TENON_FEATURE_SCALE = 1 << 12,      // fft's load_scale
+  TENON_FEATURE_QUANTIZED = 1 << 13,  // a chain has a quantized input or result
 };
 
 // Worked out by the core, so that no kernel divides by a scale. A quantized result is
@@ -216,6 +217,8 @@ typedef struct tenon_instance {
   int32_t kernel_count;
   void *queue;            // the device's own handle of its queue, for embedders; may be NULL
   int32_t dlpack_device;  // the DLDeviceType that its memory's handles have; 0 for none
+  // If not 0, a batch of images goes through the nodes in parts whose tensors fit so many bytes.
+  int64_t cache_bytes;
 } tenon_instance;
 
 typedef struct tenon_plugin {

@@ -286,7 +286,8 @@ typedef struct tenon_elementwise_attrs {
   { TENON_FN_ABS, 1, 1 }
 
 // x0, x1, ... -> y: elementwise nodes on reals and bools in one pass. Compiling makes these, for a
-// backend that has a kernel for them. The last link gives y.
+// backend that has a kernel for them. The last link gives y. An input of qs8 or qu8 is read as
+// convert would make it f32.
 enum { TENON_CHAIN_INPUTS = 8, TENON_CHAIN_LINKS = 16 };
 typedef struct tenon_link {
   tenon_fn fn;
@@ -296,12 +297,13 @@ typedef struct tenon_link {
 typedef struct tenon_chain_attrs {
   int32_t count;
   tenon_link links[TENON_CHAIN_LINKS];
+  tenon_dtype quantized_to;  // if not 0, an f32 y is converted to this: qs8 or qu8
 } tenon_chain_attrs;
 
 // Gives a node of add, clamp, elementwise or chain as a chain, and any other as one with no link.
 static inline tenon_chain_attrs tenon_chain_of(const char *op, const void *attrs) {
   if (strcmp(op, "chain") == 0) return *(const tenon_chain_attrs *)attrs;
-  tenon_chain_attrs chain = {1, {{TENON_FN_ADD, {0, 1, 2}, 1, 1}}};
+  tenon_chain_attrs chain = {1, {{TENON_FN_ADD, {0, 1, 2}, 1, 1}}, TENON_F32};
   if (strcmp(op, "elementwise") == 0) {
     chain.links[0].fn = ((const tenon_elementwise_attrs *)attrs)->fn;
     chain.links[0].alpha = ((const tenon_elementwise_attrs *)attrs)->alpha;
@@ -354,6 +356,18 @@ typedef struct tenon_layer_norm_attrs {
 } tenon_layer_norm_attrs;
 #define TENON_LAYER_NORM_DEFAULTS \
   { -1, 1e-5 }
+
+// q [batch,heads,m,depth], k [batch,heads,n,depth], v [batch,heads,n,width], mask
+// -> y [batch,heads,m,width] = softmax(scale * q·kᵀ + mask) · v
+// The mask is optional, and broadcasts to [batch,heads,m,n]. A swapped operand has its heads as
+// axis 2, and its rows as axis 1.
+enum { TENON_ATTENTION_Q, TENON_ATTENTION_K, TENON_ATTENTION_V, TENON_ATTENTION_MASK };
+typedef struct tenon_attention_attrs {
+  double scale;
+  bool swap_q, swap_k, swap_v, swap_y;
+} tenon_attention_attrs;
+#define TENON_ATTENTION_DEFAULTS \
+  { 1, false, false, false, false }
 
 // x, indices (i32 or i64) -> y, which has the axes of the indices in place of `axis`. A negative
 // index counts from the end.

@@ -99,6 +99,11 @@ TENON_EXPORT tenon_status tenon_module_borrow_constant(tenon_module *module, con
                                                        const void *data, int64_t bytes,
                                                        const tenon_value **out_value);
 
+// The same for `data` from malloc, which the module owns if the call succeeds.
+TENON_EXPORT tenon_status tenon_module_adopt_constant(tenon_module *module, const tenon_type *type,
+                                                      void *data, int64_t bytes,
+                                                      const tenon_value **out_value);
+
 TENON_EXPORT tenon_status tenon_module_add_function(tenon_module *module,
                                                     tenon_function **out_function);
 
@@ -215,6 +220,9 @@ typedef struct tenon_compile_options {
   // A node that the backend has no kernel for runs on the first of these that has one. They compute
   // in host memory, and outlive the executable. Ended by NULL.
   tenon_backend *const *fallbacks;
+  // The function's module, for the call to destroy even if it fails. Each weight is then freed as
+  // soon as it is packed.
+  tenon_module *spent_module;
 } tenon_compile_options;
 
 // `options` may be NULL.

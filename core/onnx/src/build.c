@@ -1,4 +1,5 @@
 // tenon_onnx_build: settles the inputs' sizes, then imports each node that an output depends on.
+#include <stdlib.h>
 #include <string.h>
 
 #include "importers.h"
@@ -212,6 +213,7 @@ tenon_status tenon_onnx_build(const tenon_onnx_model *model, tenon_module *modul
       .nothing = {.elements = 1, .is_constant = true, .data = &zero}};
   const tenon_status status = build(&b, &given);
   tenon_backend_close(b.interpreter);
+  for (const storage *each = b.storages; each != NULL; each = each->next) free(each->data);
   free_all(b.owner);
   *out_function = status == TENON_OK ? b.function : NULL;
   return status;

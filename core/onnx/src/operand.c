@@ -2,6 +2,7 @@
 #include "operand.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 operand *fail(builder *b, tenon_status status, const char *format, ...) {
@@ -125,9 +126,13 @@ operand *blank(builder *b, const tenon_type *type, void **out_data) {
                 print_type(type).text);
   }
   b->constant_bytes -= bytes;
-  *out_data = scratch(b, bytes, 1);
-  if (*out_data == NULL) return &b->nothing;
-  made->data = *out_data;
+  storage *own = scratch(b, 1, sizeof *own);
+  if (own == NULL) return &b->nothing;
+  *own = (storage){calloc(tenon_max(bytes, 1), 1), b->storages};
+  b->storages = own;
+  if (own->data == NULL) return fail(b, TENON_OUT_OF_MEMORY, "out of memory");
+  made->storage = own;
+  made->data = *out_data = own->data;
   return made;
 }
 
@@ -198,12 +203,18 @@ operand *apply(builder *b, tenon_node_options call, operand *const *inputs, int3
   return row_major(b, &tenon_value_tensor(outputs[result])->type, outputs[result], NULL);
 }
 
+static tenon_status store_constant(tenon_module *module, operand *x) {
+  const int64_t bytes = x->elements * tenon_dtype_size(x->type.dtype);
+  if (bytes == 0 || x->storage == NULL || x->storage->data != x->data)
+    return tenon_module_add_constant(module, &x->type, x->data, bytes, &x->stored);
+  TENON_TRY(tenon_module_adopt_constant(module, &x->type, x->storage->data, bytes, &x->stored));
+  x->storage->data = NULL;
+  return TENON_OK;
+}
+
 const tenon_value *value_of(builder *b, operand *x) {
   if (b->status != TENON_OK) return NULL;
-  if (x->is_constant && x->stored == NULL) {
-    b->status = tenon_module_add_constant(
-        b->module, &x->type, x->data, x->elements * tenon_dtype_size(x->type.dtype), &x->stored);
-  }
+  if (x->is_constant && x->stored == NULL) b->status = store_constant(b->module, x);
   const tenon_value *value = in_order(b, x)->stored;
   if (b->status != TENON_OK || same_shape(&tenon_value_tensor(value)->type, &x->type)) return value;
   return add_reshape(b, value, &x->type);

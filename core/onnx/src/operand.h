@@ -27,12 +27,20 @@ typedef struct origin {
   } attrs;
 } origin;
 
+// The bytes of a constant that the build works out. The module takes them over if a node reads
+// them.
+typedef struct storage {
+  void *data;  // NULL once they are the module's
+  struct storage *next;
+} storage;
+
 struct operand {
   tenon_type type;
   int64_t elements;
   int64_t strides[TENON_MAX_RANK];  // a constant's are row-major
   bool is_constant;
   const void *data;
+  storage *storage;           // of `data`, or NULL
   const tenon_value *stored;  // in any shape; for a constant, NULL until a node reads it
   int64_t age;                // the count of nodes when it was made
   operand *in_order;          // a row-major copy, once one was needed
@@ -50,6 +58,7 @@ typedef struct builder {
   tenon_function *function;
   tenon_backend *interpreter;
   allocation *owner;
+  storage *storages;
   tenon_status status;
   int64_t constant_bytes;  // that are left
   int64_t node_count;

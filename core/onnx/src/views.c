@@ -57,14 +57,16 @@ static operand *copy_constant(builder *b, const operand *x) {
   operand *copy = blank(b, &x->type, &data);
   const int64_t size = tenon_dtype_size(x->type.dtype);
   int64_t place[TENON_MAX_RANK] = {0};
+  const int32_t last = x->type.rank - 1;
+  const int64_t length = x->type.shape[last];
+  const int64_t step = x->strides[last] * size;
   int64_t source = 0;
-  for (int64_t i = 0; data != NULL && i < x->elements; i++) {
-    if (size == sizeof(int32_t)) {
-      memcpy((char *)data + i * size, (const char *)x->data + source * size, sizeof(int32_t));
-    } else {
-      memcpy((char *)data + i * size, (const char *)x->data + source * size, size);
-    }
-    for (int32_t axis = x->type.rank - 1; axis >= 0; axis--) {
+  for (int64_t first = 0; data != NULL && first < x->elements; first += length) {
+    char *to = (char *)data + first * size;
+    const char *from = (const char *)x->data + source * size;
+    for (int64_t i = 0; size == 4 && i < length; i++) memcpy(to + 4 * i, from + i * step, 4);
+    for (int64_t i = 0; size != 4 && i < length; i++) memcpy(to + size * i, from + i * step, size);
+    for (int32_t axis = last - 1; axis >= 0; axis--) {
       source += x->strides[axis];
       if (++place[axis] < x->type.shape[axis]) break;
       source -= place[axis] * x->strides[axis];
