@@ -1,8 +1,8 @@
-set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3, OpenBLAS and MKL")
+set(TENON_PEERS "" CACHE PATH "A prefix with oneDNN 3, OpenBLAS, MKL and PyTorch")
 
 # Each peer is a module of its own, so that one which is missing on a machine costs only its column.
-function(add_bench_module name source)
-  add_library(bench-${name} MODULE ${source})
+function(add_bench_module name sources)
+  add_library(bench-${name} MODULE ${sources})
   set_target_properties(bench-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/bench
                                                  INSTALL_RPATH "$ORIGIN/..")
   if(TENON_PEERS)
@@ -32,13 +32,29 @@ endif()
 find_path(FFTW_INCLUDE_DIR fftw3.h)
 find_library(FFTW_OPENMP_LIBRARY fftw3f_omp)
 if(FFTW_INCLUDE_DIR AND FFTW_OPENMP_LIBRARY)
-  add_bench_module(fftw peer_fftw.c fftw3_omp fftw3f_omp fftw3 fftw3f)
+  add_bench_module(fftw "peer_fft.c;fft_fftw.c" fftw3_omp fftw3f_omp fftw3 fftw3f)
 endif()
 
 find_library(MKL_LIBRARY mkl_rt PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH)
-if(FFTW_INCLUDE_DIR AND MKL_LIBRARY)
-  add_bench_module(mkl peer_fftw.c ${MKL_LIBRARY})
-  target_compile_definitions(bench-mkl PRIVATE PEER_MKL)
+if(MKL_LIBRARY)
+  add_bench_module(mkl "peer_fft.c;fft_mkl.c" ${MKL_LIBRARY})
+endif()
+
+# libtorch exports its copies of XNNPACK and FBGEMM.
+find_library(TORCH_LIBRARY torch_cpu PATHS ${TENON_PEERS}/lib NO_DEFAULT_PATH)
+if(TORCH_LIBRARY)
+  enable_language(CXX)
+  file(GLOB torch_headers ${TENON_PEERS}/lib/python3.??/site-packages/torch/include)
+  add_bench_module(xnnpack peer_xnnpack.c ${TORCH_LIBRARY})
+  add_bench_module(fbgemm peer_fbgemm.c bench-fbgemm-kernel ${TENON_PEERS}/lib/libgomp.so.1)
+  target_compile_options(bench-fbgemm PRIVATE ${OpenMP_C_FLAGS})
+  add_library(bench-fbgemm-kernel OBJECT fbgemm_kernel.cpp)
+  # The project's warnings are for C.
+  set_target_properties(bench-fbgemm-kernel PROPERTIES COMPILE_OPTIONS -O2 CXX_STANDARD 20
+                                                       POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(bench-fbgemm-kernel PUBLIC ${TORCH_LIBRARY})
+  target_include_directories(bench-fbgemm-kernel SYSTEM PRIVATE ${torch_headers})
+  target_include_directories(bench-xnnpack SYSTEM PRIVATE ${torch_headers})
 endif()
 
 find_library(CLBLAST_LIBRARY clblast)

@@ -2,29 +2,49 @@
 
 import argparse
 import fnmatch
-import importlib
 import math
 import os
-import statistics
 import sys
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+import results
+import tables
 from limits import Limit, cpu_limit, empty_launch, gpu_limit
 from native import Array, Case, Contender, NativePeer, Tenon
+from results import EMPTY_LAUNCH, SMALL_SECONDS, Row, Setup
 from shapes import families, stand_in
+from targets import PRODUCTS, TARGETS
+from timing import race, turn
 
-BATCH_SECONDS = 0.02
-SMALL_SECONDS = 6e-6
-EMPTY_LAUNCH = "empty launch"
-PRODUCTS = ("conv2d", "fully_connected", "matmul")
 # A peer's result counts if its relative L2 error is below this.
 TOLERANCES = {"f32": 1e-4, "f64": 1e-12, "f16": 5e-3, "bf16": 2e-2}
 LOOSE_TOLERANCE = 5e-2
+POOLS = ("max_pool2d", "max_pool2d_grad")
+SPARSE = "sparse_lengths_sum"
+# The operators that each is a peer for, by backend.
+PEERS = {
+    "cpu": {
+        "PyTorch": ("concat", "convert", "reduce", *POOLS),
+        "oneDNN": (*PRODUCTS, "concat", "convert", *POOLS),
+        "OpenBLAS": PRODUCTS[1:],
+        "XNNPACK": PRODUCTS[:2],
+        "FBGEMM": (SPARSE,),
+        "ONNX Runtime": (*PRODUCTS, "reduce"),
+        "NumPy": ("reduce",),
+        "FFTW": ("fft",),
+        "MKL": ("fft",),
+    },
+    "opencl": {
+        "CLBlast": PRODUCTS,
+        "PyTorch": (*PRODUCTS, "concat", "convert", "reduce", SPARSE, *POOLS),
+        "cuFFT": ("fft",),
+    },
+}
 
 
 class Peer(Protocol):
@@ -33,204 +53,171 @@ class Peer(Protocol):
     def contenders(self, case: Case, threads: int) -> Iterator[Contender]: ...
 
 
-@dataclass
-class Row:
-    case_id: str
-    variant: str
-    ours: float
-    peers: dict[str, float]
-    limit: float
-
-    @property
-    def ratio(self) -> float:
-        """A peer that is quicker than an OpenCL launch can be gives way to the empty launch."""
-        best = min((t for name, t in self.peers.items() if name != EMPTY_LAUNCH), default=math.nan)
-        if EMPTY_LAUNCH in self.peers:
-            best = max(best, self.peers[EMPTY_LAUNCH])
-        return best / self.ours
-
-
-def load_peers(modules: Path, on_gpu: bool) -> list[Peer]:
-    peers: list[Peer] = []
-    for name in ["CLBlast"] if on_gpu else ["oneDNN", "OpenBLAS", "FFTW", "MKL"]:
-        try:
-            peers.append(NativePeer(modules, name))
-        except OSError as error:
-            print(f"leaving out {name}: {error}", file=sys.stderr)
-    peers.append(importlib.import_module("peer_torch").TorchPeer(on_gpu))
-    if on_gpu:
-        peers.append(importlib.import_module("peer_cufft").CuFftPeer())
-    else:
-        reductions = importlib.import_module("peer_reductions")
-        peers += [reductions.NumPyPeer(), reductions.OnnxRuntimePeer()]
+def load_peers(modules: Path, args: argparse.Namespace, ops: set[str]) -> dict[str, Peer]:
+    """Those that one of `ops` needs, as some take seconds to load."""
+    in_python: dict[str, Callable[[], Peer]] = {
+        "PyTorch": lambda: import_module("peer_torch").TorchPeer(args.backend != "cpu"),
+        "ONNX Runtime": lambda: import_module("peer_onnxruntime").OnnxRuntimePeer(),
+        "NumPy": lambda: import_module("peer_numpy").NumPyPeer(),
+        "cuFFT": lambda: import_module("peer_cufft").CuFftPeer(),
+    }
+    peers = {}
+    for name, its_ops in PEERS[args.backend].items():
+        if ops & set(its_ops) and name in (args.peer or [name]):
+            try:
+                peers[name] = in_python[name]() if name in in_python else NativePeer(modules, name)
+            except (OSError, ImportError) as error:
+                print(f"leaving out {name}: {error}", file=sys.stderr)
     return peers
 
 
 def as_reals(case: Case, bits: Array) -> Array:
     if case.reference.dtype == "bf16":
         bits = (bits.astype("u4") << 16).view("f4")
-    reals: Array = bits.astype("f8") - case.reference.zero_point
-    return reals
+    return bits if bits.itemsize >= 4 else bits.astype("f4") - case.reference.zero_point
 
 
-def is_right(case: Case, peer: Contender, batch: int) -> bool:
+def is_right(case: Case, peer: Contender, grain: int) -> bool:
     assert peer.result is not None
-    peer.run(batch)
+    peer.run(grain)
     wanted = as_reals(case, case.reference.bits)
-    error = np.linalg.norm(as_reals(case, peer.result()) - wanted) / np.linalg.norm(wanted)
-    if error <= TOLERANCES.get(case.reference.dtype, LOOSE_TOLERANCE):
+    error = np.linalg.norm(as_reals(case, peer.result()) - wanted)
+    peer.run(0)
+    if error <= TOLERANCES.get(case.reference.dtype, LOOSE_TOLERANCE) * np.linalg.norm(wanted):
         return True
+    error /= np.linalg.norm(wanted)
     print(f"leaving out {peer.name} on {case.op}: its error is {error:.2g}", file=sys.stderr)
     peer.close()
     return False
 
 
-def seconds_per_run(contender: Contender, runs: int) -> float:
-    start = time.perf_counter()
-    contender.run(runs)
-    return (time.perf_counter() - start) / runs
+def make_symmetric(case: Case) -> None:
+    """Takes from a real_inverse's input the part that Tenon ignores and some peers do not."""
+    assert case.inputs[0] is not None
+    x, length = case.inputs[0].bits, case.params["lengths"][-1]
+    axes = tuple(range(1, x.ndim - 2))
+    for column in [0] + [length // 2] * (length % 2 == 0):
+        edge = x[..., column, :]
+        edge[...] = (edge + np.roll(np.flip(edge, axes), [1] * len(axes), axes) * [1, -1]) / 2
 
 
-def runs_per_batch(contender: Contender, batch: int) -> int:
-    runs = batch
-    while (each := seconds_per_run(contender, runs)) * runs < BATCH_SECONDS / 4:
-        runs *= 4
-    return batch * math.ceil(BATCH_SECONDS / each / batch)
-
-
-def race(contenders: list[Contender], rounds: int, on_gpu: bool, batch: int) -> list[float]:
-    """The median time of each, over interleaved rounds."""
-    runs = [runs_per_batch(each, batch) for each in contenders]
-    times: list[list[float]] = [[] for _ in contenders]
-    for done in range(rounds):
-        for each, count, taken in zip(contenders, runs, times, strict=True):
-            rivals = [
-                min(t)
-                for other, t in zip(contenders, times, strict=True)
-                if t and other.name == each.name
-            ]
-            if done >= 2 and min(taken) > 1.5 * min(rivals):
-                continue  # the same peer has a better way, or a better thread count
-            if not on_gpu:
-                time.sleep(0.04)  # the last contender's threads stop spinning
-            each.run(max(count // 2 // batch, 1) * batch)
-            taken.append(seconds_per_run(each, count))
-    return [statistics.median(taken) for taken in times]
+def thread_counts(threads: int, seconds: float) -> list[int]:
+    """For the peers, from Tenon's time. Counts that clearly lose are not tried."""
+    if seconds < 0.3e-6:
+        return [1]
+    if seconds > 1e-3:
+        return [threads]
+    return sorted({1, min(threads, 4), threads})
 
 
 def measure(
-    tenon: Tenon, peers: list[Peer], limit: Limit, case_id: str, args: argparse.Namespace
-) -> Row:
+    tenon: Tenon, peers: dict[str, Peer], limit: Limit, row: Row, args: argparse.Namespace
+) -> None:
     on_gpu = args.backend != "cpu"
-    batch = importlib.import_module("peer_torch").GRAPH_CALLS if on_gpu else 1
-    cases = [tenon.make_case(case_id)]
+    grain = import_module("peer_torch").GRAPH_CALLS if on_gpu else 1
+    cases = [tenon.make_case(row.case_id)]
+    op = cases[0].op
     ours, step = tenon.start(cases[0], args.variant)
+    guess = 0 if on_gpu else turn(ours, on_gpu, grain)
 
     def rivals_on(case: Case) -> list[Contender]:
-        counts = [1] if on_gpu else sorted({1, tenon.threads})
+        if case.params.get("kind") == "real_inverse":
+            make_symmetric(case)
         found = (
-            each for peer in peers for threads in counts for each in peer.contenders(case, threads)
+            each
+            for name, peer in peers.items()
+            if op in PEERS[args.backend][name]
+            for threads in ([1] if name == "NumPy" else thread_counts(tenon.threads, guess))
+            for each in peer.contenders(case, threads)
         )
-        return [each for each in found if is_right(case, each, batch)]
+        return [each for each in found if is_right(case, each, grain)]
 
     rivals = rivals_on(cases[0])
+    own = len(rivals)
     # Where the peers lack a form, or on the CPU may be slow in it, their users take a wider one.
-    other = stand_in(case_id, on_gpu)
-    if other is not None and (not rivals or (cases[0].op in PRODUCTS and not on_gpu)):
+    other = stand_in(row.case_id, on_gpu)
+    if other is not None and (not rivals or (op in PRODUCTS and not on_gpu)):
         cases.append(tenon.make_case(other[0]))
         rivals += [replace(each, name=f"{each.name} in {other[1]}") for each in rivals_on(cases[1])]
     if on_gpu:
         rivals.append(Contender(EMPTY_LAUNCH, empty_launch(args.prefix / "lib" / "bench")))
-    times = race([ours, *rivals], args.rounds, on_gpu, batch)
-    best: dict[str, float] = {}
-    for each, seconds in zip(rivals, times[1:], strict=True):
-        best[each.name] = min(seconds, best.get(each.name, math.inf))
-    if min((t for name, t in best.items() if name != EMPTY_LAUNCH), default=0) >= SMALL_SECONDS:
-        best.pop(EMPTY_LAUNCH, None)
-    row = Row(
-        case_id,
-        ours.name,
-        times[0],
-        best,
-        limit(cases[0].params["dtype"], step.operations, step.bytes),
-    )
-    for each in (ours, *rivals):
+    row.ours, *times = race([ours, *rivals], args.rounds, on_gpu, grain)
+    for each, seconds in zip(rivals, times, strict=True):
+        row.peers[each.name] = min(seconds, row.peers.get(each.name, math.inf))
+    if (row.best or 0) >= SMALL_SECONDS:
+        row.peers.pop(EMPTY_LAUNCH, None)
+    row.has_peer = any(row.peers[each.name] >= 20 * each.overhead for each in rivals[:own])
+    row.variant = ours.name
+    for each in rivals:
         each.close()
+    rivals.clear()
+    row.limit = limit(cases[0], step)
+    ours.close()
     for case in cases:
         tenon.free_case(case)
-    return row
 
 
-def microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:,.0f}" if seconds >= 1e-4 else f"{seconds * 1e6:.3g}"
-
-
-def print_row(row: Row) -> None:
-    peers = "; ".join(
-        f"{name} {microseconds(t)}" for name, t in sorted(row.peers.items(), key=lambda p: p[1])
-    )
-    print(
-        f"| `{row.case_id}` | {row.variant} | {microseconds(row.ours)} | {peers} "
-        f"| {row.ratio:.2f} | {row.limit / row.ours:.0%} |",
-        flush=True,
-    )
-
-
-def print_families(rows: dict[str, list[Row]]) -> None:
-    print("\n| Family | Ratio, geometric mean | Worst | Its case |\n|---|--:|--:|---|")
-    for family, members in rows.items():
-        if compared := [row for row in members if not math.isnan(row.ratio)]:
-            worst = min(compared, key=lambda row: row.ratio)
-            mean = statistics.geometric_mean(row.ratio for row in compared)
-            print(f"| {family} | {mean:.2f} | {worst.ratio:.2f} | `{worst.case_id}` |")
-
-
-def print_peers(rows: list[Row]) -> None:
-    """Against each peer alone, with no allowance for a launch."""
-    print("\n| Peer | Cases | Ratio, geometric mean | Worst |\n|---|--:|--:|--:|")
-    for name in sorted({name for row in rows for name in row.peers} - {EMPTY_LAUNCH}):
-        ratios = [row.peers[name] / row.ours for row in rows if name in row.peers]
-        mean = statistics.geometric_mean(ratios)
-        print(f"| {name} | {len(ratios)} | {mean:.2f} | {min(ratios):.2f} |")
-
-
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="case ids to time in place of the usual ones")
     parser.add_argument("--prefix", type=Path, required=True, help="a build or install folder")
-    parser.add_argument("--backend", choices=["cpu", "opencl"], default="cpu")
+    parser.add_argument("--backend", choices=list(PEERS), default="cpu")
     parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--variant", help="in place of the one that an embedder gets")
     parser.add_argument("--filter", action="append", metavar="GLOB", help="of families or case ids")
     parser.add_argument("--fresh", type=int, metavar="SEED", help="draw new shapes for each family")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--peer", action="append", metavar="NAME", help="leave out the others")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--results", type=Path, metavar="FILE", help="add to this file, and skip what it has"
+    )
+    parser.add_argument("--again", action="store_true", help="time what the file has too")
     args = parser.parse_args()
+    if unknown := set(args.peer or []) - set(PEERS[args.backend]):
+        parser.error(f"no peer {unknown.pop()}; there are {', '.join(PEERS[args.backend])}")
+    return args
 
+
+def main() -> None:
+    args = parse_arguments()
     on_gpu = args.backend != "cpu"
     narrow = "isa=avx2" in args.option
     if narrow:
+        # Only this peer is held to AVX2. Like Tenon, it may use VNNI in 256 bits.
         os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2_VNNI"
-    modules = args.prefix / "lib" / "bench"
-    tenon = Tenon(
-        modules, args.backend, args.option + ["device=gpu"] * (on_gpu and not args.option)
+        args.peer = args.peer or ["oneDNN"]
+    # Idle threads spin for a millisecond or two: between calls, but not through the next turn.
+    os.environ.update(KMP_BLOCKTIME="2", OPENBLAS_THREAD_TIMEOUT="22")
+    chosen = {"given": args.cases} if args.cases else families(on_gpu, args.fresh, args.prefix)
+    rows = {
+        (args.fresh, case_id): Row(family, case_id, "", math.nan, {}, seed=args.fresh)
+        for family, ids in chosen.items()
+        for case_id in ids
+        if any(fnmatch.filter((family, case_id), pattern) for pattern in args.filter or ["*"])
+    }
+    if args.results and args.results.exists() and not args.again:
+        rows |= {key: row for key, row in results.load(args.results).rows.items() if key in rows}
+    if due := [row for row in rows.values() if not row.variant]:
+        modules = args.prefix / "lib" / "bench"
+        options = args.option + ["device=gpu"] * (on_gpu and not args.option)
+        tenon = Tenon(modules, args.backend, options)
+        peers = load_peers(modules, args, {row.case_id.split(",")[0] for row in due})
+        limit, rates = (
+            gpu_limit(modules) if on_gpu else cpu_limit(modules, tenon.threads, not narrow)
+        )
+        setup = Setup(args.backend, tenon.device, rates, [peer.version for peer in peers.values()])
+        results.append(args.results, setup)
+        print(f"Device: {setup.device}.\nLimits: {rates}.\nPeers: {'; '.join(setup.peers)}.\n")
+        print(tables.cases_table([]))
+        for row in due:
+            measure(tenon, peers, limit, row, args)
+            results.append(args.results, row)
+            print(tables.line(tables.case_cells(row)), flush=True)
+    done = list(rows.values())
+    summary = tables.targets_table(TARGETS[args.backend], done, names_worst=True)
+    print(
+        "", tables.NOTES, tables.families_table(done), tables.peers_table(done), summary, sep="\n\n"
     )
-    peers = load_peers(modules, on_gpu)
-    limit, rates = gpu_limit(modules) if on_gpu else cpu_limit(modules, tenon.threads, not narrow)
-    print(f"Device: {tenon.device}.\nLimits: {rates}.")
-    print(f"Peers: {'; '.join(peer.version for peer in peers)}.\n")
-    print("| Case | Variant | Tenon, µs | Peers, µs | Ratio | Share of limit |")
-    print("|---|---|--:|---|--:|--:|")
-    rows: dict[str, list[Row]] = {}
-    for family, ids in (
-        {"given": args.cases} if args.cases else families(on_gpu, args.fresh, args.prefix)
-    ).items():
-        for case_id in ids:
-            names = (family, case_id)
-            if any(fnmatch.filter(names, pattern) for pattern in args.filter or ["*"]):
-                rows.setdefault(family, []).append(measure(tenon, peers, limit, case_id, args))
-                print_row(rows[family][-1])
-    print_families(rows)
-    print_peers([row for members in rows.values() for row in members])
 
 
 if __name__ == "__main__":

@@ -67,6 +67,7 @@ class Contender:
     run: Callable[[int], object]
     result: Callable[[], Array] | None = None  # the first output's bits; None if already checked
     close: Callable[[], object] = lambda: None
+    overhead: float = 0  # the seconds of a call that are Python's, at most
 
 
 @dataclass
@@ -157,7 +158,9 @@ class NativePeer:
     def __init__(self, modules: Path, name: str) -> None:
         self.name = name
         # MKL, which NumPy may have loaded, has functions with the names of FFTW's and OpenBLAS's.
-        self.library = c.CDLL(str(modules / f"libbench-{name.lower()}.so"), os.RTLD_DEEPBIND)
+        # The peers in libtorch share the C++ library with Python's modules, so they bind as usual.
+        mode = c.DEFAULT_MODE if name in ("XNNPACK", "FBGEMM") else os.RTLD_DEEPBIND
+        self.library = c.CDLL(str(modules / f"libbench-{name.lower()}.so"), mode)
         self.version: str = declare(self.library, "peer_version", c.c_char_p)().decode()
 
     def contenders(self, case: Case, threads: int) -> Iterator[Contender]:

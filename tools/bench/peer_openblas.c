@@ -13,7 +13,10 @@ struct peer {
 };
 
 const char *peer_version(void) {
-  return openblas_get_config();
+  static char text[32];
+  (void)snprintf(text, sizeof text, "%.*s", (int)strlen(OPENBLAS_VERSION) - 2,
+                 &OPENBLAS_VERSION[1]);
+  return text;
 }
 
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from native import Array, Case, Contender, Tensor
+from timing import call_seconds
 from torch.nn import functional
 
 Call = Callable[[], torch.Tensor]
@@ -163,10 +164,7 @@ OPERATORS: dict[str, Callable[..., Iterator[Call]]] = {
         sparse_lengths_sum,
     )
 }
-LIBRARIES = {
-    "cuda": {"conv2d": "cuDNN", "fully_connected": "cuBLAS", "matmul": "cuBLAS"},
-    "cpu": {"sparse_lengths_sum": "FBGEMM"},
-}
+LIBRARIES = {"conv2d": "cuDNN", "fully_connected": "cuBLAS", "matmul": "cuBLAS"}
 
 
 class TorchPeer:
@@ -176,6 +174,8 @@ class TorchPeer:
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = False
         torch.backends.cuda.matmul.allow_tf32 = False
+        one = torch.ones(1)
+        self.overhead = 0 if on_gpu else call_seconds(lambda: one.amax(0))
 
     def upload(self, tensor: Tensor | None) -> torch.Tensor | None:
         if tensor is None:
@@ -186,10 +186,9 @@ class TorchPeer:
     def contenders(self, case: Case, threads: int) -> Iterator[Contender]:
         if case.op in OPERATORS:
             for call in OPERATORS[case.op](case, *map(self.upload, case.inputs)):
-                run = replayed(call) if self.device == "cuda" else repeated(call, threads)
-                yield Contender(
-                    LIBRARIES[self.device].get(case.op, "PyTorch"), run, result_of(case, call)
-                )
+                run = replayed(call) if self.device == "cuda" else on_threads(call, threads)
+                name = LIBRARIES.get(case.op, "PyTorch")
+                yield Contender(name, run, result_of(case, call), overhead=self.overhead)
 
 
 def result_of(case: Case, call: Call) -> Callable[[], Array]:
@@ -205,7 +204,7 @@ def result_of(case: Case, call: Call) -> Callable[[], Array]:
     return result
 
 
-def repeated(call: Call, threads: int) -> Callable[[int], None]:
+def on_threads(call: Call, threads: int) -> Callable[[int], None]:
     def run(runs: int) -> None:
         torch.set_num_threads(threads)
         for _ in range(runs):
