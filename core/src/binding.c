@@ -96,10 +96,16 @@ tenon_status context_bind_handle(tenon_context *context, const port *target, voi
 tenon_ref context_locate(const tenon_context *context, const tenon_tensor *tensor) {
   if (tensor == NULL || tensor->bytes == 0) return (tenon_ref){NULL, 0};
   const placement *place = placement_of(context->executable, tensor);
-  if (place->port != NULL) return binding_of(context, place->port)->ref;
+  const int64_t start = start_of(context->executable, tensor);
+  if (place->port != NULL) {
+    const tenon_ref whole = binding_of(context, place->port)->ref;
+    return context->executable->backend->info.has_device_memory
+               ? (tenon_ref){whole.data, whole.offset + start}
+               : (tenon_ref){(char *)whole.data + start, 0};
+  }
   if (place->uploaded != NULL) return packed_ref(place->uploaded);
   if (tensor->data != NULL) return (tenon_ref){(void *)(uintptr_t)tensor->data, 0};
-  return arena_at(context, place->offset);
+  return arena_at(context, place->offset + start);
 }
 
 // The bytes that the caller gave for a port: in host memory, or else in the buffer `space`.

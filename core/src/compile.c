@@ -152,18 +152,6 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   return TENON_OK;
 }
 
-// Gives a view's result the memory of its input, unless each has a place of its own to be in.
-static bool share_memory(const tenon_executable *executable, const node *view) {
-  placement *from = placement_of(executable, view->inputs[0]);
-  placement *to = placement_of(executable, view->outputs[0]);
-  if (value_of(view->inputs[0])->kind == VALUE_CONSTANT || (from->port != NULL && to->port != NULL))
-    return false;
-  if (to->port != NULL) from->port = to->port;
-  from->is_read |= to->is_read;
-  to->viewed = from;
-  return true;
-}
-
 static void count_readers(const node *reader, int64_t by) {
   for (int32_t i = 0; i < reader->abi.input_count; i++) {
     if (reader->inputs[i] != NULL) value_of(reader->inputs[i])->unprepared_readers += by;
@@ -192,8 +180,7 @@ static tenon_status add_steps(tenon_executable *executable, const kernel_query *
   for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next)
     drop_if_spent(executable, each);
   for (const node *each = executable->function->first; each != NULL; each = each->next) {
-    if (each->op->is_view && !query->options->unoptimized && share_memory(executable, each))
-      continue;
+    if (!query->options->unoptimized && share_memory(executable, each)) continue;
     const tenon_status status = add_step(executable, each, query);
     if (status != TENON_OK) return fail_in_node(status, &each->abi);
     count_readers(each, -1);

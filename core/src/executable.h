@@ -12,11 +12,15 @@ typedef struct port {
 
 // Where a value lies during a run: in a port, in a constant, or else in the arena.
 typedef struct placement {
-  struct placement *viewed;  // of the value whose bytes this one is, which has all the rest
+  struct placement *viewed;  // of the value that this one lies in, which has all but `start`
+  int64_t start;             // in that value
+  int64_t joined_bytes;      // of a concat's result that its inputs lie in
+  const node *claimant;      // the last concat that asked for this value to lie in its result
   const port *port;
   packed_constant *uploaded;  // a constant on a device
   int64_t offset;             // in the arena
   int64_t last_step;          // that writes or reads it, while the arena is planned
+  bool is_placed;             // it has its part of the arena, while that is planned
   bool is_read;               // as it is, by a step or an output
   bool is_read_off_device;    // a constant that a step on the host reads as it is
   bool keeps_contents;        // an output whose earlier contents matter
@@ -54,7 +58,16 @@ struct tenon_executable {
 static inline placement *placement_of(const tenon_executable *executable,
                                       const tenon_tensor *tensor) {
   placement *own = &executable->placements[((const tenon_value *)tensor)->index];
-  return own->viewed != NULL ? own->viewed : own;
+  while (own->viewed != NULL) own = own->viewed;
+  return own;
+}
+
+// How many bytes into that placement the tensor starts.
+static inline int64_t start_of(const tenon_executable *executable, const tenon_tensor *tensor) {
+  const placement *own = &executable->placements[((const tenon_value *)tensor)->index];
+  int64_t start = 0;
+  for (; own->viewed != NULL; own = own->viewed) start += own->start;
+  return start;
 }
 
 // Whether the step falls back to the host, while the function's tensors are on a device.
@@ -81,6 +94,10 @@ int64_t fallback_workspace_room(const step *user);
 // The host's pack.
 tenon_status step_pack(tenon_step *prepared, int32_t input, const tenon_packing *packing);
 
+// Puts a node's result and its inputs in the same memory, if that leaves the node nothing to do.
+bool share_memory(const tenon_executable *executable, const node *candidate);
+// Points each shared value straight at the outermost one that it lies in.
+void shorten_views(const tenon_executable *executable);
 // Sets the arena's size, and the offset of every intermediate result and workspace.
 tenon_status plan_memory(tenon_executable *executable);
 // Works out the rest of the footprint, once the constants are settled.

@@ -65,12 +65,19 @@ static tenon_tensor *arena_operand(const step *user, int32_t index) {
   return placement_of(user->executable, tensor)->port == NULL ? tensor : NULL;
 }
 
+// The first piece of a concat's result takes the room for them all, and the last one gives it back.
+static int64_t room_for(const placement *place, const tenon_tensor *tensor) {
+  return tenon_max(place->joined_bytes, tensor->bytes);
+}
+
 static tenon_status place_step(tenon_executable *executable, int64_t index, arena *space) {
   step *current = &executable->steps[index];
   for (int32_t i = current->node->abi.input_count; i < operand_count(current); i++) {
     const tenon_tensor *result = arena_operand(current, i);
     if (result == NULL) continue;
-    TENON_TRY(take(space, result->bytes, &placement_of(executable, result)->offset));
+    placement *place = placement_of(executable, result);
+    if (!place->is_placed) TENON_TRY(take(space, room_for(place, result), &place->offset));
+    place->is_placed = true;
   }
   if (!leaves_device(current)) {
     TENON_TRY(take(space, current->abi.workspace_bytes, &current->workspace_offset));
@@ -81,13 +88,14 @@ static tenon_status place_step(tenon_executable *executable, int64_t index, aren
     if (operand == NULL) continue;
     placement *place = placement_of(executable, operand);
     if (place->last_step != index) continue;
-    give_back(space, place->offset, operand->bytes);
+    give_back(space, place->offset, room_for(place, operand));
     place->last_step = -1;  // it may be an input twice
   }
   return TENON_OK;
 }
 
 tenon_status plan_memory(tenon_executable *executable) {
+  shorten_views(executable);
   for (int64_t index = 0; index < executable->step_count; index++) {
     for (int32_t i = 0; i < operand_count(&executable->steps[index]); i++) {
       const tenon_tensor *operand = arena_operand(&executable->steps[index], i);

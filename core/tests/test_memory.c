@@ -65,7 +65,7 @@ static void views_take_no_step(void **state) {
   output(&s, "again", y);
   for (tenon_backend **backend = backends; *backend != NULL; backend++) {
     tenon_executable *executable = compile(&s, *backend, NULL);
-    assert_int_equal(tenon_executable_step_count(executable), 4);
+    assert_int_equal(tenon_executable_step_count(executable), 3);
     float got[2][8];
     OK(try_run(executable, PORTS({"x", FLOATS(-1, 1, 2, 3)}, {"y", got[0]}, {"again", got[1]})));
     for (int32_t i = 0; i < 2; i++) assert_floats(got[i], FLOATS(4, 3, 16, 11, 0, 1, 2, 3), 8, 0);
@@ -74,11 +74,111 @@ static void views_take_no_step(void **state) {
   tenon_module_destroy(s.module);
 }
 
+static const tenon_value *at_most(sketch *in, const tenon_value *x, double high) {
+  return node(in, "clamp", &(tenon_clamp_attrs){{-9, high}}, VALUES(x));
+}
+
+static const tenon_value *join(sketch *in, const tenon_value *const *pieces, int32_t count) {
+  return node(in, "concat", &(tenon_concat_attrs){-1}, pieces, count);
+}
+
+static const tenon_value *reshape(sketch *in, const tenon_value *x, tenon_list shape) {
+  return node(in, "reshape", &(tenon_shape_attrs){shape}, VALUES(x));
+}
+
+static int64_t concat_steps(const tenon_executable *executable) {
+  int64_t count = 0;
+  for (int64_t i = 0; i < tenon_executable_step_count(executable); i++)
+    count += strcmp(tenon_executable_step(executable, i)->variant->op, "concat") == 0;
+  return count;
+}
+
+// Runs a function of x = {5, 1} whose outputs are y and z, and destroys it.
+static void assert_joins(sketch *s, int64_t steps, const float *y, int64_t y_count, const float *z,
+                         int64_t z_count) {
+  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+    tenon_executable *executable = compile(s, *backend, NULL);
+    assert_int_equal(concat_steps(executable), steps);
+    float got[2][16] = {{0}};
+    OK(try_run(executable, PORTS({"x", FLOATS(5, 1)}, {"y", got[0]}, {"z", got[1]})));
+    assert_floats(got[0], y, y_count, 0);
+    assert_floats(got[1], z, z_count, 0);
+    assert_true(got[0][y_count] == 0 && got[1][z_count] == 0);
+    tenon_executable_destroy(executable);
+  }
+  tenon_module_destroy(s->module);
+}
+
+static void pieces_are_written_into_the_output(void **state) {
+  sketch s = start_sketch();
+  const tenon_value *x = placeholder(&s, "x", F32(1, 2));
+  const tenon_value *a = at_most(&s, x, 4);
+  const tenon_value *b = at_most(&s, x, 3);
+  const tenon_value *b_line = reshape(&s, b, (tenon_list){1, {2}});
+  const tenon_value *inner = join(&s, VALUES(a, constant(&s, F32(1, 0), NULL), b));
+  const tenon_value *outer = join(&s, VALUES(at_most(&s, x, 2), inner));
+  output(&s, "y", reshape(&s, outer, (tenon_list){1, {6}}));
+  // A piece that is viewed as an output is copied there.
+  output(&s, "z", reshape(&s, b_line, (tenon_list){2, {2, 1}}));
+  assert_joins(&s, 0, FLOATS(2, 1, 4, 1, 3, 1), 6, FLOATS(3, 1), 2);
+}
+
+static void a_result_in_the_arena_lives_as_long_as_any_piece(void **state) {
+  sketch s = start_sketch();
+  const tenon_value *x = placeholder(&s, "x", F32(1, 2));
+  const tenon_value *swap = constant(&s, F32(2, 2), FLOATS(0, 1, 1, 0));
+  const tenon_value *a = at_most(&s, x, 4);
+  const tenon_value *b = node(&s, "fully_connected", NULL, VALUES(x, swap));
+  b = node(&s, "fully_connected", NULL, VALUES(b, swap));
+  output(&s, "y", at_most(&s, join(&s, VALUES(a, b)), 9));
+  const tenon_value *later = node(&s, "fully_connected", NULL, VALUES(x, swap));
+  later = node(&s, "fully_connected", NULL, VALUES(later, swap));
+  // The first concat has `b`, so this one copies.
+  output(&s, "z", join(&s, VALUES(b, later, a)));
+  assert_joins(&s, 1, FLOATS(4, 1, 5, 1), 4, FLOATS(5, 1, 5, 1, 4, 1), 6);
+}
+
+static void pieces_with_a_place_of_their_own_are_copied(void **state) {
+  sketch s = start_sketch();
+  const tenon_value *x = placeholder(&s, "x", F32(1, 2));
+  const tenon_value *twice = at_most(&s, x, 4);
+  const tenon_value *named = at_most(&s, x, 3);
+  const tenon_value *column = reshape(&s, at_most(&s, x, 2), (tenon_list){2, {2, 1}});
+  const tenon_value *other = reshape(&s, at_most(&s, x, 0), (tenon_list){2, {2, 1}});
+  const tenon_value *parts[] = {
+      join(&s, VALUES(twice, reshape(&s, twice, (tenon_list){2, {1, 2}}))), join(&s, VALUES(x)),
+      join(&s, VALUES(named)),
+      reshape(&s, join(&s, VALUES(column, other)), (tenon_list){2, {1, 4}})};
+  output(&s, "y", join(&s, parts, TENON_COUNT(parts)));
+  output(&s, "z", named);
+  assert_joins(&s, 4, FLOATS(4, 1, 4, 1, 5, 1, 3, 1, 2, 0, 1, 0), 12, FLOATS(3, 1), 2);
+}
+
+static void only_pieces_that_keep_their_scale_are_written_in_place(void **state) {
+  static const tenon_quantization second[] = {{1, 0}, {0.5F, 0}, {1, 3}};
+  for (int32_t i = 0; i < TENON_COUNT(second); i++) {
+    sketch s = start_sketch();
+    const tenon_value *x = placeholder(&s, "x", F32(1, 2));
+    s.quantization = second[i];
+    const tenon_value *b = node(&s, "convert", &(tenon_convert_attrs){TENON_QS8}, VALUES(x));
+    s.quantization = second[0];
+    const tenon_value *a = node(&s, "convert", &(tenon_convert_attrs){TENON_QS8}, VALUES(x));
+    const tenon_value *joined = join(&s, VALUES(a, b));
+    s.quantization = (tenon_quantization){0};
+    output(&s, "y", node(&s, "convert", &(tenon_convert_attrs){TENON_F32}, VALUES(joined)));
+    assert_joins(&s, i > 0, FLOATS(5, 1, 5, 1), 4, NULL, 0);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_context_works_in_the_arena_that_it_is_given),
       cmocka_unit_test(only_a_host_backend_wraps_memory),
       cmocka_unit_test(views_take_no_step),
+      cmocka_unit_test(pieces_are_written_into_the_output),
+      cmocka_unit_test(a_result_in_the_arena_lives_as_long_as_any_piece),
+      cmocka_unit_test(pieces_with_a_place_of_their_own_are_copied),
+      cmocka_unit_test(only_pieces_that_keep_their_scale_are_written_in_place),
   };
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }
