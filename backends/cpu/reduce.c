@@ -1,108 +1,108 @@
 // reduce. A task has a block of outputs that are neighbours along the innermost kept axis. Where
 // there are too few blocks for the threads, the reduced positions are split into parts too, and a
 // second, small reduction over the parts picks among their winners.
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/reduce_shape.h"
 #include "cpu.h"
 
-enum { BLOCK = 1024, PADDING = 64, TASKS_PER_THREAD = 4 };
+enum {
+  MAX_BLOCK = 4096,
+  RUN_BYTES = 2048,  // a block is not narrowed to read less than this in one go
+  TASKS_PER_THREAD = 4,
+  MAX_PART = 1 << 30,  // so that a position in a part fits 32 bits
+  CYCLES_PER_ROW = 20,
+};
 
 typedef struct reduce_plan {
   reduce_shape shape;
-  int64_t blocks_across, block_count;
+  int64_t block, blocks_across, block_count;
   int64_t parts, part_length;
+  int64_t part_stride;  // the workspace has [part][output] winners, and then as many positions
   double cycles;
 } reduce_plan;
 
-typedef struct block {
-  int64_t first_output;
-  reduce_scan scan;
-  int64_t positions[BLOCK + PADDING];
-  _Alignas(64) char winners[BLOCK * sizeof(double) + PADDING];
-} block;
+// Room for the winners of a block that cannot be kept in y.
+typedef struct block_winners {
+  _Alignas(64) char bytes[MAX_BLOCK * sizeof(double)];
+} block_winners;
 
 static tenon_status prepare(tenon_step *step) {
-  reduce_plan *plan = malloc(sizeof *plan);
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
-  step->state = plan;
-  plan->shape = simplify_reduction(step->node);
-  const reduce_axes *kept = &plan->shape.kept;
-  const int64_t length = plan->shape.reduced.total;
-  plan->blocks_across = tenon_ceil_div(kept->sizes[0], BLOCK);
-  plan->block_count = kept->total / kept->sizes[0] * plan->blocks_across;
-  plan->cycles = cpu_memory_cycles(2 * step->node->inputs[0]->bytes);
-  const int64_t threads = cpu_threads_for(step->host, plan->cycles);
-  const int64_t wanted =
-      threads > 1 ? tenon_ceil_div(TASKS_PER_THREAD * threads, plan->block_count) : 1;
-  plan->part_length = tenon_max(tenon_ceil_div(length, wanted), 16);
-  plan->parts = tenon_ceil_div(length, plan->part_length);
-  // [part][output]: first all positions, then all winners.
-  if (plan->parts > 1) step->workspace_bytes = plan->parts * kept->total * 16;
-  return TENON_OK;
+  const tenon_tensor *x = step->node->inputs[0];
+  const int64_t size = tenon_dtype_size(x->type.dtype);
+  reduce_plan plan = {simplify_reduction(step->node)};
+  const reduce_axes *kept = &plan.shape.kept;
+  const reduce_axes *reduced = &plan.shape.reduced;
+  const int64_t rows = x->elements / (plan.shape.is_along_rows ? reduced : kept)->sizes[0];
+  plan.cycles = cpu_memory_cycles(x->bytes + 8 * kept->total) +
+                (double)rows * (plan.shape.is_along_rows ? CYCLES_PER_ROW : 1);
+  const int64_t threads = cpu_threads_for(step->host, plan.cycles);
+  const int64_t tasks = threads > 1 ? TASKS_PER_THREAD * threads : 1;
+
+  const int64_t lines = kept->total / kept->sizes[0];
+  const int64_t line_bytes = kept->sizes[0] * kept->strides[0] * size;
+  const int64_t across = tenon_max(tenon_min(tenon_ceil_div(tasks, lines), line_bytes / RUN_BYTES),
+                                   tenon_ceil_div(kept->sizes[0], MAX_BLOCK));
+  plan.block = tenon_round_up(tenon_ceil_div(kept->sizes[0], across),
+                              plan.shape.is_along_rows ? 1 : 64 / size);
+  plan.blocks_across = tenon_ceil_div(kept->sizes[0], plan.block);
+  plan.block_count = lines * plan.blocks_across;
+  // One thread merges the parts, so they are long enough for that to be a small share of the time.
+  const int64_t parts = tenon_max(tasks / plan.block_count, 1);
+  plan.part_length =
+      tenon_min(tenon_max(tenon_ceil_div(reduced->total, parts), 16 * threads), MAX_PART);
+  plan.parts = tenon_ceil_div(reduced->total, plan.part_length);
+  plan.part_stride = tenon_round_up(kept->total, 64 / tenon_min(size, sizeof(int32_t)));
+  if (plan.parts > 1)
+    step->workspace_bytes = plan.parts * plan.part_stride * (size + (int64_t)sizeof(int32_t));
+  return cpu_keep_state(step, &plan, sizeof plan);
 }
 
-static void start_block(const tenon_call *call, int64_t index, block *out) {
+// Gives the block's first output, and a scan whose winners go straight into y if they can.
+static reduce_scan start_block(const tenon_call *call, int64_t index, block_winners *room,
+                               int64_t *out_output) {
   const reduce_plan *plan = call->step->state;
+  const tenon_reduce_attrs *attrs = call->step->node->attrs;
+  const tenon_dtype dtype = call->step->node->inputs[0]->type.dtype;
   const int64_t across = plan->shape.kept.sizes[0];
-  const int64_t left = index % plan->blocks_across * BLOCK;
-  out->first_output = index / plan->blocks_across * across + left;
-  out->scan = (reduce_scan){.attrs = call->step->node->attrs,
-                            .dtype = call->step->node->inputs[0]->type.dtype,
-                            .outputs = tenon_min(across - left, BLOCK),
-                            .winners = out->winners,
-                            .positions = out->positions};
+  const int64_t left = index % plan->blocks_across * plan->block;
+  *out_output = index / plan->blocks_across * across + left;
+  const bool is_plain = attrs->fn != TENON_REDUCE_AMAX && attrs->alpha == 1 && attrs->beta == 0;
+  char *y = (char *)call->outputs[0].data + *out_output * tenon_dtype_size(dtype);
+  return (reduce_scan){.attrs = attrs,
+                       .dtype = dtype,
+                       .outputs = tenon_min(across - left, plan->block),
+                       .winners = is_plain ? y : room->bytes};
 }
 
-// Makes the elements at x, `stride` apart, the winners so far.
-static void seed_winners(const tenon_call *call, const reduce_scan *scan, const char *x,
-                         int64_t stride, int64_t position) {
-  const int64_t size = tenon_dtype_size(scan->dtype);
-  const bool is_dense = stride == size;
-  kernels_of(call)->copy_rows(&(row_copy){x, stride, scan->winners, size,
-                                          is_dense ? 1 : scan->outputs,
-                                          is_dense ? scan->outputs * size : size});
-  memset(scan->winners + scan->outputs * size, 0, PADDING);
-  for (int64_t i = 0; scan->attrs->index && i < scan->outputs; i++) scan->positions[i] = position;
-}
-
-static void finish_block(const tenon_call *call, const block *done) {
-  const tenon_node *node = call->step->node;
-  const tenon_dtype index_dtype = node->outputs[node->output_count - 1]->type.dtype;
-  kernels_of(call)->reduce_finish(
-      &done->scan,
-      (char *)call->outputs[0].data + done->first_output * tenon_dtype_size(done->scan.dtype),
-      (char *)call->outputs[node->output_count - 1].data +
-          done->first_output * tenon_dtype_size(index_dtype),
-      index_dtype);
+static void finish_block(const tenon_call *call, const reduce_scan *scan, int64_t output) {
+  char *y = (char *)call->outputs[0].data + output * tenon_dtype_size(scan->dtype);
+  if (scan->winners != y) kernels_of(call)->reduce_finish(scan, y);
 }
 
 static char *part_winners(const tenon_call *call, int64_t part, int64_t output) {
   const reduce_plan *plan = call->step->state;
-  const int64_t outputs = plan->shape.kept.total;
-  return (char *)call->workspace.data + 8 * plan->parts * outputs +
-         (part * outputs + output) * tenon_dtype_size(call->step->node->inputs[0]->type.dtype);
+  const int64_t size = tenon_dtype_size(call->step->node->inputs[0]->type.dtype);
+  return (char *)call->workspace.data + (part * plan->part_stride + output) * size;
 }
 
-static void scan_part(const tenon_call *call, block *work, int64_t part) {
+static int32_t *part_positions(const tenon_call *call, int64_t part, int64_t output) {
+  const reduce_plan *plan = call->step->state;
+  return (int32_t *)part_winners(call, plan->parts, 0) + part * plan->part_stride + output;
+}
+
+static void scan_part(const tenon_call *call, reduce_scan *scan, int64_t output, int64_t part) {
   const reduce_plan *plan = call->step->state;
   const reduce_shape *shape = &plan->shape;
-  const int64_t size = tenon_dtype_size(work->scan.dtype);
-  const char *x =
-      (const char *)call->inputs[0].data + reduce_offset(&shape->kept, work->first_output) * size;
-  const int64_t end = tenon_min((part + 1) * plan->part_length, shape->reduced.total);
-  reduce_scan *scan = &work->scan;
+  const int64_t size = tenon_dtype_size(scan->dtype);
+  const char *x = (const char *)call->inputs[0].data + reduce_offset(&shape->kept, output) * size;
+  const int64_t begin = part * plan->part_length;
+  const int64_t end = tenon_min(begin + plan->part_length, shape->reduced.total);
   scan->is_along_rows = shape->is_along_rows;
   scan->stride = (shape->is_along_rows ? shape->kept.strides[0] : shape->reduced.strides[0]) * size;
   scan->end = (const char *)call->inputs[0].data + call->step->node->inputs[0]->bytes;
-  scan->first = part * plan->part_length;
-  seed_winners(call, scan, x + reduce_offset(&shape->reduced, scan->first) * size,
-               shape->kept.strides[0] * size, scan->first);
-  for (; scan->first < end; scan->first += scan->length) {
-    scan->x = x + reduce_offset(&shape->reduced, scan->first) * size;
-    scan->length = tenon_min(shape->reduced.sizes[0] - scan->first % shape->reduced.sizes[0],
-                             end - scan->first);
+  for (int64_t at = begin; at < end; at += scan->length) {
+    scan->x = x + reduce_offset(&shape->reduced, at) * size;
+    scan->first = (int32_t)(at - begin);
+    scan->length = tenon_min(shape->reduced.sizes[0] - at % shape->reduced.sizes[0], end - at);
     kernels_of(call)->reduce_scan(scan);
   }
 }
@@ -110,39 +110,43 @@ static void scan_part(const tenon_call *call, block *work, int64_t part) {
 static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const tenon_call *call = argument;
   const reduce_plan *plan = call->step->state;
-  block work;
+  block_winners room;
   for (int64_t task = begin; task < end; task++) {
     const int64_t part = task / plan->block_count;
-    start_block(call, task % plan->block_count, &work);
-    scan_part(call, &work, part);
-    if (plan->parts == 1) {
-      finish_block(call, &work);
-      continue;
+    int64_t output = 0;
+    reduce_scan scan = start_block(call, task % plan->block_count, &room, &output);
+    if (plan->parts > 1) scan.winners = part_winners(call, part, output);
+    if (scan.attrs->index) {
+      scan.positions = plan->parts > 1 ? part_positions(call, part, output)
+                                       : (int32_t *)call->outputs[1].data + output;
     }
-    memcpy(part_winners(call, part, work.first_output), work.winners,
-           work.scan.outputs * tenon_dtype_size(work.scan.dtype));
-    memcpy((int64_t *)call->workspace.data + part * plan->shape.kept.total + work.first_output,
-           work.positions, work.scan.outputs * sizeof(int64_t));
+    scan_part(call, &scan, output, part);
+    if (plan->parts == 1) finish_block(call, &scan, output);
   }
 }
 
 static void merge_parts(const tenon_call *call, int64_t index) {
   const reduce_plan *plan = call->step->state;
-  block work;
-  start_block(call, index, &work);
-  reduce_scan *scan = &work.scan;
-  const int64_t size = tenon_dtype_size(scan->dtype);
-  scan->x = part_winners(call, 0, work.first_output);
-  scan->end = part_winners(call, plan->parts, 0);
-  scan->stride = plan->shape.kept.total * size;
-  scan->length = plan->parts;
-  seed_winners(call, scan, scan->x, size, 0);
-  kernels_of(call)->reduce_scan(scan);
-  const int64_t *positions = (const int64_t *)call->workspace.data + work.first_output;
-  for (int64_t i = 0; scan->attrs->index && i < scan->outputs; i++) {
-    scan->positions[i] = positions[scan->positions[i] * plan->shape.kept.total + i];
+  block_winners room;
+  int32_t parts[MAX_BLOCK];
+  int64_t output = 0;
+  reduce_scan scan = start_block(call, index, &room, &output);
+  scan.x = part_winners(call, 0, output);
+  scan.end = part_winners(call, plan->parts - 1, plan->shape.kept.total);
+  scan.stride = plan->part_stride * tenon_dtype_size(scan.dtype);
+  scan.length = plan->parts;
+  scan.positions = parts;
+  kernels_of(call)->reduce_scan(&scan);
+  finish_block(call, &scan, output);
+  for (int64_t i = 0; scan.attrs->index && i < scan.outputs; i++) {
+    const int64_t position =
+        parts[i] * plan->part_length + *part_positions(call, parts[i], output + i);
+    if (call->step->node->outputs[1]->type.dtype == TENON_I64) {
+      ((int64_t *)call->outputs[1].data)[output + i] = position;
+    } else {
+      ((int32_t *)call->outputs[1].data)[output + i] = (int32_t)position;
+    }
   }
-  finish_block(call, &work);
 }
 
 static tenon_status run(const tenon_call *call) {

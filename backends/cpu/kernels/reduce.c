@@ -1,161 +1,257 @@
-// Finding extremes by their keys (see common/reduce_shape.h), in lanes as wide as the elements.
+// Finding extremes by their ranks. Floats are first searched by their quick ranks, and where that
+// meets a NaN, again by their keys.
 #include "kernels/reduce.h"
-#include "common/reduce_shape.h"
+#include "kernels/ranks.h"
 #include "simd/formats.h"
-#include "simd/keys.h"
 
-typedef struct key_rule {
-  vi sign_matters, flip, magnitude, infinity, nan_key, least;
-} key_rule;
+// A byte can count this many steps down a column or along a row.
+enum { MAX_STEPS = INT8_MAX, GROUP = 4, AHEAD_BYTES = 1024 };
 
-INLINE key_rule make_rule(int32_t size, const reduce_scan *scan) {
-  const int64_t greatest = INT64_MAX >> (64 - 8 * size);
-  const tenon_reduction fn = scan->attrs->fn;
-  key_rule rule = {
-      .sign_matters = splat_int(fn == TENON_REDUCE_AMAX ? 0 : -1),
-      .flip = splat_int(fn == TENON_REDUCE_MIN ? -1 : 0),
-      .magnitude = splat_key(size, greatest),
-      .infinity = splat_key(size, infinity_bits(scan->dtype)),
-      .nan_key = splat_key(size, scan->attrs->nan == TENON_NAN_SKIP ? ~greatest : greatest),
-      .least = splat_key(size, ~greatest)};
-  // The magnitude of an i8 is unsigned, since that of -128 is the greatest.
-  if (size == 1 && fn == TENON_REDUCE_AMAX) rule.flip = rule.least;
-  return rule;
+INLINE vi load_vector(const char *from) {
+  return load_lanes(from, 4, LANES);
 }
 
-INLINE vi key_of(int32_t size, const key_rule *rule, vi bits) {
-  const vi zero = {0};
-  if (size == 1)
-    return negate_keys(size, bits, keys_greater(size, zero, bits & ~rule->sign_matters)) ^
-           rule->flip;
-  const vi magnitude = bits & rule->magnitude;
-  const vi negative = keys_greater(size, zero, (bits & rule->sign_matters) ^ rule->flip);
-  return select_lanes(keys_greater(size, magnitude, rule->infinity), rule->nan_key,
-                      negate_keys(size, magnitude, negative));
+// A row is read in groups of vectors. These overlap where the row is short, and the last group
+// overlaps the one before it.
+typedef struct row_layout {
+  int64_t offsets[GROUP];  // of a group's vectors
+  int64_t last_group;
+  vi inside;  // not set in the lanes past the end of a row that is shorter than a vector
+} row_layout;
+
+INLINE vi rank_group(const ranking *by, const row_layout *layout, const char *x, vi *probe) {
+  vi ranks[GROUP];
+  UNROLL for (int32_t i = 0; i < GROUP; i++) ranks[i] =
+      rank_of(by, load_vector(x + layout->offsets[i]));
+  UNROLL for (int32_t at = 0; at < GROUP * VECTOR_BYTES; at += 64)
+      __builtin_prefetch(x + AHEAD_BYTES + at);
+  *probe = add_to_probe(
+      by, *probe,
+      add_to_probe(by, add_to_probe(by, ranks[0], ranks[1]), add_to_probe(by, ranks[2], ranks[3])));
+  return higher_rank(by, higher_rank(by, ranks[0], ranks[1]), higher_rank(by, ranks[2], ranks[3]));
 }
 
-INLINE vi splat_element(int32_t size, const char *from) {
-  int64_t bits = 0;
-  memcpy(&bits, from, size);
-  return splat_key(size, bits);
-}
-
-// The bits of an element with this key, which for a float is not that of the two zeros.
-INLINE vi bits_of(int32_t size, const key_rule *rule, vi key) {
-  if (size == 1) return key ^ rule->flip;
-  const vi negative = keys_greater(size, (vi){0}, key);
-  return negate_keys(size, key, negative) | ((negative ^ rule->flip) & rule->least);
-}
-
-// Finds the greatest key of a piece, and looks for its place only if it beats the winner. Where the
-// index is not wanted, `position` is NULL.
-INLINE void scan_piece(int32_t size, const key_rule *rule, const char *x, int64_t bytes,
-                       const char *end, int64_t first, char *winner, int64_t *position) {
-  vi best = rule->least;
-  int64_t at = 0;
-  for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
-    best = greater_keys(size, best, key_of(size, rule, load_lanes(x + at, 4, LANES)));
+// The offset of the first element of a group that has the rank `top`.
+INLINE int64_t find_in_group(const ranking *by, const row_layout *layout, const char *x, vi top) {
+  int64_t found = 0;
+  UNROLL for (int32_t i = GROUP - 1; i >= 0; i--) {
+    const uint64_t ties =
+        byte_bits(~outranks(by, top, rank_of(by, load_vector(x + layout->offsets[i]))));
+    const int64_t here = layout->offsets[i] + __builtin_ctzll(ties | UINT64_C(1) << 63);
+    found = i == GROUP - 1 || __builtin_expect_with_probability(ties != 0, 1, 0.5) ? here : found;
   }
-  if (at < bytes) {
-    const vi keys = key_of(size, rule, load_before(x + at, end));
-    best = greater_keys(size, best, select_lanes(first_bytes(bytes - at), keys, rule->least));
+  return found;
+}
+
+// Searches one row of at most MAX_STEPS groups. It changes nothing, and returns false, if its probe
+// finds a NaN.
+INLINE bool scan_row(const ranking *by, const row_layout *layout, const reduce_scan *scan,
+                     int64_t output) {
+  const int32_t size = by->size;
+  const char *x = scan->x + output * scan->stride;
+  char *winner = scan->winners + output * size;
+  const vi held = scan->first > 0 ? rank_of(by, splat_element(size, winner)) : least_rank(by);
+  vi probe = held;
+  vi best = least_rank(by);
+  // Steps count down, so that the greatest is the earliest.
+  vi step = splat_key(size, MAX_STEPS);
+  vi steps = step;
+  for (int64_t at = 0; at < layout->last_group; at += (int64_t)GROUP * VECTOR_BYTES) {
+    const vi ranks = rank_group(by, layout, x + at, &probe);
+    steps = select_lanes(outranks(by, ranks, best), step, steps);
+    best = higher_rank(by, ranks, best);
+    step = (vi)((vu)step - (vu)splat_key(size, 1));
   }
-  if (!any_lane(keys_greater(size, best, key_of(size, rule, splat_element(size, winner))))) return;
-  best = greatest_key(size, best);
-  if (position == NULL && any_lane(best)) {
-    const vi bits = bits_of(size, rule, best);
+  const vi ranks =
+      select_lanes(layout->inside, rank_group(by, layout, x + layout->last_group, &probe), best);
+  steps = select_lanes(outranks(by, ranks, best), step, steps);
+  best = higher_rank(by, ranks, best);
+  if (any_lane(probe_nans(by, probe))) return false;
+  if (scan->first > 0 && !any_lane(outranks(by, best, held))) return true;
+
+  const vi top = highest_rank(by, best);
+  // Only its place tells which zero came first.
+  const bool is_zero = ranks_are_reals(by) && (size == 4 ? ((vf)top)[0] == 0 : ((vd)top)[0] == 0);
+  if (by->is_quick && scan->positions == NULL && !is_zero) {
+    const vi bits = ranked_element(by, top);
     memcpy(winner, &bits, size);
-    return;
+    return true;
   }
-  uint64_t found = 0;
-  for (at = 0; found == 0; at += VECTOR_BYTES) {
-    found = byte_bits(~keys_greater(size, best, key_of(size, rule, load_before(x + at, end))));
+  int64_t at = 0;
+  if (layout->last_group > 0) {
+    const ranking whole = {(int32_t)tenon_min(size, 4)};
+    const vi earliest = highest_rank(&whole, steps & ~outranks(by, top, best));
+    at = tenon_min((int64_t)(MAX_STEPS - (earliest[0] & MAX_STEPS)) * GROUP * VECTOR_BYTES,
+                   layout->last_group);
   }
-  at += __builtin_ctzll(found) - VECTOR_BYTES;
+  at += find_in_group(by, layout, x + at, top);
   memcpy(winner, x + at, size);
-  if (position != NULL) *position = first + at / size;
+  if (scan->positions != NULL)
+    scan->positions[output] = scan->first + (int32_t)((uint64_t)at / size);
+  return true;
 }
 
-INLINE void scan_rows(int32_t size, const reduce_scan *scan) {
-  enum { PIECE_BYTES = 4096 };
-  const key_rule rule = make_rule(size, scan);
-  const int64_t bytes = scan->length * size;
+INLINE bool scan_rows(const ranking *by, const reduce_scan *scan) {
+  const int64_t bytes = scan->length * by->size;
+  row_layout layout = {.last_group = tenon_max(bytes - (int64_t)GROUP * VECTOR_BYTES, 0),
+                       .inside = first_bytes(tenon_min(bytes, VECTOR_BYTES))};
+  UNROLL for (int64_t i = 0; i < GROUP; i++) layout.offsets[i] =
+      tenon_min(i * VECTOR_BYTES, tenon_max(bytes - VECTOR_BYTES, 0));
   for (int64_t output = 0; output < scan->outputs; output++) {
-    for (int64_t at = 0; at < bytes; at += PIECE_BYTES) {
-      scan_piece(size, &rule, scan->x + output * scan->stride + at,
-                 tenon_min(bytes - at, PIECE_BYTES), scan->end, scan->first + at / size,
-                 scan->winners + output * size,
-                 scan->attrs->index ? &scan->positions[output] : NULL);
-    }
+    if (!scan_row(by, &layout, scan, output)) return false;
   }
+  return true;
 }
 
 // `steps` has, for each element, the number from 1 of the row that won, or 0.
-INLINE void note_positions(int32_t size, vi steps, int64_t before_first, int64_t *positions) {
-  const int32_t parts = 8 / size;
-  UNROLL for (int32_t part = 0; part < parts; part++) {
-    v64 wide = (v64)steps;
-    UNROLL for (int32_t i = 0; size < 8 && i < LANES / 2; i++) {
-      const int32_t at = part * LANES / 2 + i;
-      wide[i] = size == 1 ? ((vu8)steps)[at] : (size == 2 ? ((v16)steps)[at] : steps[at]);
+INLINE void note_positions(int32_t size, vi steps, int32_t first, int32_t *positions) {
+  if (size < 4 && !any_lane(steps)) return;
+  const int64_t count = size == 8 ? LANES / 2 : LANES;
+  UNROLL for (int64_t at = 0; at < VECTOR_BYTES / size; at += LANES) {
+    vi wide = steps;
+    if (size < 4) wide = load_lanes((const char *)&steps + at * size, size, LANES);
+    UNROLL for (int32_t lane = 0; size == 8 && lane < LANES; lane++) wide[lane] =
+        steps[2 * lane % LANES];
+    vi noted = wide + (first - 1);
+    if (first > 0) {
+      vi old = {0};
+      memcpy(&old, positions + at, count * sizeof *positions);
+      noted = select_lanes(wide == 0, old, noted);
     }
-    int64_t *to = positions + part * LANES / 2;
-    store_lanes(to, 4, LANES,
-                select_lanes((vi)(wide != 0), (vi)(wide + before_first), load_lanes(to, 4, LANES)));
+    memcpy(positions + at, &noted, count * sizeof *positions);
   }
 }
 
-// Takes a few rows at a time across all outputs: few enough for the prefetchers to follow, and
-// enough to pay for reading and writing the winners.
-INLINE void scan_columns(int32_t size, const reduce_scan *scan) {
-  enum { BAND = 8 };
-  const key_rule rule = make_rule(size, scan);
-  for (int64_t top = 0; top < scan->length; top += BAND) {
-    const int64_t rows = tenon_min(scan->length - top, BAND);
-    for (int64_t at = 0; at < scan->outputs * size; at += VECTOR_BYTES) {
-      vi winners = load_lanes(scan->winners + at, 4, LANES);
-      vi best = key_of(size, &rule, winners);
-      vi steps = {0};
-      vi step = {0};
-      const char *x = scan->x + top * scan->stride + at;
-      for (int64_t row = 0; row < rows; row++) {
-        const vi bits = load_before(x + row * scan->stride, scan->end);
-        const vi keys = key_of(size, &rule, bits);
-        const vi wins = keys_greater(size, keys, best);
-        step += splat_key(size, 1);
-        best = greater_keys(size, best, keys);
-        winners = select_lanes(wins, bits, winners);
-        steps = select_lanes(wins, step, steps);
-      }
-      store_lanes(scan->winners + at, 4, LANES, winners);
-      if (scan->attrs->index && any_lane(steps))
-        note_positions(size, steps, scan->first + top - 1, scan->positions + at / size);
+// Takes a band of at most MAX_STEPS rows, a vector of columns at a time. The last vector overlaps
+// the one before it. Returns false if its probe finds a NaN: the winners are then no worse than
+// they were, so the band can be searched again.
+INLINE bool scan_columns(const ranking *by, bool has_index, const reduce_scan *scan) {
+  const int32_t size = by->size;
+  const int64_t bytes = scan->outputs * size;
+  const int64_t ahead = scan->stride < AHEAD_BYTES ? scan->length * scan->stride : AHEAD_BYTES / 2;
+  const bool is_fresh = scan->first == 0;
+  const char *end = scan->x + scan->length * scan->stride;
+  vi nans = {0};
+  for (int64_t next = 0; next < bytes; next += VECTOR_BYTES) {
+    const int64_t at = tenon_min(next, tenon_max(bytes - VECTOR_BYTES, 0));
+    vi winners = load_vector((is_fresh ? scan->x : scan->winners) + at);
+    vi best = rank_of(by, winners);
+    vi probe = best;
+    vi step = splat_key(size, is_fresh);
+    vi steps = step;
+    __builtin_prefetch(scan->x + at + ahead);
+    for (const char *x = scan->x + is_fresh * scan->stride + at; x < end; x += scan->stride) {
+      __builtin_prefetch(x + ahead);
+      const vi bits = load_vector(x);
+      const vi ranks = rank_of(by, bits);
+      const vi wins = outranks(by, ranks, best);
+      step += splat_key(size, 1);
+      steps = select_lanes(wins, step, steps);
+      winners = select_lanes(wins, bits, winners);
+      best = higher_rank(by, ranks, best);
+      probe = add_to_probe(by, probe, ranks);
     }
+    nans |= probe_nans(by, probe);
+    store_lanes(scan->winners + at, 4, LANES, by->is_quick ? ranked_element(by, best) : winners);
+    if (has_index) note_positions(size, steps, scan->first, scan->positions + (uint64_t)at / size);
+  }
+  return !any_lane(nans);
+}
+
+INLINE bool scan_by(int32_t size, bool is_quick, tenon_reduction fn, const reduce_scan *given) {
+  const reduce_scan scan = *given;
+  const ranking by = make_ranking(size, is_quick, fn, scan.dtype, scan.attrs->nan);
+  if (scan.is_along_rows) return scan_rows(&by, &scan);
+  return scan.positions != NULL ? scan_columns(&by, true, &scan) : scan_columns(&by, false, &scan);
+}
+
+INLINE void scan_in_size(int32_t size, const reduce_scan *scan) {
+  const tenon_reduction fn = scan->attrs->fn;
+  bool is_done = false;
+  UNROLL for (tenon_reduction each = TENON_REDUCE_MAX; each <= TENON_REDUCE_AMAX; each++) {
+    if (size != 2 && each == fn) is_done = scan_by(size, true, each, scan);
+  }
+  if (size > 1 && !is_done) scan_by(size, false, fn, scan);
+}
+
+// It may read a whole vector from the start of each row, and write one of winners, with positions.
+static void scan_piece(const reduce_scan *scan) {
+  switch (tenon_dtype_size(scan->dtype)) {
+    case 1: scan_in_size(1, scan); break;
+    case 2: scan_in_size(2, scan); break;
+    case 4: scan_in_size(4, scan); break;
+    default: scan_in_size(8, scan); break;
   }
 }
 
-INLINE void scan_either(int32_t size, const reduce_scan *scan) {
-  if (scan->is_along_rows) {
-    scan_rows(size, scan);
+// Bands of columns have few enough rows for the prefetchers to follow, and enough to pay for
+// reading and writing the winners.
+static void scan_pieces(const reduce_scan *scan) {
+  enum { BAND_ROWS = 8, BAND_BYTES = 8192 };
+  const int64_t size = tenon_dtype_size(scan->dtype);
+  const int64_t most = scan->is_along_rows
+                           ? (int64_t)MAX_STEPS * GROUP * VECTOR_BYTES / size
+                           : tenon_min(tenon_max(BAND_BYTES / scan->stride, BAND_ROWS), MAX_STEPS);
+  reduce_scan piece = *scan;
+  for (int64_t done = 0; done < scan->length; done += most) {
+    // A row's last piece reaches back, to have a whole vector.
+    const int64_t first = scan->is_along_rows && done > 0
+                              ? tenon_min(done, scan->length - VECTOR_BYTES / size)
+                              : done;
+    piece.x = scan->x + first * (scan->is_along_rows ? size : scan->stride);
+    piece.first = scan->first + (int32_t)first;
+    piece.length = tenon_min(scan->length - first, most);
+    scan_piece(&piece);
+  }
+}
+
+// Rows that are shorter than a vector. Those at the tensor's end are searched in a copy.
+static void scan_short_rows(reduce_scan scan) {
+  const int64_t size = tenon_dtype_size(scan.dtype);
+  int64_t *rows = scan.is_along_rows ? &scan.outputs : &scan.length;
+  const int64_t all = *rows;
+  const int64_t room = scan.end - scan.x - VECTOR_BYTES;
+  const int64_t safe = room < 0 ? 0 : tenon_min(room / scan.stride + 1, all);
+  *rows = safe;
+  if (safe > 0) scan_pieces(&scan);
+  if (safe == all) return;
+  char copy[2 * VECTOR_BYTES] = {0};
+  scan.x += safe * scan.stride;
+  scan.x = memcpy(copy, scan.x, scan.end - scan.x);
+  *rows = all - safe;
+  if (scan.is_along_rows) {
+    scan.winners += safe * size;
+    if (scan.positions != NULL) scan.positions += safe;
   } else {
-    scan_columns(size, scan);
+    scan.first += (int32_t)safe;
   }
+  scan_pieces(&scan);
 }
 
 void FOR_ISA(reduce_scan)(const reduce_scan *scan) {
-  const reduce_scan local = *scan;
-  switch (tenon_dtype_size(local.dtype)) {
-    case 1: scan_either(1, &local); break;
-    case 2: scan_either(2, &local); break;
-    case 4: scan_either(4, &local); break;
-    default: scan_either(8, &local); break;
+  const int64_t bytes =
+      (scan->is_along_rows ? scan->length : scan->outputs) * tenon_dtype_size(scan->dtype);
+  if (bytes >= VECTOR_BYTES) {
+    scan_pieces(scan);
+  } else if (scan->is_along_rows) {
+    scan_short_rows(*scan);
+  } else {
+    char winners[VECTOR_BYTES] = {0};
+    int32_t positions[VECTOR_BYTES] = {0};
+    const int64_t index_bytes = scan->outputs * (int64_t)sizeof *positions;
+    reduce_scan padded = *scan;
+    padded.winners = memcpy(winners, scan->winners, bytes);
+    if (scan->positions != NULL) padded.positions = memcpy(positions, scan->positions, index_bytes);
+    scan_short_rows(padded);
+    memcpy(scan->winners, winners, bytes);
+    if (scan->positions != NULL) memcpy(scan->positions, positions, index_bytes);
   }
 }
 
 INLINE void finish(tenon_dtype dtype, const tenon_reduce_attrs *attrs, const void *winners, void *y,
                    int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
-    vf value = load_real(dtype, winners, i, LANES);
+    vf value = load_real(dtype, winners, i, count - i);
     if (attrs->fn == TENON_REDUCE_AMAX)
       value = at_most(magnitude(value), splat(dtype == TENON_I8 ? INT8_MAX : INFINITY));
     value *= (float)attrs->alpha;
@@ -173,24 +269,14 @@ static void finish_f64(const tenon_reduce_attrs *attrs, const double *winners, d
   }
 }
 
-void FOR_ISA(reduce_finish)(const reduce_scan *scan, void *y, void *index,
-                            tenon_dtype index_dtype) {
+void FOR_ISA(reduce_finish)(const reduce_scan *scan, void *y) {
   const tenon_reduce_attrs attrs = *scan->attrs;
   const int64_t count = scan->outputs;
-  if (attrs.fn != TENON_REDUCE_AMAX && attrs.alpha == 1 && attrs.beta == 0) {
-    memcpy(y, scan->winners, count * tenon_dtype_size(scan->dtype));
-  } else {
-    switch (scan->dtype) {
-      case TENON_F64: finish_f64(&attrs, (const double *)scan->winners, y, count); break;
-      case TENON_F16: finish(TENON_F16, &attrs, scan->winners, y, count); break;
-      case TENON_BF16: finish(TENON_BF16, &attrs, scan->winners, y, count); break;
-      case TENON_I8: finish(TENON_I8, &attrs, scan->winners, y, count); break;
-      default: finish(TENON_F32, &attrs, scan->winners, y, count); break;
-    }
+  switch (scan->dtype) {
+    case TENON_F64: finish_f64(&attrs, (const double *)scan->winners, y, count); break;
+    case TENON_F16: finish(TENON_F16, &attrs, scan->winners, y, count); break;
+    case TENON_BF16: finish(TENON_BF16, &attrs, scan->winners, y, count); break;
+    case TENON_I8: finish(TENON_I8, &attrs, scan->winners, y, count); break;
+    default: finish(TENON_F32, &attrs, scan->winners, y, count); break;
   }
-  if (!attrs.index) return;
-  const int64_t *positions = scan->positions;
-  if (index_dtype == TENON_I64) memcpy(index, positions, count * sizeof *positions);
-  for (int64_t i = 0; index_dtype == TENON_I32 && i < count; i++)
-    ((int32_t *)index)[i] = (int32_t)positions[i];
 }

@@ -4,7 +4,8 @@
 
 #include "kernels/declare.h"
 
-// Puts `length` positions of each of `outputs` outputs against the winners so far.
+// Puts `length` positions of each of `outputs` outputs against the winners so far. For amax, a
+// winner may lose its sign.
 typedef struct reduce_scan {
   const tenon_reduce_attrs *attrs;
   tenon_dtype dtype;
@@ -13,14 +14,14 @@ typedef struct reduce_scan {
   const char *end;  // of the tensor; anything before it may be read
   int64_t stride;   // in bytes, along the other of the two
   int64_t outputs, length;
-  int64_t first;       // the number of the first position
-  char *winners;       // these two have room for one more vector of elements
-  int64_t *positions;  // not kept unless the index is wanted
+  int32_t first;  // the number of the first position; at 0 there are no winners yet
+  char *winners;
+  int32_t *positions;  // NULL where they are not wanted
 } reduce_scan;
 
 typedef void reduce_scan_function(const reduce_scan *scan);
-typedef void reduce_finish_function(const reduce_scan *scan, void *y, void *index,
-                                    tenon_dtype index_dtype);
+// Applies amax's magnitude, alpha and beta to the winners.
+typedef void reduce_finish_function(const reduce_scan *scan, void *y);
 
 #define REDUCE_KERNELS(KERNEL) \
   KERNEL(reduce_finish)        \

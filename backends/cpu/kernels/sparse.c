@@ -1,9 +1,10 @@
-// One bag of sparse_lengths_sum. Its indices go in batches: first their weights, scales and offsets
-// are turned into f32, and then their rows are summed, a few vectors of columns at a time.
+// sparse_lengths_sum. A bag's sums stay in registers, a strip of columns at a time, while the same
+// strip of a row that is some lookups ahead, perhaps in a later bag, is prefetched.
 #include "kernels/sparse.h"
 #include "simd/formats.h"
+#include "simd/keys.h"
 
-enum { BATCH = 128, MAX_VECTORS = 8, PREFETCH_DISTANCE = 16, LINE = 64 };
+enum { MAX_VECTORS = 8, LINE = 64, LINES_AHEAD = 64 };
 
 typedef enum summing {
   SUM_FACTORED,  // (weight * scale) * code, with the sum of weight * offset added at the end
@@ -11,12 +12,21 @@ typedef enum summing {
   SUM_F16,       // the same, with each product and each sum rounded to f16
 } summing;
 
-typedef struct batch {
-  const int64_t *indices;
-  int64_t count;
-  int64_t ahead;  // how many of the indices from the first on may be prefetched
-  float weights[BATCH], scales[BATCH], offsets[BATCH];
-} batch;
+// What the code of a loop is specialised for.
+typedef struct sum_form {
+  tenon_dtype dtype, stored;  // of the result, and of the table
+  summing how;
+} sum_form;
+
+// Some vectors of one bag's columns.
+typedef struct strip {
+  int64_t bag, column;
+  int64_t last;   // where the last vector starts in the strip; it may overlap the one before
+  int64_t lanes;  // of each vector
+  int64_t ahead;  // how many lookups early a row is prefetched
+} strip;
+
+typedef enum outcome { SUMMED, NOT_FINITE, BAD_INDEX } outcome;
 
 INLINE vf round_to_f16(vf x) {
   vi halves;
@@ -24,132 +34,114 @@ INLINE vf round_to_f16(vf x) {
   return load_f16(&halves);
 }
 
-// `stored` is the table's dtype.
-INLINE void sum_columns(tenon_dtype stored, summing how, int32_t vectors, const sparse_bag *bag,
-                        const batch *rows, int64_t column, int64_t count) {
-  vf sums[MAX_VECTORS];
-  UNROLL for (int64_t v = 0; v < vectors; v++) sums[v] =
-      load_real(TENON_F32, bag->sums, column + v * LANES, LANES);
-  const int64_t size = tenon_dtype_size(stored);
-  const char *table = bag->table + column * size;
-  for (int64_t i = 0; i < rows->count; i++) {
-    const char *row = table + rows->indices[i] * bag->row_bytes;
-    const char *later =
-        table + rows->indices[tenon_min(i + PREFETCH_DISTANCE, rows->ahead - 1)] * bag->row_bytes;
-    UNROLL for (int64_t at = 0; at < size * vectors * LANES; at += LINE)
-        __builtin_prefetch(later + at);
-    const vf weight = splat(rows->weights[i]);
-    UNROLL for (int64_t v = 0; v < vectors; v++) {
-      vf value = load_real(stored, row, v * LANES, count);
-      if (stored == TENON_U8 && how != SUM_FACTORED)
-        value = multiply_add(value, splat(rows->scales[i]), splat(rows->offsets[i]));
-      sums[v] = how == SUM_F16 ? round_to_f16(sums[v] + round_to_f16(weight * value))
-                               : multiply_add(weight, value, sums[v]);
-    }
-  }
-  UNROLL for (int64_t v = 0; v < vectors; v++)
-      store_real(TENON_F32, bag->sums, column + v * LANES, LANES, sums[v]);
+INLINE vf splat_real(tenon_dtype dtype, const char *from) {
+  const vi bits = splat_element(tenon_dtype_size(dtype), from);
+  return dtype == TENON_F16 ? load_f16(&bits) : (vf)bits;
 }
 
-INLINE void sum_rows(tenon_dtype stored, summing how, const sparse_bag *bag, const batch *rows) {
-  int64_t column = 0;
-  UNROLL for (int32_t vectors = MAX_VECTORS; vectors >= 1; vectors--) {
-    for (; column + (int64_t)vectors * LANES <= bag->dim; column += (int64_t)vectors * LANES) {
-      sum_columns(stored, how, vectors, bag, rows, column, LANES);
-    }
-  }
-  if (column < bag->dim) sum_columns(stored, how, 1, bag, rows, column, bag->dim - column);
+// The row has not been checked yet, so its address is only a number.
+INLINE void prefetch_in_row(const char *first, uint64_t row, int64_t stride, int64_t offset) {
+  __builtin_prefetch((const void *)((uintptr_t)first + row * stride + offset));
 }
 
-INLINE void gather_reals(tenon_dtype dtype, const char *from, int64_t stride, const batch *rows,
-                         float *to) {
-  for (int64_t i = 0; i < rows->count; i++) {
-    uint32_t bits = 0;
-    memcpy(&bits, from + rows->indices[i] * stride, tenon_dtype_size(dtype));
-    memcpy(&to[i], &bits, sizeof bits);
-  }
-  for (int64_t i = 0; i < rows->count; i += LANES) {
-    store_real(TENON_F32, to, i, LANES, from_bits(dtype, load_lanes(to + i, 4, rows->count - i)));
-  }
+INLINE void prefetch_strip(sum_form form, int32_t vectors, const sparse_bags *bags,
+                           const char *table, uint64_t row) {
+  const int64_t bytes = (int64_t)vectors * LANES * tenon_dtype_size(form.stored);
+  UNROLL for (int64_t at = 0; at < bytes; at += LINE)
+      prefetch_in_row(table, row, bags->row_bytes, at);
+  prefetch_in_row(table, row, bags->row_bytes, bytes - 1);
+  if (form.stored != TENON_U8) return;
+  prefetch_in_row(bags->scales, row, bags->scale_stride, 0);
+  prefetch_in_row(bags->offsets, row, bags->scale_stride, tenon_dtype_size(form.dtype) - 1);
 }
 
-// Folds the scales into the weights, and adds the weighted offsets to `*offset`. It declines where
-// something is not finite, since infinity times a code of 0 would give a NaN that is not there.
-INLINE bool factor_out(batch *rows, vf *offset) {
+INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags, strip at) {
+  const char *table = bags->table + at.column * tenon_dtype_size(form.stored);
+  const int64_t *later = bags->indices + at.ahead;
+  vf sums[MAX_VECTORS] = {{0}};
   vf offsets = {0};
-  vf probe = {0};
-  for (int64_t i = 0; i < rows->count; i += LANES) {
-    const vf weights = load_real(TENON_F32, rows->weights, i, LANES);
-    offsets += weights * load_real(TENON_F32, rows->offsets, i, LANES);
-    probe += weights * load_real(TENON_F32, rows->scales, i, LANES) * (float)UINT8_MAX;
+  for (int64_t i = bags->starts[at.bag], end = bags->starts[at.bag + 1]; i < end; i++) {
+    prefetch_strip(form, vectors, bags, table, later[i]);
+    const int64_t row = bags->indices[i];
+    if (__builtin_expect((uint64_t)row >= (uint64_t)bags->rows, 0)) return BAD_INDEX;
+    vf weight = splat_real(form.dtype, bags->weights + i * tenon_dtype_size(form.dtype));
+    vf scale = {0};
+    vf offset = {0};
+    if (form.stored == TENON_U8) {
+      scale = splat_real(form.dtype, bags->scales + row * bags->scale_stride);
+      offset = splat_real(form.dtype, bags->offsets + row * bags->scale_stride);
+    }
+    if (form.how == SUM_FACTORED) {
+      offsets = multiply_add(weight, offset, offsets);
+      weight *= scale;
+    }
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      vf value = load_real(form.stored, table + row * bags->row_bytes,
+                           v + 1 < vectors ? v * LANES : at.last, at.lanes);
+      if (form.stored == TENON_U8 && form.how != SUM_FACTORED)
+        value = multiply_add(value, scale, offset);
+      sums[v] = form.how == SUM_F16 ? round_to_f16(sums[v] + round_to_f16(weight * value))
+                                    : multiply_add(weight, value, sums[v]);
+    }
   }
-  if (any_lane(is_nan((probe + offsets) * 0))) return false;
-  *offset += offsets;
-  for (int64_t i = 0; i < rows->count; i += LANES) {
-    store_real(TENON_F32, rows->weights, i, LANES,
-               load_real(TENON_F32, rows->weights, i, LANES) *
-                   load_real(TENON_F32, rows->scales, i, LANES));
+  vf total = {0};
+  UNROLL for (int64_t v = 0; v < vectors; v++) {
+    if (form.how == SUM_FACTORED) total += sums[v] += offsets;
+    store_real(form.dtype, bags->y,
+               at.bag * bags->dim + at.column + (v + 1 < vectors ? v * LANES : at.last), at.lanes,
+               sums[v]);
+  }
+  return any_lane(is_nan(total * 0)) ? NOT_FINITE : SUMMED;
+}
+
+// An infinite factor times a code of 0 gives a NaN that is not in the true sum.
+static void sum_unfactored(const sparse_bags *bags, int64_t bag, int64_t begin, int64_t end) {
+  const sum_form form = {bags->dtype == TENON_F16 ? TENON_F16 : TENON_F32, TENON_U8, SUM_VALUES};
+  for (; begin < end; begin += LANES)
+    sum_strip(form, 1, bags, (strip){bag, begin, .lanes = end - begin});
+}
+
+// Strips are all as wide, so the last may overlap the one before it.
+INLINE bool sum_strips(sum_form form, int32_t vectors, int64_t lanes, const sparse_bags *given,
+                       int64_t begin, int64_t end) {
+  const sparse_bags bags = *given;
+  const int64_t width = tenon_min((int64_t)vectors * LANES, bags.dim);
+  const int64_t ahead = LINES_AHEAD / (width * tenon_dtype_size(form.stored) / LINE + 1);
+  for (int64_t bag = begin; bag < end; bag++) {
+    strip at = {.bag = bag,
+                .last = vectors > 1 ? width - LANES : 0,
+                .lanes = lanes,
+                .ahead = tenon_min(ahead, bags.starts[end] - bags.starts[bag + 1])};
+    for (int64_t column = 0; column < bags.dim; column += width) {
+      at.column = tenon_min(column, bags.dim - width);
+      const outcome result = sum_strip(form, vectors, &bags, at);
+      if (result == BAD_INDEX) return false;
+      if (result == NOT_FINITE) sum_unfactored(given, bag, at.column, at.column + width);
+    }
   }
   return true;
 }
 
-INLINE void sum_batch(tenon_dtype dtype, const sparse_bag *bag, batch *rows, vf *offset) {
-  const bool in_f16 = dtype == TENON_F16 && bag->in_f16;
-  if (bag->scales == NULL && in_f16) {
-    sum_rows(dtype, SUM_F16, bag, rows);
-  } else if (bag->scales == NULL) {
-    sum_rows(dtype, SUM_VALUES, bag, rows);
-  } else {
-    gather_reals(dtype, bag->scales, bag->scale_stride, rows, rows->scales);
-    gather_reals(dtype, bag->offsets, bag->scale_stride, rows, rows->offsets);
-    if (in_f16) {
-      sum_rows(TENON_U8, SUM_F16, bag, rows);
-    } else if (factor_out(rows, offset)) {
-      sum_rows(TENON_U8, SUM_FACTORED, bag, rows);
-    } else {
-      sum_rows(TENON_U8, SUM_VALUES, bag, rows);
-    }
+INLINE bool sum_in_form(sum_form form, const sparse_bags *bags, int64_t begin, int64_t end) {
+  if (bags->dim < LANES) return sum_strips(form, 1, bags->dim, bags, begin, end);
+  const int64_t all = tenon_ceil_div(bags->dim, LANES);
+  const int64_t each = tenon_ceil_div(all, tenon_ceil_div(all, MAX_VECTORS));
+  UNROLL for (int32_t vectors = 1; vectors < MAX_VECTORS; vectors++) {
+    if (vectors == each) return sum_strips(form, vectors, LANES, bags, begin, end);
   }
+  return sum_strips(form, MAX_VECTORS, LANES, bags, begin, end);
 }
 
-INLINE void sum_bag(tenon_dtype dtype, const sparse_bag *bag) {
-  batch rows;
-  vf offsets = {0};
-  for (int64_t i = 0; i < bag->dim; i += LANES)
-    store_real(TENON_F32, bag->sums, i, LANES, splat(0));
-  for (int64_t first = 0; first < bag->count; first += BATCH) {
-    rows.indices = bag->indices + first;
-    rows.count = tenon_min(bag->count - first, BATCH);
-    rows.ahead = bag->ahead - first;
-    for (int64_t i = 0; i < rows.count; i += LANES) {
-      store_real(TENON_F32, rows.weights, i, LANES,
-                 load_real(dtype, bag->weights, first + i, rows.count - i));
-    }
-    sum_batch(dtype, bag, &rows, &offsets);
+bool FOR_ISA(sum_bags)(const sparse_bags *bags, int64_t begin, int64_t end) {
+  const bool is_plain = bags->scales == NULL;
+  if (bags->dtype == TENON_F32) {
+    return is_plain ? sum_in_form((sum_form){TENON_F32, TENON_F32, SUM_VALUES}, bags, begin, end)
+                    : sum_in_form((sum_form){TENON_F32, TENON_U8, SUM_FACTORED}, bags, begin, end);
   }
-  float offset = 0;
-  UNROLL for (int32_t lane = 0; lane < LANES; lane++) offset += offsets[lane];
-  for (int64_t i = 0; i < bag->dim; i += LANES) {
-    store_real(dtype, bag->y, i, bag->dim - i, load_real(TENON_F32, bag->sums, i, LANES) + offset);
+  if (bags->in_f16) {
+    return is_plain ? sum_in_form((sum_form){TENON_F16, TENON_F16, SUM_F16}, bags, begin, end)
+                    : sum_in_form((sum_form){TENON_F16, TENON_U8, SUM_F16}, bags, begin, end);
   }
-}
-
-void FOR_ISA(sparse_bag)(const sparse_bag *bag) {
-  const sparse_bag local = *bag;
-  if (local.dtype == TENON_F16) {
-    sum_bag(TENON_F16, &local);
-  } else {
-    sum_bag(TENON_F32, &local);
-  }
-}
-
-int64_t FOR_ISA(first_bad_index)(const int64_t *indices, int64_t count, int64_t rows) {
-  // The sign bit is set by an index below 0 or above the last row.
-  uint64_t signs = 0;
-  for (int64_t i = 0; i < count; i++)
-    signs |= (uint64_t)indices[i] | ((uint64_t)rows - 1 - (uint64_t)indices[i]);
-  for (int64_t i = 0; signs >> 63 != 0 && i < count; i++) {
-    if (indices[i] < 0 || indices[i] >= rows) return i;
-  }
-  return -1;
+  return is_plain ? sum_in_form((sum_form){TENON_F16, TENON_F16, SUM_VALUES}, bags, begin, end)
+                  : sum_in_form((sum_form){TENON_F16, TENON_U8, SUM_FACTORED}, bags, begin, end);
 }

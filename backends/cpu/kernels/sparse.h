@@ -4,28 +4,24 @@
 
 #include "kernels/declare.h"
 
-typedef struct sparse_bag {
+typedef struct sparse_bags {
   tenon_dtype dtype;  // of the weights and the result
   bool in_f16;
   const char *table;
-  int64_t row_bytes, dim;
+  int64_t rows, row_bytes, dim;
   const char *scales, *offsets;  // NULL for a plain table
   int64_t scale_stride;
   const int64_t *indices;
   const char *weights;
-  int64_t count;
-  int64_t ahead;  // how many indices, from the bag's first on, are known to be valid
-  float *sums;    // room for dim, rounded up to whole vectors
+  const int64_t *starts;  // each bag's first index, and then the count of indices
   char *y;
-} sparse_bag;
+} sparse_bags;
 
-typedef void sparse_bag_function(const sparse_bag *bag);
-// Returns -1 if all are rows of the table.
-typedef int64_t first_bad_index_function(const int64_t *indices, int64_t count, int64_t rows);
+// Sums the bags from `begin` to before `end`. It gives up, and returns false, at an index that is
+// no row of the table.
+typedef bool sum_bags_function(const sparse_bags *bags, int64_t begin, int64_t end);
 
-#define SPARSE_KERNELS(KERNEL) \
-  KERNEL(first_bad_index)      \
-  KERNEL(sparse_bag)
+#define SPARSE_KERNELS(KERNEL) KERNEL(sum_bags)
 DECLARE_KERNELS(SPARSE_KERNELS)
 
 #endif

@@ -9,12 +9,19 @@ enum { VECTOR_BYTES = 4 * LANES };
 typedef int8_t v8 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t v16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t v64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vd __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vi splat_key(int32_t size, int64_t value) {
   if (size == 1) return (vi)((v8){0} + (int8_t)value);
   if (size == 2) return (vi)((v16){0} + (int16_t)value);
   return size == 4 ? splat_int((int32_t)value) : (vi)((v64){0} + value);
+}
+
+INLINE vi splat_element(int32_t size, const void *from) {
+  int64_t bits = 0;
+  memcpy(&bits, from, size);
+  return splat_key(size, bits);
 }
 
 INLINE vi keys_greater(int32_t size, vi a, vi b) {
@@ -43,31 +50,45 @@ INLINE vi greater_keys(int32_t size, vi a, vi b) {
   return select_lanes(keys_greater(size, a, b), a, b);
 }
 
-// The greatest key, in every place.
-INLINE vi greatest_key(int32_t size, vi keys) {
-  const int32_t least = size == 8 ? 2 : 1;
-  UNROLL for (int32_t distance = LANES / 2; distance >= least; distance /= 2) {
+// That of -128 is 128.
+INLINE vi byte_magnitudes(vi bytes) {
+#if LANES == 16
+  return (vi)_mm512_abs_epi8((__m512i)bytes);
+#elif LANES == 8
+  return (vi)_mm256_abs_epi8((__m256i)bytes);
+#else
+  return negate_keys(1, bytes, keys_greater(1, (vi){0}, bytes));
+#endif
+}
+
+// As at_least.
+INLINE vd at_least_f64(vd x, vd low) {
+#if LANES == 16
+  return _mm512_max_pd(low, x);
+#elif LANES == 8
+  return _mm256_max_pd(low, x);
+#else
+  return (vd)select_lanes((vi)(x < low), (vi)low, (vi)x);
+#endif
+}
+
+// Exchanges each even group of `bytes`, which is a constant power of two, with the next one.
+INLINE vi swap_neighbours(int32_t bytes, vi keys) {
+  if (bytes >= 4) {
     vi swapped = keys;
-    UNROLL for (int32_t lane = 0; lane < LANES; lane++) swapped[lane] = keys[lane ^ distance];
-    keys = greater_keys(size, keys, swapped);
+    UNROLL for (int32_t lane = 0; lane < LANES; lane++) swapped[lane] = keys[lane ^ bytes / 4];
+    return swapped;
   }
-  if (size <= 2) keys = greater_keys(size, keys, (vi)((vu)keys << 16 | (vu)keys >> 16));
-  if (size == 1) keys = greater_keys(size, keys, (vi)((vu)keys << 8 | (vu)keys >> 24));
-  return keys;
+  v8 swapped = (v8)keys;
+  _Pragma("GCC unroll 64") for (int32_t i = 0; i < VECTOR_BYTES; i++) swapped[i] =
+      ((v8)keys)[i ^ bytes];
+  return (vi)swapped;
 }
 
 // Set in the first `count` bytes, which is at most a vector.
 INLINE vi first_bytes(int64_t count) {
   static const int64_t edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
   return load_lanes((const char *)edge + 64 - count, 4, LANES);
-}
-
-// A whole vector if that ends by `end`, and else what there is.
-INLINE vi load_before(const char *from, const char *end) {
-  if (__builtin_expect(end - from >= VECTOR_BYTES, 1)) return load_lanes(from, 4, LANES);
-  vi rest = {0};
-  memcpy(&rest, from, end - from);
-  return rest;
 }
 
 // A bit for each byte of a mask.
