@@ -56,7 +56,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (make_inputs(model, &run.owner, inputs) &&
       model_run_build(&run, model, &options) == TENON_OK && is_small(run.function, interpreter) &&
       model_run_compile(&run, interpreter, NULL) == TENON_OK) {
-    insist(bind_model_inputs(run.context, model, inputs) == TENON_OK, "an input cannot be bound");
+    tenon_onnx_input *ports = NULL;
+    insist(select_ports(model, inputs, &run.owner, &ports) == TENON_OK &&
+               bind_model_inputs(run.context, ports) == TENON_OK,
+           "an input cannot be bound");
     (void)tenon_run(run.context);
   }
   model_run_free(&run);
