@@ -17,7 +17,7 @@ static const char *refusal(const tenon_step *step) {
       "it lacks rndnu",          "it cannot read or keep an old output",
       "it takes no packed A",    "it cannot work in place",
       "it takes no planar data", "it takes no strides or offsets",
-      "it takes no load_scale"};
+      "it takes no load_scale",  "it takes no quantized operand"};
   const tenon_kernel *kernel = step->kernel;
   const uint64_t missing = step->node->features & ~kernel->features;
   if (missing != 0) return lacks[__builtin_ctzll(missing)];
