@@ -16,7 +16,7 @@ TENON_EXPORT void bench_case_destroy(bench_case *source);
 TENON_EXPORT const char *bench_params(const bench_case *source);
 // Past the inputs comes the reference's first result, then NULL. An absent input has no data.
 TENON_EXPORT const tenon_tensor *bench_tensor(bench_case *source, int32_t index);
-// Also holds the results to their bounds.
+// Also holds the results to their bounds. A case has memory for one execution at a time.
 TENON_EXPORT execution *bench_start(const bench_case *source, tenon_backend *backend,
                                     const char *variant);
 TENON_EXPORT const tenon_step_info *bench_step(const execution *run);

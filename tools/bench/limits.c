@@ -35,8 +35,9 @@ enum { CHAINS = 12, ROUNDS = 1 << 18, TRIES = 15, STEP = 32 };
 
 BUSY_LOOP(reals_256, "avx2,fma", __m256, _mm256_fmadd_ps(a, a, sum), 16)
 BUSY_LOOP(reals_512, "avx512f", __m512, _mm512_fmadd_ps(a, a, sum), 32)
-// Without VNNI, the pair of instructions that multiplies bytes and widens their sums.
-BUSY_LOOP(bytes_256, "avx2", __m256i, _mm256_madd_epi16(_mm256_maddubs_epi16(sum, a), a), 64)
+// Without VNNI, one instruction multiplies bytes and another widens their sums.
+BUSY_LOOP(bytes_256, "avx2", __m256i,
+          i % 2 == 0 ? _mm256_maddubs_epi16(a, a) : _mm256_madd_epi16(a, a), 32)
 BUSY_LOOP(dots_256, "avx2,avxvnni", __m256i, _mm256_dpbusd_avx_epi32(sum, a, a), 64)
 BUSY_LOOP(halves_512, "avx512f,avx512bf16", __m512, _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)a),
           64)
@@ -69,14 +70,15 @@ typedef struct traffic {
 // Reads and writes in step, the reads in four streams, which keep more cache misses in flight.
 #define TRAFFIC_LOOP(name, features, vector, stream)                                       \
   __attribute__((target(features))) static void name(const traffic *moved, char *memory) { \
-    const int64_t read = moved->read / (int64_t)sizeof(vector) / 4;                        \
-    const int64_t written = moved->written / (int64_t)sizeof(vector) / 4;                  \
+    typedef vector piece;                                                                  \
+    const int64_t read = moved->read / (int64_t)sizeof(piece) / 4;                         \
+    const int64_t written = moved->written / (int64_t)sizeof(piece) / 4;                   \
     const int64_t steps = tenon_max(read, written) / STEP + 1;                             \
     const int64_t reads = tenon_round_up(tenon_ceil_div(read, steps), 2);                  \
     const int64_t writes = tenon_round_up(tenon_ceil_div(written, steps), 2);              \
-    const volatile vector *from = (const volatile vector *)memory;                         \
-    vector *to = (vector *)(memory + moved->read);                                         \
-    const vector value = {1};                                                              \
+    const volatile piece *from = (const volatile piece *)memory;                           \
+    piece *to = (piece *)(memory + moved->read);                                           \
+    const piece value = {1};                                                               \
     for (int64_t step = 0; step < steps; step++) {                                         \
       for (int64_t at = step * reads; at < tenon_min((step + 1) * reads, read); at += 2) { \
         for (int64_t i = 0; i < 8; i++) (void)from[i / 2 * read + at + i % 2];             \
@@ -86,7 +88,7 @@ typedef struct traffic {
         for (int64_t i = 0; i < 8; i++) stream(to + 4 * at + i, value);                    \
       }                                                                                    \
       for (int64_t at = step * writes; !moved->bypasses && at < end; at += 2) {            \
-        for (int64_t i = 0; i < 8; i++) ((volatile vector *)to)[4 * at + i] = value;       \
+        for (int64_t i = 0; i < 8; i++) ((volatile piece *)to)[4 * at + i] = value;        \
       }                                                                                    \
     }                                                                                      \
   }

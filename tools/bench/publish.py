@@ -1,6 +1,7 @@
 """Rebuilds the tables and the chart of docs/performance.md, for each results file's backend."""
 
 import argparse
+import math
 import re
 from pathlib import Path
 
@@ -24,8 +25,10 @@ def draw_chart(targets: list[Target], rows: list[Row], device: str, path: Path) 
         for shapes, members in tables.by_shapes(rows).items():
             if score := target.score(members):
                 y = place + (-0.18 if shapes == "shipped" else 0.18)
-                ticks = sorted({round(ratio, 2) for ratio in score.ratios})
-                axes.plot(ticks, [y] * len(ticks), "|", color=COLORS[shapes], markersize=6)
+                # One broken line takes far less room in the file than a marker for each.
+                xs = [x for ratio in score.ratios for x in (ratio, ratio, math.nan)]
+                ys = [y - 0.1, y + 0.1, math.nan] * len(score.ratios)
+                axes.plot(xs, ys, color=COLORS[shapes], linewidth=0.8)
                 axes.plot(score.mean, y, "o", color=COLORS[shapes], mec="white", label=shapes)
         axes.plot([target.required] * 2, [place - 0.42, place + 0.42], "k", label="required")
     axes.set_xscale("log", base=2)

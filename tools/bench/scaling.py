@@ -84,12 +84,13 @@ def slowdown(times: list[float]) -> float:
 
 
 def measure(backends: list[Tenon], case_id: str, rounds: int) -> list[float]:
-    case = backends[0].make_case(case_id)
-    contenders = [backend.start(case, None)[0] for backend in backends]
+    cases = {backend: backend.make_case(case_id) for backend in backends}
+    contenders = [backend.start(case, None)[0] for backend, case in cases.items()]
     turns = [[turn(each, on_gpu=False, grain=1) for each in contenders] for _ in range(rounds)]
     for each in contenders:
         each.close()
-    backends[0].free_case(case)
+    for backend, case in cases.items():
+        backend.free_case(case)
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 

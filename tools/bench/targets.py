@@ -47,6 +47,10 @@ def is_product(row: Row) -> bool:
     return op(row) in PRODUCTS and param(row, "dtype") != "f16"
 
 
+def is_layer(row: Row, in_reals: bool) -> bool:
+    return is_product(row) and op(row) != "matmul" and is_float(row) == in_reals
+
+
 def has_room(row: Row) -> bool:
     return row.limit is not None and row.limit < 0.7 * (row.best or 0) and not is_large(row)
 
@@ -128,13 +132,8 @@ CPU = [
         1.05,
     ),
     Target("3\N{MULTIPLICATION SIGN}3 conv, stride 1, 64+ channels, f32", is_wide_3x3, 1.3, 2),
-    Target(
-        "Conv and FC against oneDNN alone",
-        lambda row: is_product(row) and op(row) != "matmul",
-        0.95,
-        1,
-        "oneDNN",
-    ),
+    Target("Conv and FC against oneDNN, reals", lambda row: is_layer(row, True), 0.95, 1, "oneDNN"),
+    Target("Conv and FC against oneDNN, int8", lambda row: is_layer(row, False), 0.95, 1, "oneDNN"),
     Target("Concat", lambda row: op(row) == "concat", 1.3, 2),
     Target("Sparse lengths sum, f32", lambda row: is_sparse(row, True), 0.95, 1.05),
     Target("Sparse lengths sum, 8-bit", lambda row: is_sparse(row, False), 1.2, 1.7),
