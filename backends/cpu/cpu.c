@@ -10,7 +10,7 @@
 #include <cpuid.h>
 #endif
 
-enum { MAX_SETS = 6, MAX_ROWS = 320 };
+enum { MAX_SETS = 6, MAX_ROWS = 384 };
 
 typedef struct instruction_set {
   const char *name;  // the value of `isa` that it belongs to
@@ -78,7 +78,7 @@ static tenon_kernel *add_row(cpu_instance *cpu, const tenon_kernel *pattern, con
 
 static uint32_t dtypes_of(gemm_arithmetic arithmetic) {
   if (gemm_is_integer(arithmetic)) return TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8);
-  if (arithmetic == GEMM_F32) return TENON_DTYPE_BIT(TENON_F32);
+  if (arithmetic == GEMM_F32) return CPU_REAL_DTYPES;
   return TENON_DTYPE_BIT(arithmetic == GEMM_F16 ? TENON_F16 : TENON_BF16);
 }
 
@@ -102,7 +102,8 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
       tenon_kernel *row =
           add_row(cpu, products[i], micro->name, (cpu_variant){set->kernels, micro});
       row->dtypes = dtypes_of(micro->arithmetic);
-      row->tile = (tenon_tile){micro->mr, micro->nr, kr, 1, GEMM_UNROLL * kr};
+      const int32_t unroll = micro->lanes == 1 ? set->kernels->lanes : GEMM_UNROLL;
+      row->tile = (tenon_tile){micro->mr, micro->nr, kr, 1, unroll * kr};
     }
   }
   for (int32_t i = 0; !set->is_extension && i < TENON_COUNT(others); i++) {

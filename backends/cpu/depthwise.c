@@ -1,18 +1,21 @@
 // Convolutions with one filter for each channel, which would give the GEMM microkernel one column.
-// They share its table of rows and its last store.
+// They share its last store.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gemm.h"
 
-// 256 products of 8-bit values, less their zero points, stay below 2^24.
-enum { MAX_TAPS = 256, MAX_PIXELS = 64, BLOCK_BYTES = 12 << 10, WIDEST_VECTOR = 16 };
+// 256 products of an 8-bit value and a 9-bit one stay below 2^24.
+enum { MAX_TAPS = 256, RUN_PIXELS = 16 * DEPTHWISE_PIXELS, WIDEST_VECTOR = 16 };
 
 typedef struct depthwise_plan {
-  int64_t channels, pitch, taps;
-  int64_t block_pixels, table_bytes, scratch_bytes;
+  depthwise_run run;  // with no addresses but the bias's
+  bool slides;        // a line of the table has every pixel, or else those of a single tap
+  int64_t row_runs;
+  int64_t table_bytes, scratch_bytes;
   double cycles;
+  float clamp[2];
   char *zeros;  // a pixel of real zeros
   char bias[];  // as 32-bit sums
 } depthwise_plan;
@@ -31,106 +34,150 @@ static const char *refuse(const tenon_step *step) {
 }
 
 static double cost(const tenon_step *step) {
-  return (double)step->node->outputs[0]->elements * (double)(taps_of(step->node) + 4) /
-         variant_of(step)->kernels->lanes;
+  const tenon_tensor *y = step->node->outputs[0];
+  const int64_t channels = y->type.shape[3];
+  const double vectors = (double)tenon_ceil_div(channels, variant_of(step)->kernels->lanes);
+  return (double)y->elements / (double)channels * vectors *
+             (0.6 * (double)taps_of(step->node) + 2) +
+         cpu_memory_cycles(step->node->inputs[TENON_INPUT_X]->bytes) / 2;
 }
 
-static void widen(const tenon_step *step, const tenon_tensor *from, int64_t first, int64_t count,
-                  void *to) {
-  const conversion how = {from->type.dtype, from->type.dtype == TENON_I32 ? TENON_I32 : TENON_F32,
-                          from->type.quantization.zero_point};
+// Less the zero point.
+static void widen_filter(const tenon_step *step, int64_t channel, float filter[MAX_TAPS]) {
+  const tenon_tensor *w = step->node->inputs[TENON_INPUT_W];
+  const int64_t taps = taps_of(step->node);
+  const conversion how = {w->type.dtype, TENON_F32, w->type.quantization.zero_point};
   variant_of(step)->kernels->convert(
-      &how, (const char *)from->data + first * tenon_dtype_size(how.from), to, count);
+      &how, (const char *)w->data + channel * taps * tenon_dtype_size(how.from), (char *)filter,
+      taps);
 }
 
 // As f32 [tap][channel].
 static void fill_weights(const void *argument, void *packed) {
   const tenon_step *step = argument;
-  const depthwise_plan *plan = step->state;
-  for (int64_t channel = 0; channel < plan->pitch; channel++) {
+  const depthwise_run *run = &((const depthwise_plan *)step->state)->run;
+  for (int64_t channel = 0; channel < run->pitch; channel++) {
     float filter[MAX_TAPS] = {0};
-    if (channel < plan->channels)
-      widen(step, step->node->inputs[TENON_INPUT_W], channel * plan->taps, plan->taps, filter);
-    for (int64_t tap = 0; tap < plan->taps; tap++)
-      ((float *)packed)[tap * plan->pitch + channel] = filter[tap];
+    if (channel < run->finish.columns) widen_filter(step, channel, filter);
+    for (int64_t tap = 0; tap < run->lines * run->width; tap++)
+      ((float *)packed)[tap * run->pitch + channel] = filter[tap];
   }
+}
+
+// The kernel multiplies the stored integers, so the bias takes back what the zero point adds.
+static void fill_bias(const tenon_step *step, int32_t zero_point) {
+  depthwise_plan *plan = step->state;
+  gemm_widen_bias(step, 1, plan->run.pitch, plan->bias);
+  for (int64_t channel = 0; zero_point != 0 && channel < plan->run.finish.columns; channel++) {
+    float filter[MAX_TAPS];
+    widen_filter(step, channel, filter);
+    for (int64_t tap = 0; tap < taps_of(step->node); tap++)
+      ((uint32_t *)plan->bias)[channel] -= (uint32_t)(zero_point * (int32_t)filter[tap]);
+  }
+}
+
+static void describe_run(const tenon_node *node, depthwise_plan *plan) {
+  const tenon_conv2d_attrs *attrs = node->attrs;
+  const int64_t *w = node->inputs[TENON_INPUT_W]->type.shape;
+  const tenon_type *y = &node->outputs[0]->type;
+  const int64_t pixels = tenon_round_up(tenon_min(y->shape[2], RUN_PIXELS), DEPTHWISE_PIXELS);
+  const int64_t pixel_bytes = w[0] * tenon_dtype_size(y->dtype);
+  depthwise_run *run = &plan->run;
+  plan->slides = attrs->dilation[1] == 1 && attrs->stride[1] <= 2;
+  plan->row_runs = tenon_ceil_div(y->shape[2], RUN_PIXELS);
+  plan->clamp[0] = (float)attrs->clamp[0];
+  plan->clamp[1] = (float)attrs->clamp[1];
+  run->lines = plan->slides ? w[1] : w[1] * w[2];
+  run->width = plan->slides ? w[2] : 1;
+  run->stride = plan->slides ? attrs->stride[1] : 1;
+  run->entries = (pixels - 1) * run->stride + run->width;
+  run->bias = plan->bias;
+  run->finish =
+      (gemm_finish){.dtype = y->dtype,
+                    .columns = w[0],
+                    .sums_stride = 4 * run->pitch,
+                    .y_stride = pixel_bytes,
+                    .addend_stride = node->scaling.count > 0 ? 4 * w[0] : pixel_bytes,
+                    .clamp = (node->features & TENON_FEATURE_CLAMP) != 0 ? plan->clamp : NULL,
+                    .multipliers = node->scaling.multipliers,
+                    .scaling = &node->scaling,
+                    .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
 }
 
 static tenon_status prepare(tenon_step *step) {
   const tenon_node *node = step->node;
   const tenon_type *w = &node->inputs[TENON_INPUT_W]->type;
+  const int32_t zero_point = node->inputs[TENON_INPUT_X]->type.quantization.zero_point;
   const int64_t pitch = tenon_round_up(w->shape[0], WIDEST_VECTOR);
   depthwise_plan *plan = calloc(1, sizeof *plan + 8 * pitch);
   if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
-  *plan =
-      (depthwise_plan){w->shape[0],          pitch,
-                       taps_of(node),        tenon_min(BLOCK_BYTES / (4 * pitch) + 1, MAX_PIXELS),
-                       .cycles = cost(step), .zeros = plan->bias + 4 * pitch};
-  plan->table_bytes = tenon_round_up(plan->block_pixels * plan->taps * (int64_t)sizeof(char *), 64);
-  plan->scratch_bytes = plan->table_bytes + 4 * plan->block_pixels * pitch;
+  plan->run.pitch = pitch;
+  describe_run(node, plan);
+  plan->cycles = cost(step);
+  plan->zeros = memset(plan->bias + 4 * pitch, zero_point, 4 * pitch);
+  fill_bias(step, zero_point);
+  plan->table_bytes =
+      tenon_round_up(plan->run.lines * plan->run.entries * (int64_t)sizeof(char *), 64);
+  plan->scratch_bytes = plan->table_bytes + DEPTHWISE_PIXELS * plan->run.finish.sums_stride;
   step->workspace_bytes = cpu_threads_for(step->host, plan->cycles) * plan->scratch_bytes;
-  memset(plan->zeros, node->inputs[TENON_INPUT_X]->type.quantization.zero_point, 4 * pitch);
-  if ((node->features & TENON_FEATURE_BIAS) != 0)
-    widen(step, node->inputs[TENON_INPUT_BIAS], 0, plan->channels, plan->bias);
   char layout[96];
   (void)snprintf(layout, sizeof layout, "depthwise %d %d %jd", (int)w->dtype,
-                 w->quantization.zero_point, (intmax_t)plan->taps);
+                 w->quantization.zero_point, (intmax_t)taps_of(node));
   return step->host->pack(step, TENON_INPUT_W,
-                          &(tenon_packing){layout, 4 * plan->taps * pitch, fill_weights, step});
+                          &(tenon_packing){layout, 4 * taps_of(node) * pitch, fill_weights, step});
+}
+
+// `at` is the image, row and column of the run's first pixel.
+static void fill_table(const tenon_call *call, const int64_t at[3], const char **table) {
+  const depthwise_plan *plan = call->step->state;
+  const tenon_conv2d_attrs *attrs = call->step->node->attrs;
+  const int64_t *x = call->step->node->inputs[TENON_INPUT_X]->type.shape;
+  const int64_t *w = call->step->node->inputs[TENON_INPUT_W]->type.shape;
+  const int64_t pitch = plan->run.finish.y_stride;
+  for (int64_t i = 0; i < w[1]; i++) {
+    const int64_t row = at[1] * attrs->stride[0] - attrs->pad[0] + i * attrs->dilation[0];
+    pixel_line line = {.pitch = pitch, .zeros = plan->zeros};
+    if (row >= 0 && row < x[1] && x[2] > 0) {
+      line.first =
+          (const char *)call->inputs[TENON_INPUT_X].data + (at[0] * x[1] + row) * x[2] * pitch;
+      line.end = x[2];
+    }
+    for (int64_t j = 0; j < (plan->slides ? 1 : w[2]); j++, table += plan->run.entries) {
+      point_at_pixels(&line, at[2] * attrs->stride[1] - attrs->pad[1] + j * attrs->dilation[1],
+                      plan->slides ? 1 : attrs->stride[1], plan->run.entries, table);
+    }
+  }
 }
 
 static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t thread) {
-  static const int32_t no_terms[MAX_PIXELS];
   const tenon_call *call = argument;
-  const tenon_node *node = call->step->node;
   const depthwise_plan *plan = call->step->state;
-  const double *clamp = ((const tenon_conv2d_attrs *)node->attrs)->clamp;
-  const tenon_type *x = &node->inputs[TENON_INPUT_X]->type;
-  const int64_t pixel_bytes = plan->channels * tenon_dtype_size(x->dtype);
-  const int64_t addend_bytes = node->scaling.count > 0 ? 4 * plan->channels : pixel_bytes;
+  const int64_t *y = call->step->node->outputs[0]->type.shape;
   char *scratch = (char *)call->workspace.data + thread * plan->scratch_bytes;
-  gemm_rows rows = {call,
-                    .a = call->inputs[TENON_INPUT_X].data,
-                    .row_bytes = pixel_bytes,
-                    .zeros = plan->zeros,
-                    .mr = 1,
-                    .taps = plan->taps,
-                    .table = (const char **)scratch};
-  depthwise_block block = {x->dtype,       (float)x->quantization.zero_point,
-                           rows.table,     call->inputs[TENON_INPUT_W].data,
-                           plan->bias,     (float *)(scratch + plan->table_bytes),
-                           plan->channels, plan->pitch,
-                           plan->taps,     .clamp = {(float)clamp[0], (float)clamp[1]}};
-  gemm_finish finish = {.dtype = x->dtype,
-                        .columns = plan->channels,
-                        .sums = (const char *)block.sums,
-                        .sums_stride = 4 * plan->pitch,
-                        .y_stride = pixel_bytes,
-                        .addend_stride = addend_bytes,
-                        .clamp = block.clamp,
-                        .row_terms = no_terms,
-                        .multipliers = node->scaling.multipliers,
-                        .scaling = &node->scaling,
-                        .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
-  for (rows.first = begin; rows.first < end; rows.first += rows.count) {
-    rows.count = block.pixels = finish.rows = tenon_min(plan->block_pixels, end - rows.first);
-    finish.y = (char *)call->outputs[0].data + rows.first * pixel_bytes;
-    if ((node->features & TENON_FEATURE_RESIDUAL) != 0) {
-      finish.addend =
-          (const char *)call->inputs[TENON_INPUT_RESIDUAL].data + rows.first * addend_bytes;
+  depthwise_run run = plan->run;
+  run.table = (const char *const *)scratch;
+  run.weights = call->inputs[TENON_INPUT_W].data;
+  run.sums = scratch + plan->table_bytes;
+  for (; begin < end; begin++) {
+    const int64_t row = begin / plan->row_runs;
+    const int64_t at[3] = {row / y[1], row % y[1], begin % plan->row_runs * RUN_PIXELS};
+    const int64_t first = row * y[2] + at[2];
+    fill_table(call, at, (const char **)scratch);
+    run.finish.rows = tenon_min(y[2] - at[2], RUN_PIXELS);
+    run.finish.y = (char *)call->outputs[0].data + first * run.finish.y_stride;
+    if ((call->step->node->features & TENON_FEATURE_RESIDUAL) != 0) {
+      run.finish.addend =
+          (const char *)call->inputs[TENON_INPUT_RESIDUAL].data + first * run.finish.addend_stride;
     }
-    if (finish.addend == NULL && node->scaling.count == 0) block.y = finish.y;
-    find_pixels(&rows);
-    kernels_of(call)->depthwise_block(&block);
-    if (block.y == NULL) kernels_of(call)->gemm_finish(&finish);
+    kernels_of(call)->depthwise(&run);
   }
 }
 
 static tenon_status run(const tenon_call *call) {
   const depthwise_plan *plan = call->step->state;
-  cpu_for_ranges(call->step->host, call->step->node->outputs[0]->elements / plan->channels, 1,
-                 plan->cycles, run_pixels, call);
+  const int64_t *y = call->step->node->outputs[0]->type.shape;
+  cpu_for_ranges(call->step->host, y[0] * y[1] * plan->row_runs, 1, plan->cycles, run_pixels, call);
   return TENON_OK;
 }
 

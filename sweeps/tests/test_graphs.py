@@ -70,9 +70,9 @@ def test_no_false_alarm(run, seed):
 
 
 def test_a_graph_can_be_timed_on_a_named_variant(run):
-    options = ["--backend=cpu", "--option=isa=generic", "--variant=f32-12x4-generic", "--time"]
+    options = ["--backend=cpu", "--option=isa=generic", "--variant=f32-8x4-generic", "--time"]
     (record,) = run.records(*options, "--case=graph,number=1")
-    assert record["variant"] == "f32-12x4-generic"
+    assert record["variant"] == "f32-8x4-generic"
     assert record["time_us"] > 0
 
 

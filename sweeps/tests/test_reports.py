@@ -182,7 +182,7 @@ def test_a_tuned_node_keeps_its_variant_whatever_is_fused_into_it(run):
         return run.records(*cpu, "--variant=best", case + rest, *args)[0]["variant"]
 
     usual = chosen("")
-    (other,) = {"f32-6x8-generic", "f32-12x4-generic"} - {usual}
+    (other,) = {"f32-6x8-generic", "f32-8x4-generic"} - {usual}
     run(*cpu, f"--variant={other}", "--time", "--tuning=best", case)
     for rest in ("", ",bias=false", ",clamp=0x6"):
         assert chosen(rest, "--option=tuning=best") == other

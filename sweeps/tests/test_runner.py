@@ -28,7 +28,7 @@ def test_records_have_their_fields(run):
     assert run.header["seed"] == 5
     assert [(r["backend"], r["variant"]) for r in records] == [
         ("cpu", "f32-6x8-generic"),
-        ("cpu", "f32-12x4-generic"),
+        ("cpu", "f32-8x4-generic"),
         ("interp", "reference"),
     ]
     for record in records:

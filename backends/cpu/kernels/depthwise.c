@@ -1,60 +1,111 @@
 // Depthwise convolution, with channels in the lanes. 8-bit products are summed in f32 too, which is
 // exact for as many taps as the driver accepts.
 #include "kernels/depthwise.h"
+
 #include "simd/formats.h"
 
-enum { MAX_VECTORS = 4 };
+enum { FEW_PIXELS = 4, SHARED_TAPS = 3 };
 
-INLINE void sum_lanes_of(tenon_dtype dtype, int32_t vectors, const depthwise_block *block,
-                         const char *const *taps, int64_t channel, int64_t count, int64_t pixel) {
-  const bool is_quantized = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
-  vf sums[MAX_VECTORS];
-  UNROLL for (int64_t v = 0; v < vectors; v++) {
-    sums[v] =
-        is_quantized ? splat(0) : load_real(TENON_F32, block->bias, channel + v * LANES, LANES);
-  }
-  const float *weights = block->weights + channel;
-  for (int64_t tap = 0; tap < block->taps; tap++, weights += block->pitch) {
-    UNROLL for (int64_t v = 0; v < vectors; v++) {
-      vf x = load_real(dtype, taps[tap], channel + v * LANES, count);
-      if (is_quantized) x -= block->zero_point;
-      sums[v] = multiply_add(x, load_real(TENON_F32, weights, v * LANES, LANES), sums[v]);
+// All but the run are constants.
+typedef struct form {
+  tenon_dtype dtype;
+  int32_t pixels, stride;
+  bool is_partial;  // there are fewer channels than lanes
+} form;
+
+// Adds some taps that lie side by side, loading each of their pixels once.
+INLINE void add_taps(form how, int32_t taps, const depthwise_run *run, const char *const *entries,
+                     const float *weights, int64_t channel, vf *sums) {
+  vf w[SHARED_TAPS];
+  UNROLL for (int64_t j = 0; j < taps; j++) w[j] =
+      load_real(TENON_F32, weights, j * run->pitch + channel, LANES);
+  UNROLL for (int32_t at = 0; at < (how.pixels - 1) * how.stride + taps; at++) {
+    if (at % how.stride >= taps) continue;
+    const vf x = in_register(
+        load_real(how.dtype, entries[at], channel, how.is_partial ? run->finish.columns : LANES));
+    UNROLL for (int32_t j = 0; j < taps; j++) {
+      const int32_t pixel = (at - j) / how.stride;
+      if (at >= j && (at - j) % how.stride == 0 && pixel < how.pixels)
+        sums[pixel] = multiply_add(x, w[j], sums[pixel]);
     }
-  }
-  UNROLL for (int64_t v = 0; v < vectors; v++) {
-    const int64_t at = channel + v * LANES;
-    if (!is_quantized && block->y != NULL) {
-      store_real(dtype, block->y, pixel * block->channels + at, count,
-                 clamp_lanes(sums[v], block->clamp[0], block->clamp[1]));
-      continue;
-    }
-    store_lanes(block->sums + pixel * block->pitch + at, 4, LANES,
-                is_quantized ? add_ints(__builtin_convertvector(sums[v], vi),
-                                        load_lanes(block->bias + 4 * at, 4, LANES))
-                             : (vi)sums[v]);
   }
 }
 
-INLINE void sum_pixels(tenon_dtype dtype, const depthwise_block *block) {
-  for (int64_t pixel = 0; pixel < block->pixels; pixel++) {
-    const char *const *taps = block->table + pixel * block->taps;
-    int64_t c = 0;
-    UNROLL for (int32_t vectors = MAX_VECTORS; vectors >= 1; vectors /= 2) {
-      for (; c + (int64_t)vectors * LANES <= block->channels; c += (int64_t)vectors * LANES) {
-        sum_lanes_of(dtype, vectors, block, taps, c, LANES, pixel);
-      }
+INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *entries,
+                         int64_t channel, vf *sums) {
+  const bool is_quantized = tenon_dtype_in(how.dtype, TENON_DTYPES_QUANTIZED);
+  const vi bias = load_lanes(run->bias + 4 * channel, 4, LANES);
+  UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] = is_quantized ? splat(0) : (vf)bias;
+  const float *weights = run->weights;
+  for (int64_t line = 0; line < run->lines; line++, entries += run->entries) {
+    int64_t j = 0;
+    for (; !how.is_partial && j + SHARED_TAPS <= run->width; j += SHARED_TAPS) {
+      add_taps(how, SHARED_TAPS, run, entries + j, weights, channel, sums);
+      weights += SHARED_TAPS * run->pitch;
     }
-    if (c < block->channels) sum_lanes_of(dtype, 1, block, taps, c, block->channels - c, pixel);
+    for (; j < run->width; j++, weights += run->pitch)
+      add_taps(how, 1, run, entries + j, weights, channel, sums);
+  }
+  if (!is_quantized) return;
+  UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] =
+      (vf)add_ints(__builtin_convertvector(sums[p], vi), bias);
+}
+
+// A last vector that is not whole overlaps the one before it.
+INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
+  gemm_finish finish = run->finish;
+  const int64_t count = tenon_min(how.pixels, finish.rows - first);
+  finish.sums = run->sums;
+  finish.y += first * finish.y_stride;
+  const bool is_direct = how.dtype == TENON_F32 && !how.is_partial && finish.addend == NULL;
+  char *out = is_direct ? finish.y : run->sums;
+  const int64_t out_stride = is_direct ? finish.y_stride : finish.sums_stride;
+  for (int64_t next = 0; next < finish.columns; next += LANES) {
+    const int64_t channel = how.is_partial ? 0 : tenon_min(next, finish.columns - LANES);
+    vf sums[DEPTHWISE_PIXELS];
+    sum_lanes_of(how, run, run->table + first * how.stride, channel, sums);
+    if (is_direct && finish.clamp != NULL) {
+      UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] =
+          clamp_lanes(sums[p], finish.clamp[0], finish.clamp[1]);
+    }
+    UNROLL for (int64_t p = 0; p < how.pixels; p++) {
+      if (how.dtype == TENON_F32 && p == count) break;
+      store_lanes(out + p * out_stride + 4 * channel, 4, LANES, (vi)sums[p]);
+    }
+  }
+  if (is_direct) return;
+  finish.rows = count;
+  if (finish.addend != NULL) finish.addend += first * finish.addend_stride;
+  FOR_ISA(gemm_finish)(&finish);
+}
+
+INLINE void sum_run(tenon_dtype dtype, int32_t stride, const depthwise_run *run) {
+  const int64_t pixels = run->finish.rows;
+  int64_t first = 0;
+  if (run->finish.columns < LANES) {
+    for (; first < pixels; first++) sum_pixels((form){dtype, 1, stride, true}, run, first);
+    return;
+  }
+  for (; pixels - first > FEW_PIXELS; first += DEPTHWISE_PIXELS)
+    sum_pixels((form){dtype, DEPTHWISE_PIXELS, stride}, run, first);
+  if (first < pixels) sum_pixels((form){dtype, FEW_PIXELS, stride}, run, first);
+}
+
+INLINE void sum_run_of(tenon_dtype dtype, const depthwise_run *run) {
+  if (run->stride == 1) {
+    sum_run(dtype, 1, run);
+  } else {
+    sum_run(dtype, 2, run);
   }
 }
 
-void FOR_ISA(depthwise_block)(const depthwise_block *block) {
-  const depthwise_block local = *block;
-  switch (local.dtype) {
-    case TENON_F16: sum_pixels(TENON_F16, &local); break;
-    case TENON_BF16: sum_pixels(TENON_BF16, &local); break;
-    case TENON_QS8: sum_pixels(TENON_QS8, &local); break;
-    case TENON_QU8: sum_pixels(TENON_QU8, &local); break;
-    default: sum_pixels(TENON_F32, &local); break;
+void FOR_ISA(depthwise)(const depthwise_run *run) {
+  const depthwise_run local = *run;
+  switch (local.finish.dtype) {
+    case TENON_F16: sum_run_of(TENON_F16, &local); break;
+    case TENON_BF16: sum_run_of(TENON_BF16, &local); break;
+    case TENON_QS8: sum_run_of(TENON_QS8, &local); break;
+    case TENON_QU8: sum_run_of(TENON_QU8, &local); break;
+    default: sum_run_of(TENON_F32, &local); break;
   }
 }

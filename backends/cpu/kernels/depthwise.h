@@ -2,24 +2,27 @@
 #ifndef TENON_CPU_KERNELS_DEPTHWISE_H
 #define TENON_CPU_KERNELS_DEPTHWISE_H
 
-#include "kernels/declare.h"
+#include "kernels/gemm.h"
 
-// Sums the taps of some pixels. Rows of weights and of sums are `pitch` floats apart.
-typedef struct depthwise_block {
-  tenon_dtype dtype;
-  float zero_point;
-  const char *const *table;  // [pixel][tap]
-  const float *weights;
-  const char *bias;  // f32, or i32 where the dtype is quantized, and the sums likewise
-  float *sums;
-  int64_t channels, pitch, taps, pixels;
-  char *y;  // if not NULL, real sums are clamped and go straight here
-  float clamp[2];
-} depthwise_block;
+// The kernel takes so many pixels at once, and reads the table as if it had a multiple of them.
+enum { DEPTHWISE_PIXELS = 7 };
 
-typedef void depthwise_block_function(const depthwise_block *block);
+// Some pixels side by side. Tap j of a line of the window, for pixel p, is entry p * stride + j of
+// that line of the table.
+typedef struct depthwise_run {
+  const char *const *table;
+  int64_t lines, entries;  // in each line
+  int64_t width, stride;   // the stride is 1 or 2
+  const float *weights;    // [line][j][pitch]
+  const char *bias;        // f32, or i32 where the dtype is quantized
+  int64_t pitch;
+  char *sums;          // room for DEPTHWISE_PIXELS rows
+  gemm_finish finish;  // a row for each pixel
+} depthwise_run;
 
-#define DEPTHWISE_KERNELS(KERNEL) KERNEL(depthwise_block)
+typedef void depthwise_function(const depthwise_run *run);
+
+#define DEPTHWISE_KERNELS(KERNEL) KERNEL(depthwise)
 DECLARE_KERNELS(DEPTHWISE_KERNELS)
 
 #endif

@@ -2,8 +2,11 @@
 //
 // In every arithmetic, a row of A is a sequence of 32-bit words, each holding kr values of k. A
 // microkernel spreads a word over a vector and multiplies it by one lane of B for each column.
-// Packed B is a sequence of panels of nr columns, the last cut to whole vectors: first the 32-bit
-// sum of each column, then [tap][word][column].
+// Packed B is a sequence of panels of nr columns, the last cut to whole vectors, each as
+// [tap][word][column].
+//
+// A microkernel with `lanes` of 1 is for a few columns. It has words in the lanes of both operands
+// and adds those up at the end, so its B is [column][tap][word].
 #ifndef TENON_CPU_KERNELS_GEMM_H
 #define TENON_CPU_KERNELS_GEMM_H
 
@@ -15,7 +18,7 @@ typedef enum gemm_arithmetic {
   GEMM_BF16,      // a word is an f32, and a lane a bf16
   GEMM_BF16_DOT,  // both are two bf16
   GEMM_I16,       // a word is two i16, less their zero point, and a lane two i8
-  GEMM_I16_WIDE,  // the same, with the lane widened to two i16 when it is packed
+  GEMM_I16_WIDE,  // a lane is like such a word
   GEMM_VNNI,      // a word is four u8, and a lane four i8
 } gemm_arithmetic;
 
@@ -23,53 +26,60 @@ static inline bool gemm_is_integer(gemm_arithmetic arithmetic) {
   return arithmetic >= GEMM_I16;
 }
 
-// Bytes in one element of the tensors.
-static inline int32_t gemm_element_bytes(gemm_arithmetic arithmetic) {
-  if (arithmetic == GEMM_F32) return 4;
-  return gemm_is_integer(arithmetic) ? 1 : 2;
-}
-
 static inline int32_t gemm_kr(gemm_arithmetic arithmetic) {
   if (arithmetic == GEMM_VNNI) return 4;
-  return arithmetic == GEMM_BF16_DOT || gemm_is_integer(arithmetic) ? 2 : 1;
+  return arithmetic >= GEMM_BF16_DOT ? 2 : 1;
+}
+
+// Bytes for one value of k in a word.
+static inline int32_t gemm_value_bytes(gemm_arithmetic arithmetic) {
+  return 4 >> gemm_kr(arithmetic) / 2;
 }
 
 static inline int32_t gemm_lane_bytes(gemm_arithmetic arithmetic) {
-  if (arithmetic == GEMM_I16_WIDE) return 4;
-  return gemm_element_bytes(arithmetic) * gemm_kr(arithmetic);
+  return arithmetic == GEMM_F16 || arithmetic == GEMM_BF16 || arithmetic == GEMM_I16 ? 2 : 4;
 }
 
-enum { GEMM_UNROLL = 4, GEMM_MAX_MR = 12, GEMM_MAX_NR = 64 };
+enum { GEMM_UNROLL = 4, GEMM_MAX_MR = 8, GEMM_MAX_NR = 64 };
 
-// out = start + A·B, for up to mr rows and a whole number of vectors. Strides are in bytes.
-typedef struct gemm_tile {
-  int32_t rows, vectors;
-  const char *const *a;  // [tap][mr]
-  int64_t a_offset;      // added to each of those
+// out = clamp(start + A·B + addend), as 32-bit sums. All but A are touched up to the end of a row's
+// last vector. Strides are in bytes.
+typedef struct gemm_block {
+  int64_t rows, columns;
+  const char *const *a;  // [tap][row]
+  int64_t a_pitch;       // entries from one tap to the next
+  int64_t a_offset;      // added to each of them
   int64_t taps, words;
   const char *b;
+  int64_t b_stride;  // 0 if B is packed; else from one word to the next, or one column with 1 lane
   const char *start;
   int64_t start_stride;
+  const char *addend;  // this and the clamp are for reals, and may be NULL
+  int64_t addend_stride;
+  const float *clamp;
   char *out;
   int64_t out_stride;
-  const float *clamp;  // NULL for none
-} gemm_tile;
+
+  // Memory that is wanted soon. A tile prefetches there for every GEMM_UNROLL words, and moves on
+  // by the step, which covers up to one word of a panel.
+  uintptr_t ahead;
+  int64_t ahead_step;
+} gemm_block;
 
 typedef struct gemm_microkernel {
   const char *name;  // NULL ends a list
   gemm_arithmetic arithmetic;
   int32_t mr, nr, lanes;
-  void (*run)(const gemm_tile *tile);
+  uintptr_t (*run)(const gemm_block *block);  // returns how far `ahead` got
 } gemm_microkernel;
 
 // A matrix as it lies in a tensor. One of the strides, which count elements, is 1.
 typedef struct gemm_matrix {
   const char *data;
+  tenon_dtype dtype;
+  int32_t zero_point;
   int64_t rows, columns;
   int64_t row_stride, column_stride;
-  bool is_unsigned;  // for 8-bit elements
-  int32_t zero_point;
-  bool wants_sums;  // of its rows, when it is staged
   const char *end;  // of the tensor; anything before it may be read
 } gemm_matrix;
 
@@ -77,32 +87,42 @@ typedef struct gemm_matrix {
 typedef struct gemm_finish {
   tenon_dtype dtype;
   int64_t rows, columns;
-  const char *sums;
+  const char *sums;  // with room for whole vectors
   int64_t sums_stride;
   char *y;
   int64_t y_stride;
   const char *addend;  // like y, but i32 where y is quantized; may be NULL
   int64_t addend_stride;
-  const float *clamp;
+  const float *clamp;  // may be NULL
 
   // Quantized only: the true sum is sum + row_terms[i] - a_zero * column_sums[j].
-  const int32_t *row_terms;
-  const int32_t *column_sums;
+  const int32_t *row_terms;    // may be NULL
+  const int32_t *column_sums;  // not read if a_zero is 0
   int32_t a_zero;
   const float *multipliers;
   const tenon_scaling *scaling;
   bool rndnu;
 } gemm_finish;
 
-// Writes rows of A, [row][k], as words, `to_stride` bytes apart. In the integer arithmetics, one
-// more word after each row has room for the row's sum.
+// Writes rows of A, [row][k], as whole words, `to_stride` bytes apart.
 typedef void gemm_stage_function(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
                                  int64_t to_stride);
 
-// Packs one tap of B, [k][column], into panels `panel_bytes` apart, from word `first_word` on. The
-// column sums start afresh at word 0.
+// Where one tap of B goes.
+typedef struct gemm_panels {
+  char *first;
+  int64_t words;         // in each panel
+  int64_t first_word;    // of this tap
+  int32_t *column_sums;  // with VNNI, the tap is added to these
+} gemm_panels;
+
+// `b` is [k][column]. Not for microkernels with 1 lane.
 typedef void gemm_pack_function(const gemm_microkernel *kernel, const gemm_matrix *b,
-                                int64_t first_word, char *panels, int64_t panel_bytes);
+                                const gemm_panels *to);
+
+// Adds up the first `depth` integers of every tap, for each row of the block's A.
+typedef void gemm_sum_rows_function(gemm_arithmetic arithmetic, const gemm_block *block,
+                                    int64_t depth, int32_t *sums);
 
 typedef void gemm_finish_function(const gemm_finish *finish);
 
@@ -113,7 +133,8 @@ extern const gemm_microkernel gemm_microkernels_generic[], gemm_microkernels_avx
 #define GEMM_KERNELS(KERNEL) \
   KERNEL(gemm_finish)        \
   KERNEL(gemm_pack)          \
-  KERNEL(gemm_stage)
+  KERNEL(gemm_stage)         \
+  KERNEL(gemm_sum_rows)
 DECLARE_KERNELS(GEMM_KERNELS)
 
 #endif

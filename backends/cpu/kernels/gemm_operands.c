@@ -2,69 +2,116 @@
 #include "kernels/gemm.h"
 #include "simd/formats.h"
 
-// Loads the square at (row, column) as one vector a row, with each element XORed by `flip`. What
-// lies outside the matrix is 0.
-INLINE void load_square(const gemm_matrix *matrix, int32_t size, int32_t flip, int64_t row,
-                        int64_t column, vi square[LANES]) {
+// How elements become values. A byte is XORed by `flip`, and then loses `zero`.
+typedef struct reading {
+  tenon_dtype dtype;  // f32, f16 or bf16 to get an f32; else only its size counts
+  int32_t size;       // of an element
+  int32_t flip, zero;
+} reading;
+
+INLINE reading reals(tenon_dtype dtype) {
+  return (reading){dtype, tenon_dtype_size(dtype)};
+}
+
+INLINE reading bits(int32_t size, int32_t flip, int32_t zero) {
+  return (reading){TENON_I32, size, flip, zero};
+}
+
+// As unsigned bytes, or less their zero point.
+INLINE reading unsigned_bytes(const gemm_matrix *matrix, bool subtracts) {
+  const int32_t flip = matrix->dtype == TENON_QU8 ? 0 : 0x80;
+  return bits(1, flip, subtracts ? matrix->zero_point + flip : 0);
+}
+
+INLINE vi load_values(reading how, const char *from, int64_t count) {
+  if (how.dtype != TENON_I32) return (vi)load_real(how.dtype, from, 0, count);
+  const vi loaded = load_lanes(from, how.size, count);
+  return how.size == 1 ? (loaded ^ how.flip) - how.zero : loaded;
+}
+
+// Fewer than a vector of values, and zeros.
+INLINE vi load_few_values(reading how, const char *from, int64_t count, const char *end) {
+  const bool has_room = LANES < 16 && end - from >= (int64_t)LANES * how.size;
+  return (has_room ? load_values(how, from, LANES) : load_values(how, from, count)) &
+         first_lanes(count);
+}
+
+// Loads the square at (row, column) as one vector a row. What lies outside the matrix is 0.
+INLINE void load_square(const gemm_matrix *matrix, reading how, int64_t row, int64_t column,
+                        vi square[LANES]) {
   const bool by_rows = matrix->column_stride == 1;
   const int64_t lines = by_rows ? matrix->rows - row : matrix->columns - column;
   const int64_t length = by_rows ? matrix->columns - column : matrix->rows - row;
-  const int64_t stride = (by_rows ? matrix->row_stride : matrix->column_stride) * size;
+  const int64_t stride = (by_rows ? matrix->row_stride : matrix->column_stride) * how.size;
   const char *first =
-      matrix->data + (row * matrix->row_stride + column * matrix->column_stride) * size;
-  const vi inside = first_lanes(length);
-  const vi flips = splat_int(size == 1 ? flip : 0);
-  if (lines >= LANES && length >= LANES) {
-    UNROLL for (int64_t i = 0; i < LANES; i++) {
-      square[i] = load_lanes(first + i * stride, size, LANES) ^ flips;
-    }
-  } else if (lines >= LANES &&
-             matrix->end - first >= (LANES - 1) * stride + (int64_t)LANES * size) {
-    UNROLL for (int64_t i = 0; i < LANES; i++) {
-      square[i] = (load_lanes(first + i * stride, size, LANES) ^ flips) & inside;
-    }
+      matrix->data + (row * matrix->row_stride + column * matrix->column_stride) * how.size;
+  if (lines >= LANES && matrix->end - first >= (LANES - 1) * stride + (int64_t)LANES * how.size) {
+    const vi inside = first_lanes(length);
+    UNROLL for (int64_t i = 0; i < LANES; i++) square[i] =
+        load_values(how, first + i * stride, LANES) & inside;
   } else {
-    UNROLL for (int64_t i = 0; i < LANES; i++) {
-      square[i] = i < lines ? (load_lanes(first + i * stride, size, length) ^ flips) & inside
-                            : splat_int(0);
+    vi rolled[LANES];
+    ROLLED for (int64_t i = 0; i < LANES; i++) {
+      rolled[i] =
+          i < lines ? load_few_values(how, first + i * stride, length, matrix->end) : splat_int(0);
     }
+    UNROLL for (int64_t i = 0; i < LANES; i++) square[i] = rolled[i];
   }
   if (!by_rows) transpose(square);
 }
 
-// `count` includes the padding of a row's last word.
-INLINE vi stage_lanes(gemm_arithmetic arithmetic, vi values, vi zero, char *to, int64_t count) {
-  if (arithmetic == GEMM_F16) values = (vi)from_f16(values);
-  if (arithmetic == GEMM_BF16) values = (vi)from_bf16(values);
-  if (arithmetic == GEMM_I16) values -= zero;
-  store_lanes(to, 4 / gemm_kr(arithmetic), count, values);
-  return values;
+// Returns how many values it has staged, in whole vectors.
+INLINE int64_t stage_whole(reading how, int32_t value_bytes, const char *from, int64_t count,
+                           char *to) {
+  typedef uint8_t bytes __attribute__((vector_size(sizeof(vi))));
+  typedef int16_t halves __attribute__((vector_size(sizeof(vi))));
+  const int64_t step = (int64_t)sizeof(vi) / value_bytes;
+  int64_t k = 0;
+  for (; k + step <= count; k += step) {
+    const char *next = from + k * how.size;
+    vi values = value_bytes == 4 ? load_values(how, next, LANES) : splat_int(0);
+    if (value_bytes == 1) values = (vi)((bytes)load_lanes(next, 4, LANES) ^ (uint8_t)how.flip);
+    if (value_bytes == 2 && how.size == 2) values = load_lanes(next, 4, LANES);
+    if (value_bytes == 2 && how.size == 1) {
+      values =
+          (vi)((((halves)load_byte_pairs(next) & 0xff) ^ (int16_t)how.flip) - (int16_t)how.zero);
+    }
+    store_lanes(to + k * value_bytes, 4, LANES, values);
+  }
+  return k;
 }
 
-INLINE void stage(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to, int64_t to_stride) {
-  const int64_t staged_size = 4 / gemm_kr(arithmetic);
-  const int64_t padded = tenon_round_up(a->columns, gemm_kr(arithmetic));
-  // Bytes are made unsigned, which moves a signed zero point by 128.
-  const int32_t flip = a->is_unsigned ? 0 : 0x80;
+INLINE void stage_rows(reading how, int32_t value_bytes, const gemm_matrix *a, char *to,
+                       int64_t to_stride) {
+  const int64_t padded = tenon_round_up(a->columns, 4 / value_bytes);
+  const char *from = a->data;
+  for (int64_t row = 0; row < a->rows; row++, from += a->row_stride * how.size, to += to_stride) {
+    for (int64_t k = stage_whole(how, value_bytes, from, a->columns, to); k < padded; k += LANES) {
+      store_lanes(to + k * value_bytes, value_bytes, padded - k,
+                  load_few_values(how, from + k * how.size, a->columns - k, a->end));
+    }
+  }
+}
+
+INLINE void stage(reading how, int32_t value_bytes, const gemm_matrix *a, char *to,
+                  int64_t to_stride) {
+  if (a->column_stride == 1) {
+    stage_rows(how, value_bytes, a, to, to_stride);
+    return;
+  }
+  const int64_t padded = tenon_round_up(a->columns, 4 / value_bytes);
   for (int64_t row = 0; row < a->rows; row += LANES, to += LANES * to_stride) {
     const int64_t rows = tenon_min(a->rows - row, LANES);
-    vi sums[LANES] = {{0}};
     for (int64_t k = 0; k < a->columns; k += LANES) {
       vi square[LANES];
-      load_square(a, gemm_element_bytes(arithmetic), flip, row, k, square);
-      const vi zero = first_lanes(a->columns - k) & (a->zero_point + flip);
-      UNROLL for (int64_t i = 0; i < LANES; i++) {
-        if (i == rows) break;
-        char *word = to + i * to_stride + k * staged_size;
-        sums[i] =
-            add_ints(sums[i], padded - k >= LANES
-                                  ? stage_lanes(arithmetic, square[i], zero, word, LANES)
-                                  : stage_lanes(arithmetic, square[i], zero, word, padded - k));
+      load_square(a, how, row, k, square);
+      if (rows == LANES && padded - k >= LANES) {
+        UNROLL for (int64_t i = 0; i < LANES; i++)
+            store_lanes(to + i * to_stride + k * value_bytes, value_bytes, LANES, square[i]);
+        continue;
       }
-    }
-    for (int64_t i = 0; gemm_is_integer(arithmetic) && a->wants_sums && i < rows; i++) {
-      const int32_t sum = sum_lanes(sums[i]);
-      memcpy(to + i * to_stride + padded * staged_size, &sum, sizeof sum);
+      ROLLED for (int64_t i = 0; i < rows; i++)
+          store_lanes(to + i * to_stride + k * value_bytes, value_bytes, padded - k, square[i]);
     }
   }
 }
@@ -72,31 +119,34 @@ INLINE void stage(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to, in
 void FOR_ISA(gemm_stage)(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
                          int64_t to_stride) {
   const gemm_matrix matrix = *a;
-  switch (arithmetic) {
-    case GEMM_F32: stage(GEMM_F32, &matrix, to, to_stride); break;
-    case GEMM_F16: stage(GEMM_F16, &matrix, to, to_stride); break;
-    case GEMM_BF16: stage(GEMM_BF16, &matrix, to, to_stride); break;
-    case GEMM_BF16_DOT: stage(GEMM_BF16_DOT, &matrix, to, to_stride); break;
-    case GEMM_I16_WIDE:
-    case GEMM_I16: stage(GEMM_I16, &matrix, to, to_stride); break;
-    case GEMM_VNNI: stage(GEMM_VNNI, &matrix, to, to_stride); break;
+  if (arithmetic == GEMM_VNNI) {
+    stage(unsigned_bytes(a, false), 1, &matrix, to, to_stride);
+  } else if (gemm_is_integer(arithmetic)) {
+    stage(unsigned_bytes(a, true), 2, &matrix, to, to_stride);
+  } else if (arithmetic == GEMM_BF16_DOT) {
+    stage(bits(2, 0, 0), 2, &matrix, to, to_stride);
+  } else if (a->dtype == TENON_F16) {
+    stage(reals(TENON_F16), 4, &matrix, to, to_stride);
+  } else if (a->dtype == TENON_BF16) {
+    stage(reals(TENON_BF16), 4, &matrix, to, to_stride);
+  } else {
+    stage(reals(TENON_F32), 4, &matrix, to, to_stride);
   }
 }
 
-// Stores the first `words` words of a square, and returns the sums of its columns.
+// Joins kr rows into each word, stores the first `words` of them, and returns the columns' sums.
 INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64_t words, char *to,
                        int64_t word_bytes) {
   const int32_t kr = gemm_kr(arithmetic);
+  const int32_t value_bits = 8 * gemm_lane_bytes(arithmetic) / kr;
   vi sums = {0};
-  const int64_t square_words = LANES / kr;
-  UNROLL for (int64_t word = 0; word < square_words; word++) {
+  UNROLL for (int64_t word = 0; word < LANES / kr; word++) {
     vu lanes = {0};
     UNROLL for (int32_t i = 0; i < kr; i++) {
-      const vi value = arithmetic == GEMM_I16_WIDE
-                           ? sign_extend_bytes(square[word * kr + i]) & 0xffff
-                           : square[word * kr + i];
-      lanes |= (vu)value << (8 * gemm_lane_bytes(arithmetic) / kr * i);
-      if (arithmetic == GEMM_VNNI) sums += sign_extend_bytes(square[word * kr + i]);
+      const vi value = square[word * kr + i];
+      const bool may_be_negative = gemm_is_integer(arithmetic) && i + 1 < kr;
+      lanes |= ((vu)value & (may_be_negative ? (1U << value_bits) - 1 : ~0U)) << (value_bits * i);
+      if (arithmetic == GEMM_VNNI) sums += value;
     }
     if (word < words)
       store_lanes(to + word * word_bytes, gemm_lane_bytes(arithmetic), LANES, (vi)lanes);
@@ -105,42 +155,81 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
 }
 
 // Goes through B in bands, along its contiguous axis, so that whole cache lines are used at once.
-INLINE void pack(gemm_arithmetic arithmetic, int64_t nr, const gemm_matrix *b, int64_t first_word,
-                 char *panels, int64_t panel_bytes) {
+INLINE void pack(gemm_arithmetic arithmetic, reading how, int64_t nr, const gemm_matrix *b,
+                 const gemm_panels *to) {
   const int32_t kr = gemm_kr(arithmetic);
   const int64_t lane_bytes = gemm_lane_bytes(arithmetic);
-  const int64_t band = b->column_stride == 1 ? 2 * LANES : 64 * LANES;
-  for (int64_t top = 0; top < tenon_max(b->rows, 1); top += band) {
-    char *panel = panels;
-    for (int64_t left = 0; left < b->columns; left += nr, panel += panel_bytes) {
+  const bool has_long_rows = b->column_stride == 1 && b->row_stride * how.size > 64;
+  const int64_t band = has_long_rows ? 2 * LANES : 64 * LANES;
+  for (int64_t top = 0; top < b->rows; top += band) {
+    for (int64_t left = 0; left < b->columns; left += nr) {
       const int64_t width = tenon_min(nr, tenon_round_up(b->columns - left, LANES));
+      char *panel = to->first + (left * to->words + to->first_word * width) * lane_bytes;
       for (int64_t column = 0; column < width; column += LANES) {
-        vi sums = first_word + top == 0 ? splat_int(0) : load_lanes(panel + 4 * column, 4, LANES);
+        vi sums = {0};
         for (int64_t k = top; k < tenon_min(top + band, b->rows); k += LANES) {
           vi square[LANES];
-          load_square(b, gemm_element_bytes(arithmetic), b->is_unsigned ? 0x80 : 0, k,
-                      left + column, square);
-          char *to = panel + 4 * nr + ((first_word + k / kr) * width + column) * lane_bytes;
-          sums = add_ints(sums, store_square(arithmetic, square, tenon_ceil_div(b->rows - k, kr),
-                                             to, width * lane_bytes));
+          load_square(b, how, k, left + column, square);
+          sums += store_square(arithmetic, square, tenon_ceil_div(b->rows - k, kr),
+                               panel + (k / kr * width + column) * lane_bytes, width * lane_bytes);
         }
-        store_lanes(panel + 4 * column, 4, LANES, sums);
+        if (arithmetic != GEMM_VNNI) continue;
+        int32_t *kept = to->column_sums + left + column;
+        store_lanes(kept, 4, LANES, add_ints(sums, load_lanes(kept, 4, LANES)));
       }
     }
   }
 }
 
-void FOR_ISA(gemm_pack)(const gemm_microkernel *kernel, const gemm_matrix *b, int64_t first_word,
-                        char *panels, int64_t panel_bytes) {
+void FOR_ISA(gemm_pack)(const gemm_microkernel *kernel, const gemm_matrix *b,
+                        const gemm_panels *to) {
   const gemm_matrix matrix = *b;
+  const gemm_panels panels = *to;
   const int64_t nr = kernel->nr;
+  const reading signed_bytes = bits(1, unsigned_bytes(b, false).flip, 128);
   switch (kernel->arithmetic) {
-    case GEMM_F32: pack(GEMM_F32, nr, &matrix, first_word, panels, panel_bytes); break;
     case GEMM_F16:
-    case GEMM_BF16: pack(GEMM_F16, nr, &matrix, first_word, panels, panel_bytes); break;
-    case GEMM_BF16_DOT: pack(GEMM_BF16_DOT, nr, &matrix, first_word, panels, panel_bytes); break;
-    case GEMM_I16: pack(GEMM_I16, nr, &matrix, first_word, panels, panel_bytes); break;
-    case GEMM_I16_WIDE: pack(GEMM_I16_WIDE, nr, &matrix, first_word, panels, panel_bytes); break;
-    case GEMM_VNNI: pack(GEMM_VNNI, nr, &matrix, first_word, panels, panel_bytes); break;
+    case GEMM_BF16: pack(GEMM_F16, bits(2, 0, 0), nr, &matrix, &panels); break;
+    case GEMM_I16: pack(GEMM_I16, signed_bytes, nr, &matrix, &panels); break;
+    case GEMM_I16_WIDE: pack(GEMM_I16_WIDE, unsigned_bytes(b, true), nr, &matrix, &panels); break;
+#if LANES == 16
+    case GEMM_BF16_DOT: pack(GEMM_BF16_DOT, bits(2, 0, 0), nr, &matrix, &panels); break;
+#endif
+#if LANES > 4
+    case GEMM_VNNI: pack(GEMM_VNNI, signed_bytes, nr, &matrix, &panels); break;
+#endif
+    default:
+      if (b->dtype == TENON_F16) {
+        pack(GEMM_F32, reals(TENON_F16), nr, &matrix, &panels);
+      } else if (b->dtype == TENON_BF16) {
+        pack(GEMM_F32, reals(TENON_BF16), nr, &matrix, &panels);
+      } else {
+        pack(GEMM_F32, reals(TENON_F32), nr, &matrix, &panels);
+      }
+  }
+}
+
+INLINE vi sum_words(gemm_arithmetic arithmetic, vi words) {
+  const vi pairs = arithmetic == GEMM_VNNI ? (words & 0xff00ff) + ((words >> 8) & 0xff00ff) : words;
+  return dot_pairs(pairs, splat_int(0x10001));
+}
+
+void FOR_ISA(gemm_sum_rows)(gemm_arithmetic arithmetic, const gemm_block *block, int64_t depth,
+                            int32_t *sums) {
+  const int64_t bytes = depth * gemm_value_bytes(arithmetic);
+  const int64_t whole = bytes - bytes % (int64_t)sizeof(vi);
+  const int64_t last_words = tenon_ceil_div(bytes - whole, 4);
+  vi inside = {0};
+  memset(&inside, 0xff, bytes - whole);
+  for (int64_t row = 0; row < block->rows; row++) {
+    vi sum = {0};
+    for (int64_t tap = 0; tap < block->taps; tap++) {
+      const char *a = block->a[tap * block->a_pitch + row];
+      for (int64_t at = 0; at < whole; at += sizeof(vi))
+        sum = add_ints(sum, sum_words(arithmetic, load_lanes(a + at, 4, LANES)));
+      if (last_words > 0)
+        sum = add_ints(sum, sum_words(arithmetic, load_lanes(a + whole, 4, last_words) & inside));
+    }
+    sums[row] = sum_lanes(sum);
   }
 }

@@ -1,8 +1,5 @@
 // The microkernel, for every arithmetic, tile and instruction set.
-#include "kernels/gemm.h"
-#include "simd/formats.h"
-
-enum { MAX_VECTORS = 4, MAX_SUMS = 24 };
+#include "kernels/gemm_dots.h"
 
 INLINE vi load_b(gemm_arithmetic arithmetic, const char *b) {
   if (arithmetic == GEMM_F16) return (vi)load_f16(b);
@@ -16,39 +13,6 @@ INLINE vi load_a(gemm_arithmetic arithmetic, const char *a) {
   memcpy(&real, a, sizeof real);
   memcpy(&word, a, sizeof word);
   return gemm_kr(arithmetic) == 1 ? (vi)splat(real) : splat_int(word);
-}
-
-// Sums have the type that the instruction takes, since compilers copy registers at each cast.
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-#if LANES == 16
-typedef __m512i sum_vector;
-#else
-typedef __m256i sum_vector;
-#endif
-#else
-typedef vf sum_vector;
-#endif
-
-// Keeps the compiler from putting off or regrouping integer sums until they no longer fit the
-// registers.
-INLINE sum_vector settled(sum_vector sum) {
-#ifdef __x86_64__
-  __asm__ volatile("" : "+v"(sum));
-#endif
-  return sum;
-}
-
-INLINE sum_vector accumulate(gemm_arithmetic arithmetic, sum_vector sum, vi a, vi b) {
-#if defined(__AVX512VNNI__)
-  return _mm512_dpbusd_epi32(sum, (__m512i)a, (__m512i)b);
-#elif defined(__AVXVNNI__)
-  return _mm256_dpbusd_avx_epi32(sum, (__m256i)a, (__m256i)b);
-#elif defined(__AVX512BF16__)
-  return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-#else
-  if (gemm_is_integer(arithmetic)) return settled((vf)add_ints((vi)sum, dot_pairs(a, b)));
-  return multiply_add((vf)a, (vf)b, sum);
-#endif
 }
 
 // Adds the products of one word of each row, `offset` bytes along, to sums[row][vector].
@@ -66,128 +30,173 @@ INLINE void multiply_word(gemm_arithmetic arithmetic, int32_t rows, int32_t vect
   }
 }
 
-// All but `tile` are constants. A small tile has too few sums to keep the multipliers busy, so it
-// keeps several sets of them and deals the words out in turn.
-INLINE void multiply_tile(const gemm_tile *tile, gemm_arithmetic arithmetic, int32_t mr,
-                          int32_t rows, int32_t vectors) {
-  const int64_t size = (int64_t)rows * vectors;
-  const int32_t sets = size <= 2 ? 4 : (size <= 6 ? 2 : 1);
-  const int64_t b_step = (int64_t)vectors * LANES * gemm_lane_bytes(arithmetic);
-  sum_vector sums[MAX_SUMS];
-  UNROLL for (int64_t row = 0; row < rows; row++) {
-    const char *start = tile->start + row * tile->start_stride;
-    UNROLL for (int64_t v = 0; v < vectors; v++) {
-      sums[row * vectors + v] = (sum_vector)load_lanes(start + v * sizeof(vi), 4, LANES);
-    }
-  }
-  UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
-
-  const char *b = tile->b;
-  const int64_t end = tile->a_offset + 4 * tile->words;
-  for (int64_t tap = 0; tap < tile->taps; tap++) {
-    const char *a[GEMM_MAX_MR];
-    UNROLL for (int32_t row = 0; row < rows; row++) a[row] = tile->a[tap * mr + row];
-    int64_t offset = tile->a_offset;
-    for (; offset + INT64_C(4) * GEMM_UNROLL <= end; offset += INT64_C(4) * GEMM_UNROLL) {
-      UNROLL for (int64_t i = 0; i < GEMM_UNROLL; i++, b += b_step) {
-        multiply_word(arithmetic, rows, vectors, a, offset + 4 * i, b, sums + i % sets * size);
+INLINE void store_tile(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
+                       int32_t vectors, int64_t row, int64_t column, sum_vector *sums) {
+  if (arithmetic == GEMM_F32 && block->addend != NULL) {
+    const char *addend = block->addend + row * block->addend_stride + 4 * column;
+    UNROLL for (int32_t i = 0; i < rows; i++, addend += block->addend_stride) {
+      UNROLL for (int64_t v = 0; v < vectors; v++) {
+        sum_vector *sum = &sums[(int64_t)i * vectors + v];
+        *sum =
+            add_sums(arithmetic, *sum, (sum_vector)load_lanes(addend + v * sizeof(vi), 4, LANES));
       }
     }
-    for (; offset < end; offset += 4, b += b_step) {
-      multiply_word(arithmetic, rows, vectors, a, offset, b, sums);
+  }
+  if (arithmetic == GEMM_F32 && block->clamp != NULL) {
+    UNROLL for (int32_t i = 0; i < rows * vectors; i++) sums[i] =
+        (sum_vector)clamp_lanes((vf)sums[i], block->clamp[0], block->clamp[1]);
+  }
+  const int64_t stride = block->out_stride;
+  char *out = block->out + row * stride + 4 * column;
+  UNROLL for (int64_t i = 0; i < rows; i++, out += stride) {
+    UNROLL for (int64_t v = 0; v < vectors; v++)
+        store_lanes(out + v * sizeof(vi), 4, LANES, (vi)sums[i * vectors + v]);
+  }
+}
+
+// A gemm_form. The three arguments after `block` are constants.
+INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
+                                int32_t vectors, int64_t row, int64_t column, int64_t panels,
+                                uintptr_t ahead) {
+  const int64_t size = (int64_t)rows * vectors;
+  const int32_t sets = sets_for(size);
+  const int64_t lane_bytes = gemm_lane_bytes(arithmetic);
+  const int64_t word_bytes = (int64_t)vectors * LANES * lane_bytes;
+  const int64_t prefetched = rows > 2 ? word_bytes : 0;
+  const bool is_packed = gemm_kr(arithmetic) > 1 || block->b_stride == 0;
+  const int64_t b_step = is_packed ? word_bytes : block->b_stride;
+  const int64_t column_bytes = is_packed ? block->taps * block->words * lane_bytes : lane_bytes;
+  const int64_t end = block->a_offset + 4 * block->words;
+  for (; panels > 0; panels--, column += (int64_t)vectors * LANES) {
+    sum_vector sums[MAX_SUMS];
+    const char *start = block->start + row * block->start_stride + 4 * column;
+    UNROLL for (int64_t i = 0; i < rows; i++, start += block->start_stride) {
+      UNROLL for (int64_t v = 0; v < vectors; v++) sums[i * vectors + v] =
+          (sum_vector)load_lanes(start + v * sizeof(vi), 4, LANES);
     }
-  }
+    UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
 
-  UNROLL for (int64_t i = size; i < sets * size; i++) {
-    sums[i % size] = gemm_is_integer(arithmetic)
-                         ? (sum_vector)add_ints((vi)sums[i % size], (vi)sums[i])
-                         : (sum_vector)((vf)sums[i % size] + (vf)sums[i]);
-  }
-  const float *clamp = arithmetic == GEMM_F32 ? tile->clamp : NULL;
-  char *out = tile->out;
-  const int64_t out_stride = tile->out_stride;
-  UNROLL for (int64_t row = 0; row < rows; row++) {
-    UNROLL for (int64_t v = 0; v < vectors; v++) {
-      vf sum = (vf)sums[row * vectors + v];
-      if (clamp != NULL) sum = clamp_lanes(sum, clamp[0], clamp[1]);
-      store_lanes(out + row * out_stride + v * sizeof(vi), 4, LANES, (vi)sum);
+    const char *b = block->b + column * column_bytes;
+    const char *const *table = block->a + row;
+    for (int64_t tap = block->taps; tap > 0; tap--, table += block->a_pitch) {
+      const char *a[GEMM_MAX_MR];
+      UNROLL for (int32_t i = 0; i < rows; i++) a[i] = table[i];
+      int64_t offset = block->a_offset;
+      for (; offset <= end - INT64_C(4) * GEMM_UNROLL; offset += INT64_C(4) * GEMM_UNROLL) {
+        UNROLL for (int64_t line = 0; line < prefetched; line += 64)
+            __builtin_prefetch((const void *)(ahead + line), 0, 2);
+        if (rows > 2) ahead += block->ahead_step;
+        UNROLL for (int64_t i = 0; i < GEMM_UNROLL; i++, b += b_step)
+            multiply_word(arithmetic, rows, vectors, a, offset + 4 * i, b, sums + i % sets * size);
+      }
+      for (; offset < end; offset += 4, b += b_step)
+        multiply_word(arithmetic, rows, vectors, a, offset, b, sums);
     }
+    UNROLL for (int64_t i = size; i < sets * size; i++) sums[i % size] =
+        add_sums(arithmetic, sums[i % size], sums[i]);
+    store_tile(block, arithmetic, rows, vectors, row, column, sums);
   }
+  return ahead;
 }
 
-// Each form of the tile gets its own copy of the loop, with its sums in registers.
-INLINE void choose_rows(const gemm_tile *tile, gemm_arithmetic arithmetic, int32_t mr,
-                        int32_t vectors) {
-#define FORM(rows)                                                        \
-  case rows:                                                              \
-    if ((rows) <= mr) multiply_tile(tile, arithmetic, mr, rows, vectors); \
-    return
-  switch (tile->rows) {
-    FORM(1);
-    FORM(2);
-    FORM(3);
-    FORM(4);
-    FORM(5);
-    FORM(6);
-    FORM(7);
-    FORM(8);
-    FORM(9);
-    FORM(10);
-    FORM(11);
-    FORM(12);
-    default: return;
+// Cuts a block into tiles. The last two strips share their rows where one would be very low.
+INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTORS][GEMM_MAX_MR],
+                       int32_t mr, int32_t nr, int32_t lanes) {
+  const uint64_t vectors = ((uint64_t)block->columns + lanes - 1) / lanes;
+  const int64_t panels = (int64_t)(vectors / (nr / lanes));
+  const uint64_t edge = vectors % (nr / lanes);
+  uintptr_t ahead = block->ahead != 0 ? block->ahead : (uintptr_t)block;
+  for (int64_t row = 0, rows = 0; row < block->rows; row += rows) {
+    const int64_t left = block->rows - row;
+    rows = left > mr && left <= mr + 2 ? (left + 1) / 2 : tenon_min(left, mr);
+    if (panels > 0) ahead = forms[nr / lanes - 1][rows - 1](block, row, 0, panels, ahead);
+    if (edge > 0) ahead = forms[edge - 1][rows - 1](block, row, panels * nr, 1, ahead);
   }
-#undef FORM
+  return ahead;
 }
 
-INLINE void choose_form(const gemm_tile *tile, gemm_arithmetic arithmetic, int32_t mr,
-                        int32_t vectors) {
-  if (vectors >= 4 && tile->vectors == 4) {
-    choose_rows(tile, arithmetic, mr, 4);
-  } else if (vectors >= 3 && tile->vectors == 3) {
-    choose_rows(tile, arithmetic, mr, 3);
-  } else if (vectors >= 2 && tile->vectors == 2) {
-    choose_rows(tile, arithmetic, mr, 2);
-  } else {
-    choose_rows(tile, arithmetic, mr, 1);
-  }
-}
-
-// The wide tile has 6 rows and the narrow one 12. Both fill three quarters of the registers.
+// The tiles fill three quarters of the registers, except that none has over GEMM_MAX_MR rows.
+// FAMILY(name, arithmetic, has 1 lane, most rows, most vectors) has a form for each size that fits,
+// and VARIANT(family, arithmetic, lanes, mr, nr) takes those up to its own.
 #if LANES == 16
 #define WIDE 64
-#define NARROW 32
+#define F32_VARIANTS(VARIANT) VARIANT(f32, GEMM_F32, LANES, 8, 48)
 #elif LANES == 8
 #define WIDE 16
-#define NARROW 8
+#define F32_VARIANTS(VARIANT) \
+  VARIANT(f32, GEMM_F32, LANES, 4, 24) VARIANT(f32, GEMM_F32, LANES, 8, 8)
 #else
 #define WIDE 8
-#define NARROW 4
+#define F32_VARIANTS(VARIANT) VARIANT(f32, GEMM_F32, LANES, 8, 4)
 #endif
-
-// X(type, arithmetic, mr, nr)
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-#define MICROKERNELS(X) X(q8, GEMM_VNNI, 6, WIDE)
-#elif defined(__AVX512BF16__)
-#define MICROKERNELS(X) X(bf16, GEMM_BF16_DOT, 6, WIDE)
+#if LANES == 4
+#define DOT_VARIANT(VARIANT, family, arithmetic) VARIANT(family, arithmetic, 1, 2, 2)
 #else
-#define MICROKERNELS(X)        \
-  X(f32, GEMM_F32, 6, WIDE)    \
-  X(f32, GEMM_F32, 12, NARROW) \
-  X(f16, GEMM_F16, 6, WIDE)    \
-  X(bf16, GEMM_BF16, 6, WIDE)  \
-  X(q8, GEMM_I16, 6, WIDE)     \
-  X(q8w, GEMM_I16_WIDE, 6, WIDE)
+#define DOT_VARIANT(VARIANT, family, arithmetic) VARIANT(family, arithmetic, 1, 4, 2)
 #endif
 
-#define DEFINE(type, arithmetic, mr, nr)             \
-  static void type##_##mr(const gemm_tile *tile) {   \
-    choose_form(tile, arithmetic, mr, (nr) / LANES); \
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+#define FAMILIES(FAMILY) FAMILY(q8, GEMM_VNNI, false, 6, WIDE / LANES)
+#define VARIANTS(VARIANT) VARIANT(q8, GEMM_VNNI, LANES, 6, WIDE)
+#elif defined(__AVX512BF16__)
+#define FAMILIES(FAMILY) FAMILY(bf16, GEMM_BF16_DOT, false, 6, WIDE / LANES)
+#define VARIANTS(VARIANT) VARIANT(bf16, GEMM_BF16_DOT, LANES, 6, WIDE)
+#else
+#define FAMILIES(FAMILY)                                         \
+  FAMILY(f32, GEMM_F32, false, 8, (WIDE / LANES + (LANES == 8))) \
+  FAMILY(f16, GEMM_F16, false, 6, WIDE / LANES)                  \
+  FAMILY(bf16, GEMM_BF16, false, 6, WIDE / LANES)                \
+  FAMILY(q8, GEMM_I16, false, 6, WIDE / LANES)                   \
+  FAMILY(q8w, GEMM_I16_WIDE, false, 6, WIDE / LANES)             \
+  FAMILY(f32dot, GEMM_F32, true, (LANES == 4 ? 2 : 4), 2)        \
+  FAMILY(q8dot, GEMM_I16_WIDE, true, (LANES == 4 ? 2 : 4), 2)
+#define VARIANTS(VARIANT)                     \
+  VARIANT(f32, GEMM_F32, LANES, 6, WIDE)      \
+  F32_VARIANTS(VARIANT)                       \
+  VARIANT(f16, GEMM_F16, LANES, 6, WIDE)      \
+  VARIANT(bf16, GEMM_BF16, LANES, 6, WIDE)    \
+  VARIANT(q8, GEMM_I16, LANES, 6, WIDE)       \
+  VARIANT(q8w, GEMM_I16_WIDE, LANES, 6, WIDE) \
+  DOT_VARIANT(VARIANT, f32dot, GEMM_F32)      \
+  DOT_VARIANT(VARIANT, q8dot, GEMM_I16_WIDE)
+#endif
+
+#define EACH_HEIGHT(X, ...)                                                                 \
+  X(1, __VA_ARGS__)                                                                         \
+  X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) \
+      X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+#define FITS(rows, vectors, most_rows, most_vectors) \
+  ((rows) <= (most_rows) && (vectors) <= (most_vectors) && (rows) * (vectors) <= MAX_SUMS)
+#define DEFINE_FORM(rows, vectors, name, arithmetic, is_dot, ...)                                  \
+  static uintptr_t name##_##rows##_##vectors(const gemm_block *block, int64_t row, int64_t column, \
+                                             int64_t panels, uintptr_t ahead) {                    \
+    if (!FITS(rows, vectors, __VA_ARGS__)) return ahead;                                           \
+    if (is_dot) multiply_dots(block, arithmetic, rows, vectors, row, column, panels);              \
+    return (is_dot)                                                                                \
+               ? ahead                                                                             \
+               : multiply_tiles(block, arithmetic, rows, vectors, row, column, panels, ahead);     \
   }
-MICROKERNELS(DEFINE)
+#define NAME_FORM(rows, vectors, name) name##_##rows##_##vectors,
+#define DEFINE_FAMILY(name, ...)                                     \
+  EACH_HEIGHT(DEFINE_FORM, 1, name, __VA_ARGS__)                     \
+  EACH_HEIGHT(DEFINE_FORM, 2, name, __VA_ARGS__)                     \
+  EACH_HEIGHT(DEFINE_FORM, 3, name, __VA_ARGS__)                     \
+  EACH_HEIGHT(DEFINE_FORM, 4, name, __VA_ARGS__)                     \
+  static gemm_form *const name##_forms[MAX_VECTORS][GEMM_MAX_MR] = { \
+      {EACH_HEIGHT(NAME_FORM, 1, name)},                             \
+      {EACH_HEIGHT(NAME_FORM, 2, name)},                             \
+      {EACH_HEIGHT(NAME_FORM, 3, name)},                             \
+      {EACH_HEIGHT(NAME_FORM, 4, name)}};
+FAMILIES(DEFINE_FAMILY)
+
+#define DEFINE_VARIANT(family, arithmetic, lanes, mr, nr)   \
+  static uintptr_t family##_##mr(const gemm_block *block) { \
+    return cover(block, family##_forms, mr, nr, lanes);     \
+  }
+VARIANTS(DEFINE_VARIANT)
 
 #define QUOTE(token) #token
 #define TEXT(macro) QUOTE(macro)
-#define DESCRIBE(type, arithmetic, mr, nr) \
-  {#type "-" #mr "x" TEXT(nr) "-" TEXT(ISA), arithmetic, mr, nr, LANES, type##_##mr},
-const gemm_microkernel FOR_ISA(gemm_microkernels)[] = {MICROKERNELS(DESCRIBE){NULL}};
+#define DESCRIBE(family, arithmetic, lanes, mr, nr) \
+  {#family "-" #mr "x" TEXT(nr) "-" TEXT(ISA), arithmetic, mr, nr, lanes, family##_##mr},
+const gemm_microkernel FOR_ISA(gemm_microkernels)[] = {VARIANTS(DESCRIBE){NULL}};

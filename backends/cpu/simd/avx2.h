@@ -1,6 +1,8 @@
 // simd.h for AVX2 with FMA and F16C.
 #include <immintrin.h>
 
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
 #define ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
 #define ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 
@@ -115,12 +117,22 @@ INLINE void store_f16(void *to, vf x) {
   _mm_storeu_si128(to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE vi load_i8(const void *from) {
+  return (vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+}
+
 INLINE vi load_byte_pairs(const void *from) {
   return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
 }
 
 INLINE vi dot_pairs(vi a, vi b) {
   return (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE vi pack_bytes(const vi four[4]) {
+  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]),
+                                           _mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]));
+  return (vi)_mm256_permutevar8x32_epi32(bytes, (__m256i)(vi){0, 4, 1, 5, 2, 6, 3, 7});
 }
 
 INLINE bool any_lane(vi mask) {

@@ -8,6 +8,8 @@
 #pragma GCC optimize("no-tree-loop-if-convert")
 #endif
 
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 
@@ -67,12 +69,23 @@ INLINE void store_f16(void *to, vf x) {
   _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+INLINE vi load_i8(const void *from) {
+  return (vi)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+
 INLINE vi load_byte_pairs(const void *from) {
   return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
 }
 
 INLINE vi dot_pairs(vi a, vi b) {
   return (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE vi pack_bytes(const vi four[4]) {
+  const __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)four[0], (__m512i)four[1]),
+                                           _mm512_packs_epi32((__m512i)four[2], (__m512i)four[3]));
+  const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return (vi)_mm512_permutexvar_epi32((__m512i)order, bytes);
 }
 
 INLINE bool any_lane(vi mask) {

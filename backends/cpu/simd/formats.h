@@ -91,6 +91,7 @@ INLINE vf load_real(tenon_dtype dtype, const void *from, int64_t index, int64_t 
   const int32_t size = tenon_dtype_size(dtype);
   const char *first = (const char *)from + index * size;
   if (dtype == TENON_F16 && count >= LANES) return load_f16(first);
+  if (is_signed_byte(dtype) && count >= LANES) return __builtin_convertvector(load_i8(first), vf);
   return from_bits(dtype, load_lanes(first, size, count));
 }
 

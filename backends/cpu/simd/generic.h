@@ -1,6 +1,8 @@
 // simd.h in the compiler's portable 128-bit vectors.
 #include <fp16.h>
 
+#define EVEN_LANES 0, 2, 4, 6
+#define ODD_LANES 1, 3, 5, 7
 #define ZIP_LOW 0, 4, 1, 5
 #define ZIP_HIGH 2, 6, 3, 7
 
@@ -69,6 +71,10 @@ INLINE void store_f16(void *to, vf x) {
   store_lanes(to, 2, LANES, to_f16(x));
 }
 
+INLINE vi load_i8(const void *from) {
+  return (load_lanes(from, 1, LANES) ^ 0x80) - 0x80;
+}
+
 INLINE vi load_byte_pairs(const void *from) {
   typedef int8_t pairs __attribute__((vector_size(2 * LANES)));
   typedef int16_t wide_pairs __attribute__((vector_size(4 * LANES)));
@@ -77,11 +83,14 @@ INLINE vi load_byte_pairs(const void *from) {
   return (vi) __builtin_convertvector(loaded, wide_pairs);
 }
 
-// Each product is of a 9-bit and an 8-bit number, so it fits 16 bits.
 INLINE vi dot_pairs(vi a, vi b) {
-  typedef int16_t halves __attribute__((vector_size(4 * LANES)));
-  const vi products = (vi)((halves)a * (halves)b);
-  return ((vi)((vu)products << 16) >> 16) + (products >> 16);
+  return ((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16) + (a >> 16) * (b >> 16);
+}
+
+INLINE vi pack_bytes(const vi four[4]) {
+  narrow_bytes bytes[4];
+  for (int32_t i = 0; i < 4; i++) bytes[i] = __builtin_convertvector(four[i], narrow_bytes);
+  return load_lanes(bytes, 4, LANES);
 }
 
 INLINE bool any_lane(vi mask) {

@@ -1,6 +1,6 @@
 // Vectors of 32-bit lanes, for the instruction set that the including file is compiled for.
 //
-// Each set's header gives the index lists ZIP_LOW and ZIP_HIGH, and:
+// Each set's header gives the index lists ZIP_LOW, ZIP_HIGH, EVEN_LANES and ODD_LANES, and:
 //   load_lanes(from, size, count)      elements of 1, 2 or 4 bytes, zero-extended; the lanes from
 //                                      `count` on are 0, and their memory is not touched
 //   store_lanes(to, size, count, v)    the low `size` bytes of each of the first `count` lanes
@@ -8,8 +8,10 @@
 //   at_least(x, low), at_most(x, high) NaN in x passes through
 //   from_f16(bits), to_f16(x)          one value in the low half of each lane
 //   load_f16(from), store_f16(to, x)   a whole vector
+//   load_i8(from)                      a whole vector, sign-extended
 //   load_byte_pairs(from)              two i8 for each lane, widened to two i16
 //   dot_pairs(a, b)                    the sum of the two i16 products in each lane
+//   pack_bytes(four)                   four vectors of values that fit i8, as one of bytes
 //   select_lanes(mask, yes, no)        each byte of `mask` has all bits set or none
 //   any_lane(mask)
 #ifndef TENON_CPU_SIMD_SIMD_H
@@ -20,7 +22,8 @@
 #include "tenon/backend.h"
 
 #define INLINE static inline __attribute__((always_inline, unused))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
 
 // NAME_isa: the symbol of this instruction set's copy of a kernel.
 #define JOIN_NAME(name, isa) name##_##isa
@@ -53,6 +56,15 @@ INLINE vi splat_int(int32_t value) {
 
 INLINE vf splat(float value) {
   return value - (vf){0};  // unlike a sum, this keeps -0
+}
+
+// Keeps the compiler from loading a value again for each use, and from putting off or regrouping
+// sums until they no longer fit the registers.
+INLINE vf in_register(vf x) {
+#ifdef __x86_64__
+  __asm__ volatile("" : "+v"(x));
+#endif
+  return x;
 }
 
 // Sums that wrap.

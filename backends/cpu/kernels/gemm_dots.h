@@ -1,0 +1,86 @@
+// The tile of the microkernels with 1 lane, whose results are dot products along k.
+#ifndef TENON_CPU_KERNELS_GEMM_DOTS_H
+#define TENON_CPU_KERNELS_GEMM_DOTS_H
+
+#include "kernels/gemm_words.h"
+
+INLINE void multiply_lines(gemm_arithmetic arithmetic, int32_t rows, int32_t columns,
+                           const char *const *a, const char *const *b, int64_t word, int64_t count,
+                           sum_vector *sums) {
+  vi lines[MAX_VECTORS];
+  UNROLL for (int32_t j = 0; j < columns; j++) lines[j] = load_lanes(b[j] + 4 * word, 4, count);
+  UNROLL for (int32_t i = 0; i < rows; i++) {
+    const vi line = load_lanes(a[i] + 4 * word, 4, count);
+    UNROLL for (int32_t j = 0; j < columns; j++) sums[i * columns + j] =
+        accumulate(arithmetic, sums[i * columns + j], line, lines[j]);
+  }
+}
+
+// Leaves the total of sums[i] in lane i of sums[0]. `count` is a power of two up to LANES.
+INLINE void add_across(gemm_arithmetic arithmetic, int32_t count, sum_vector *sums) {
+  UNROLL for (int32_t width = LANES; width > 1; width /= 2, count = (count + 1) / 2) {
+    UNROLL for (int32_t i = 0; i < (count + 1) / 2; i++) {
+      const vi first = (vi)sums[2 * i];
+      const vi second = (vi)sums[2 * i + (count > 1)];
+      sums[i] = add_sums(arithmetic, (sum_vector)__builtin_shufflevector(first, second, EVEN_LANES),
+                         (sum_vector)__builtin_shufflevector(first, second, ODD_LANES));
+    }
+  }
+}
+
+// Returns the totals, row by row. `rows` times `columns` is at most LANES.
+INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
+                   int32_t columns, int64_t row, int64_t column) {
+  const int32_t size = rows * columns;
+  const int32_t sets = sets_for(size);
+  const int64_t words = block->words;
+  const int64_t pitch = block->b_stride != 0 ? block->b_stride : 4 * block->taps * words;
+  sum_vector sums[MAX_SUMS];
+  UNROLL for (int32_t i = 0; i < MAX_SUMS; i++) sums[i] = (sum_vector){0};
+  for (int64_t tap = 0; tap < block->taps; tap++) {
+    const char *a[GEMM_MAX_MR];
+    const char *b[MAX_VECTORS];
+    UNROLL for (int32_t i = 0; i < rows; i++) a[i] =
+        block->a[tap * block->a_pitch + row + i] + block->a_offset;
+    UNROLL for (int32_t j = 0; j < columns; j++) b[j] =
+        block->b + (column + j) * pitch + 4 * tap * words;
+    int64_t word = 0;
+    while (word + (int64_t)sets * LANES <= words) {
+      UNROLL for (int64_t set = 0; set < sets; set++, word += LANES)
+          multiply_lines(arithmetic, rows, columns, a, b, word, LANES, sums + set * size);
+    }
+    for (; word < words; word += LANES)
+      multiply_lines(arithmetic, rows, columns, a, b, word, words - word, sums);
+  }
+  UNROLL for (int32_t i = size; i < sets * size; i++) sums[i % size] =
+      add_sums(arithmetic, sums[i % size], sums[i]);
+  add_across(arithmetic, size <= 2 ? size : (size <= 4 ? 4 : 8), sums);
+  return (vi)sums[0];
+}
+
+INLINE void multiply_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
+                          int32_t columns, int64_t row, int64_t column, int64_t panels) {
+  for (; panels > 0; panels--, column += columns) {
+    const vi totals = sum_dots(block, arithmetic, rows, columns, row, column);
+    UNROLL for (int32_t at = 0; at < rows * columns; at++) {
+      const int64_t i = row + at / columns;
+      const int64_t offset = 4 * (column + at % columns);
+      uint32_t bits = 0;
+      float sum = 0;
+      memcpy(&bits, block->start + i * block->start_stride + offset, 4);
+      memcpy(&sum, &bits, 4);
+      bits += (uint32_t)totals[at];
+      sum += ((vf)totals)[at];
+      if (block->addend != NULL)
+        sum += *(const float *)(block->addend + i * block->addend_stride + offset);
+      if (block->clamp != NULL) {
+        sum = sum < block->clamp[0] ? block->clamp[0] : sum;
+        sum = sum > block->clamp[1] ? block->clamp[1] : sum;
+      }
+      memcpy(block->out + i * block->out_stride + offset,
+             gemm_is_integer(arithmetic) ? (const void *)&bits : &sum, 4);
+    }
+  }
+}
+
+#endif
