@@ -3,14 +3,18 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import onnx.version_converter
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 Inputs = dict[str, NDArray[Any]]
+OPSET = 17
+SAMPLES = 16  # for quantizing
 TOKENS = 128
 VOCABULARY = 30522
 TABLES, ROWS, BAG = 8, 10000, 4
@@ -144,8 +148,8 @@ def dlrm() -> nn.Module:
     )
 
 
-def make_inputs(name: str, batch: int) -> Inputs:
-    random = np.random.default_rng(0)
+def make_inputs(name: str, batch: int, seed: int = 0) -> Inputs:
+    random = np.random.default_rng(seed)
     if name == "dlrm":
         return {
             "dense": random.standard_normal((batch, 13), "f4"),
@@ -193,6 +197,45 @@ def export(name: str, path: Path) -> None:
         input_names=list(inputs),
         output_names=["y"],
         dynamic_axes={port: {0: "batch"} for port in [*inputs, "y"]},
-        opset_version=17,
+        opset_version=OPSET,
         dynamo=False,
     )
+
+
+def quantize(name: str, source: Path, path: Path) -> None:
+    """With ONNX Runtime's static quantizer, and a scale for each channel of a weight."""
+    from onnxruntime.quantization import QuantType, quantize_static
+    from onnxruntime.quantization.shape_inference import quant_pre_process
+
+    samples = make_inputs(name, SAMPLES, seed=1)
+    each = ({port: values[[i]] for port, values in samples.items()} for i in range(SAMPLES))
+    onnx.save(onnx.version_converter.convert_version(onnx.load(source), OPSET), path)
+    quant_pre_process(path, path, skip_symbolic_shape=True)
+    quantize_static(
+        path,
+        path,
+        SimpleNamespace(get_next=lambda: next(each, None)),
+        op_types_to_quantize=["MatMul"] if "input_ids" in samples else None,
+        per_channel=True,
+        # Without VNNI, ONNX Runtime's sums saturate unless weights have 7 bits.
+        reduce_range="vnni" not in Path("/proc/cpuinfo").read_text(),
+        activation_type=QuantType.QUInt8,
+    )
+
+
+def kept(path: Path, make: Callable[[Path], None]) -> Path:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        part = path.with_suffix(".part.onnx")
+        make(part)
+        part.rename(path)
+    return path
+
+
+def model_file(name: str, folder: Path) -> Path:
+    return kept(folder / f"{name}.onnx", lambda path: export(name, path))
+
+
+def quantized_file(name: str, folder: Path) -> Path:
+    source = model_file(name, folder)
+    return kept(folder / f"{name}_qdq.onnx", lambda path: quantize(name, source, path))
