@@ -85,17 +85,15 @@ static uint32_t dtypes_of(gemm_arithmetic arithmetic) {
 static void add_rows(cpu_instance *cpu, const instruction_set *set) {
   static const tenon_kernel *const products[] = {&cpu_conv2d, &cpu_fully_connected, &cpu_gemm,
                                                  &cpu_igemm, &cpu_matmul};
-  static const tenon_kernel *const others[] = {&cpu_add,        &cpu_avg_pool2d,
-                                               &cpu_chain,      &cpu_clamp,
-                                               &cpu_concat,     &cpu_convert,
-                                               &cpu_depthwise,  &cpu_elementwise,
-                                               &cpu_expand,     &cpu_fft,
-                                               &cpu_gather,     &cpu_layer_norm,
-                                               &cpu_max_pool2d, &cpu_max_pool2d_grad,
-                                               &cpu_pad,        &cpu_reduce,
-                                               &cpu_reshape,    &cpu_slice,
-                                               &cpu_softmax,    &cpu_sparse_lengths_sum,
-                                               &cpu_sum,        &cpu_transpose};
+  static const tenon_kernel *const others[] = {
+      &cpu_add,        &cpu_attention,  &cpu_avg_pool2d,
+      &cpu_chain,      &cpu_clamp,      &cpu_concat,
+      &cpu_convert,    &cpu_depthwise,  &cpu_elementwise,
+      &cpu_expand,     &cpu_fft,        &cpu_gather,
+      &cpu_layer_norm, &cpu_max_pool2d, &cpu_max_pool2d_grad,
+      &cpu_pad,        &cpu_reduce,     &cpu_reshape,
+      &cpu_slice,      &cpu_softmax,    &cpu_sparse_lengths_sum,
+      &cpu_sum,        &cpu_transpose};
   for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++) {
     const int32_t kr = gemm_kr(micro->arithmetic);
     for (int32_t i = 0; i < TENON_COUNT(products); i++) {
@@ -107,7 +105,7 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
     }
   }
   for (int32_t i = 0; !set->is_extension && i < TENON_COUNT(others); i++) {
-    add_row(cpu, others[i], set->name, (cpu_variant){set->kernels, NULL});
+    add_row(cpu, others[i], set->name, (cpu_variant){set->kernels, set->microkernels});
   }
 }
 

@@ -7,7 +7,7 @@
 // What a row's `data` points to.
 typedef struct cpu_variant {
   const vector_kernels *kernels;
-  const gemm_microkernel *microkernel;  // of a row that goes through the GEMM driver
+  const gemm_microkernel *microkernel;  // a product's own, and else the set's first for f32
 } cpu_variant;
 
 static inline const cpu_variant *variant_of(const tenon_step *step) {
@@ -21,9 +21,9 @@ static inline const vector_kernels *kernels_of(const tenon_call *call) {
 // Patterns for the table. These get a row for each microkernel, with its name, dtypes and tile:
 extern const tenon_kernel cpu_conv2d, cpu_fully_connected, cpu_gemm, cpu_igemm, cpu_matmul;
 // and these a row for each instruction set, named after it:
-extern const tenon_kernel cpu_add, cpu_avg_pool2d, cpu_chain, cpu_clamp, cpu_concat, cpu_convert,
-    cpu_depthwise, cpu_elementwise, cpu_expand, cpu_fft, cpu_gather, cpu_layer_norm, cpu_max_pool2d,
-    cpu_max_pool2d_grad, cpu_pad, cpu_reduce, cpu_reshape, cpu_slice, cpu_softmax,
+extern const tenon_kernel cpu_add, cpu_attention, cpu_avg_pool2d, cpu_chain, cpu_clamp, cpu_concat,
+    cpu_convert, cpu_depthwise, cpu_elementwise, cpu_expand, cpu_fft, cpu_gather, cpu_layer_norm,
+    cpu_max_pool2d, cpu_max_pool2d_grad, cpu_pad, cpu_reduce, cpu_reshape, cpu_slice, cpu_softmax,
     cpu_sparse_lengths_sum, cpu_sum, cpu_transpose;
 
 #define CPU_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)

@@ -19,11 +19,38 @@ static void share_buffers(elementwise_plan *plan) {
   }
 }
 
+static bool is_whole_codes(const tenon_tensor *x, const tenon_tensor *y) {
+  // Two values of such a scale have a finite sum.
+  return tenon_dtype_in(x->type.dtype, TENON_DTYPES_QUANTIZED) && x->elements == y->elements &&
+         x->type.quantization.scale < 0x1p118F;
+}
+
+static int32_t quantize_end(double end, const tenon_scaling *scaling) {
+  const float steps = (float)end * scaling->multipliers[0];
+  return (int32_t)nearbyintf(fminf(fmaxf(steps, (float)scaling->low), (float)scaling->high));
+}
+
+// Quantizing keeps the order of values, so a clamp before it only narrows its limits.
+static tenon_scaling scale_sum(const tenon_node *node, const tenon_chain_attrs *chain) {
+  const tenon_link *last = &chain->links[chain->count - 1];
+  if (node->scaling.count == 0 || node->input_count != 2 || chain->links[0].fn != TENON_FN_ADD ||
+      !is_whole_codes(node->inputs[0], node->outputs[0]) ||
+      !is_whole_codes(node->inputs[1], node->outputs[0]) || chain->count > 2 ||
+      (chain->count == 2 && last->fn != TENON_FN_RELU && last->fn != TENON_FN_CLAMP))
+    return (tenon_scaling){NULL};
+  tenon_scaling scaling = node->scaling;
+  if (chain->count == 2)
+    scaling.low = quantize_end(last->fn == TENON_FN_CLAMP ? last->alpha : 0, &node->scaling);
+  if (last->fn == TENON_FN_CLAMP) scaling.high = quantize_end(last->beta, &node->scaling);
+  return scaling;
+}
+
 static tenon_status prepare(tenon_step *step) {
   const tenon_node *node = step->node;
   elementwise_plan plan = {tenon_chain_of(node->op, node->attrs), walk_broadcast(node)};
   share_buffers(&plan);
-  plan.cycles = cpu_memory_cycles(2 * node->outputs[0]->bytes);
+  plan.sum_scaling = scale_sum(node, &plan.chain);
+  plan.cycles = cpu_memory_cycles(8 * plan.over.total);
   for (const tenon_link *link = plan.chain.links; link < plan.chain.links + plan.chain.count;
        link++) {
     const bool is_slow =
@@ -49,13 +76,13 @@ static tenon_status run(const tenon_call *call) {
   return TENON_OK;
 }
 
-#define ROW(name)                                                                           \
-  {                                                                                         \
-    .op = (name), .dtypes = ELEMENTWISE_DTYPES, .prepare = prepare, .release = cpu_release, \
-    .run = run                                                                              \
+#define ROW(name, more_dtypes)                                                                  \
+  {                                                                                             \
+    .op = (name), .dtypes = ELEMENTWISE_DTYPES | (more_dtypes),                                 \
+    .features = TENON_FEATURE_QUANTIZED, .prepare = prepare, .release = cpu_release, .run = run \
   }
 
-const tenon_kernel cpu_add = ROW("add");
-const tenon_kernel cpu_chain = ROW("chain");
-const tenon_kernel cpu_clamp = ROW("clamp");
-const tenon_kernel cpu_elementwise = ROW("elementwise");
+const tenon_kernel cpu_add = ROW("add", 0);
+const tenon_kernel cpu_chain = ROW("chain", TENON_DTYPES_QUANTIZED);
+const tenon_kernel cpu_clamp = ROW("clamp", 0);
+const tenon_kernel cpu_elementwise = ROW("elementwise", 0);

@@ -10,7 +10,7 @@ double clamp_value(double value, const double clamp[2], tenon_dtype dtype) {
 
 bool integers_are_raw(const tenon_node *node, int32_t operand) {
   return !tenon_dtype_in(node->inputs[0]->type.dtype,
-                         TENON_DTYPES_FLOAT | TENON_DTYPE_BIT(TENON_BOOL));
+                         TENON_DTYPES_FLOAT | TENON_DTYPES_QUANTIZED | TENON_DTYPE_BIT(TENON_BOOL));
 }
 
 int64_t read_integer(tenon_dtype dtype, const void *data, int64_t index) {
@@ -185,8 +185,12 @@ tenon_status interp_elementwise(const operands *values) {
   }
   double slots[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS] = {0};
   for (int64_t i = 0; i < y->elements; i++) {
-    for (int32_t input = 0; input < node->input_count && node->inputs[input] != NULL; input++)
-      slots[input] = values->inputs[input][broadcast_source(node->inputs[input], y, i)];
+    for (int32_t input = 0; input < node->input_count && node->inputs[input] != NULL; input++) {
+      const tenon_tensor *x = node->inputs[input];
+      slots[input] = values->inputs[input][broadcast_source(x, y, i)];
+      if (tenon_dtype_in(x->type.dtype, TENON_DTYPES_QUANTIZED))
+        slots[input] = (float)slots[input] * x->type.quantization.scale;
+    }
     for (int32_t at = 0; at < chain.count; at++) {
       const tenon_link *link = &chain.links[at];
       double given[3] = {0};
@@ -195,7 +199,10 @@ tenon_status interp_elementwise(const operands *values) {
       const double value = apply_real(link, given[0], given[1], given[2]);
       slots[TENON_CHAIN_INPUTS + at] = at + 1 < chain.count ? (float)value : value;
     }
-    values->outputs[0][i] = slots[TENON_CHAIN_INPUTS + chain.count - 1];
+    const double last = slots[TENON_CHAIN_INPUTS + chain.count - 1];
+    const tenon_scaling *scaling = &node->scaling;
+    values->outputs[0][i] =
+        scaling->count > 0 ? rescale(scaling, (float)last, scaling->multipliers[0]) : last;
   }
   return TENON_OK;
 }

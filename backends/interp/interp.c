@@ -105,6 +105,7 @@ static bool all_are_raw(const tenon_node *node, int32_t operand) {
 
 static const tenon_kernel kernels[] = {
     ROW("add", interp_elementwise, integers_are_raw),
+    ROW("attention", interp_attention),
     ROW("avg_pool2d", interp_avg_pool2d),
     ROW("chain", interp_elementwise),
     ROW("clamp", interp_elementwise),

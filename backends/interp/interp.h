@@ -31,6 +31,7 @@ bool fft_is_raw(const tenon_node *node, int32_t operand);
 int64_t fft_scratch(const tenon_step *step);
 int64_t reduce_scratch(const tenon_step *step);
 
+tenon_status interp_attention(const operands *values);
 tenon_status interp_avg_pool2d(const operands *values);
 tenon_status interp_concat(const operands *values);
 tenon_status interp_conv2d(const operands *values);

@@ -152,38 +152,30 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   return TENON_OK;
 }
 
-static void count_readers(const node *reader, int64_t by) {
-  for (int32_t i = 0; i < reader->abi.input_count; i++) {
-    if (reader->inputs[i] != NULL) value_of(reader->inputs[i])->unprepared_readers += by;
-  }
-}
-
 static void drop_bytes(tenon_value *constant) {
   blob_release(constant->blob);
   constant->blob = NULL;
   constant->tensor.data = NULL;
 }
 
+// A step that is prepared no longer counts as a use.
 static void drop_if_spent(const tenon_executable *executable, tenon_value *value) {
   if (value == NULL || value->kind != VALUE_CONSTANT) return;
   const placement *place = placement_of(executable, &value->tensor);
-  if (value->unprepared_readers == 0 && !place->is_read && !place->is_read_off_device)
-    drop_bytes(value);
+  if (value->uses == 0 && !place->is_read && !place->is_read_off_device) drop_bytes(value);
 }
 
 static tenon_status add_steps(tenon_executable *executable, const kernel_query *query) {
   executable->steps =
       region_allocate(region_of(executable), executable->function->node_count, sizeof(step));
   if (executable->steps == NULL) return fail_no_memory();
-  for (const node *each = executable->function->first; each != NULL; each = each->next)
-    count_readers(each, 1);
   for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next)
     drop_if_spent(executable, each);
   for (const node *each = executable->function->first; each != NULL; each = each->next) {
     if (!query->options->unoptimized && share_memory(executable, each)) continue;
     const tenon_status status = add_step(executable, each, query);
     if (status != TENON_OK) return fail_in_node(status, &each->abi);
-    count_readers(each, -1);
+    count_reads(each, -1);
     for (int32_t i = 0; i < each->abi.input_count; i++)
       drop_if_spent(executable, value_of(each->inputs[i]));
   }
@@ -231,8 +223,9 @@ static bool has_kernel(const void *argument, const tenon_node *fused) {
 
 static tenon_status compile(tenon_executable *executable, const tenon_compile_options *options) {
   tenon_function *function = executable->function;
-  TENON_TRY(drop_dead_nodes(function));
+  drop_dead_nodes(function);
   TENON_TRY(fold_constants(function, options->unoptimized));
+  drop_dead_nodes(function);
   const kernel_query query = {executable->backend, options};
   if (!options->unoptimized) TENON_TRY(fuse_nodes(function, (fusion_filter){has_kernel, &query}));
   TENON_TRY(collect_ports(executable));

@@ -16,6 +16,11 @@ tenon_status tenon_module_add_function(tenon_module *module, tenon_function **ou
   return TENON_OK;
 }
 
+// The module owns its values; callers merely hold them as const.
+static tenon_value *owned(const tenon_value *value) {
+  return (tenon_value *)(uintptr_t)value;
+}
+
 static bool is_visible(const tenon_function *function, const tenon_value *value) {
   return value->module == function->module &&
          (value->kind != VALUE_RESULT || value->function == function);
@@ -29,7 +34,7 @@ tenon_status tenon_function_add_output(tenon_function *function, const char *nam
   function_output *output = region_allocate(owner, 1, sizeof *output);
   const char *copy = region_string(owner, name);
   if (output == NULL || copy == NULL) return fail_no_memory();
-  *output = (function_output){.name = copy, .value = value, .next = function->outputs};
+  *output = (function_output){.name = copy, .value = owned(value), .next = function->outputs};
   function->outputs = output;
   return TENON_OK;
 }
@@ -64,8 +69,7 @@ static tenon_status set_inputs(const tenon_function *function, const tenon_node_
       continue;
     }
     REQUIRE(is_visible(function, input), "input %d belongs to another module or function", i);
-    // The module owns its values; callers merely hold them as const.
-    added->inputs[i] = (tenon_tensor *)(uintptr_t)&input->tensor;
+    added->inputs[i] = &owned(input)->tensor;
   }
   added->abi.inputs = (const tenon_tensor *const *)added->inputs;
   added->abi.input_count = count;
@@ -136,12 +140,23 @@ tenon_status tenon_function_add_node(tenon_function *function, const tenon_node_
   const tenon_status status = fill_node(function, &given, added);
   if (status != TENON_OK) return fail_in_node(status, &added->abi);
 
-  added->previous = function->last;
-  *(function->last != NULL ? &function->last->next : &function->first) = added;
-  function->last = added;
-  function->node_count++;
+  function_link_node(function, added, NULL);
   for (int32_t i = 0; op->info.outputs[i] != NULL; i++) out_values[i] = value_of(added->outputs[i]);
   return TENON_OK;
+}
+
+void function_link_node(tenon_function *function, node *linked, node *next) {
+  linked->next = next;
+  linked->previous = next != NULL ? next->previous : function->last;
+  *(linked->previous != NULL ? &linked->previous->next : &function->first) = linked;
+  *(next != NULL ? &next->previous : &function->last) = linked;
+  function->node_count++;
+}
+
+void count_reads(const node *reader, int64_t by) {
+  for (int32_t i = 0; i < reader->abi.input_count; i++) {
+    if (reader->inputs[i] != NULL) value_of(reader->inputs[i])->uses += by;
+  }
 }
 
 void function_remove_node(tenon_function *function, node *removed) {

@@ -18,8 +18,10 @@ struct tenon_value {
   const tenon_function *function;  // of a result
   const char *name;                // of a placeholder
   blob *blob;                      // of a constant, unless it is borrowed
-  int64_t unprepared_readers;      // while it is compiled
   tenon_value *next;
+  // In a private copy, once drop_dead_nodes has run. Being an output counts as a use.
+  struct node *producer;
+  int64_t uses;
 };
 
 // What a backend sees of a node is `abi`, whose lists are the two arrays here.
@@ -34,7 +36,7 @@ typedef struct node {
 
 typedef struct function_output {
   const char *name;
-  const tenon_value *value;
+  tenon_value *value;
   struct function_output *next;
 } function_output;
 
@@ -67,7 +69,13 @@ tenon_status node_derive(region *owner, node *changed);
 // `status`.
 tenon_status fail_in_node(tenon_status status, const tenon_node *failed);
 
+// Puts a node before `next`, or last if that is NULL.
+void function_link_node(tenon_function *function, node *linked, node *next);
+// The removed node keeps its own links, so that a walk can go on from it.
 void function_remove_node(tenon_function *function, node *removed);
+
+// Adds to the uses of each input.
+void count_reads(const node *reader, int64_t by);
 
 // Copies a function, and the values that it uses, to a new module. The caller destroys
 // (*out_copy)->module.

@@ -21,10 +21,10 @@ static sketch small_network(void) {
   return s;
 }
 
-static double relative_error(const float *got, const float *wanted) {
+static double relative_error(const float *got, const float *wanted, int32_t count, int32_t step) {
   double error = 0;
   double size = 0;
-  for (int32_t i = 0; i < RESULTS; i++) {
+  for (int32_t i = 0; i < count; i += step) {
     error += ((double)got[i] - wanted[i]) * (got[i] - wanted[i]);
     size += (double)wanted[i] * wanted[i];
   }
@@ -63,7 +63,7 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
     for (tenon_backend **backend = backends; *backend != NULL; backend++) {
       float got[RESULTS];
       evaluate(&narrow, *backend, PORTS({"x", x}, {"y", got}));
-      const double error = relative_error(got, wanted);
+      const double error = relative_error(got, wanted, RESULTS, 1);
       if (!(error > formats[i].least && error < formats[i].most))
         fail_msg("%s loses %g", tenon_dtype_names[formats[i].dtype], error);
     }
@@ -71,6 +71,61 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
   tenon_profile_destroy(profile);
   tenon_module_destroy(s.module);
   free(samples);
+}
+
+// Quantizes with x as the sample, and gives the error of every `step`th result. Destroys the
+// module.
+static double quantizing_error(sketch *s, tenon_dtype dtype, const float *x, int32_t count,
+                               int32_t step) {
+  float *wanted = random_floats(count, 0);
+  float *got = random_floats(count, 0);
+  evaluate(s, backends[1], PORTS({"x", x}, {"y", wanted}));
+  tenon_profile *profile = NULL;
+  OK(tenon_profile_create(s->function, backends[1], &profile));
+  OK(tenon_bind_input(tenon_profile_context(profile), "x", x, count * sizeof(float)));
+  OK(tenon_profile_run(profile));
+  const tenon_convert_options options = {TENON_SIZED(tenon_convert_options), dtype, profile};
+  OK(tenon_function_convert(s->function, &options, &s->function));
+  evaluate(s, backends[1], PORTS({"x", x}, {"y", got}));
+  const double error = relative_error(got, wanted, count, step);
+  tenon_profile_destroy(profile);
+  tenon_module_destroy(s->module);
+  free(wanted);
+  free(got);
+  return error;
+}
+
+// Column 1 is a hundred times the others, in x or in y. The error is that of column 0.
+static void a_large_column_leaves_the_others_their_steps(void **state) {
+  enum { ROWS = 256 };
+  for (int32_t is_in_x = 0; is_in_x < 2; is_in_x++) {
+    double errors[2];
+    float *x = random_floats((int64_t)ROWS * K, 0);
+    float *w = random_floats((int64_t)K * K, 0);
+    for (int32_t i = 0; is_in_x && i < ROWS; i++) x[i * K + 1] *= 100;
+    for (int32_t i = 0; i < K; i++) w[is_in_x ? K + i : i * K + 1] *= is_in_x ? 0.01F : 100;
+    for (int32_t balances = 0; balances < 2; balances++) {
+      sketch s = start_sketch();
+      const tenon_value *inputs[] = {placeholder(&s, "x", F32(ROWS, K)), constant(&s, F32(K, K), w),
+                                     constant(&s, F32(K), w)};
+      output(&s, "y", node(&s, "fully_connected", NULL, inputs, 3));
+      errors[balances] = quantizing_error(&s, balances ? TENON_QC8 : TENON_QS8, x, ROWS * K, K);
+    }
+    if (!(errors[0] > 0.2 && errors[1] < 0.08)) fail_msg("%g and %g", errors[0], errors[1]);
+    free(x);
+    free(w);
+  }
+}
+
+static void a_bias_survives_tiny_weights(void **state) {
+  for (tenon_dtype dtype = TENON_QS8; dtype <= TENON_QC8; dtype++) {
+    sketch s = start_sketch();
+    const tenon_value *inputs[] = {placeholder(&s, "x", F32(1, 2)),
+                                   constant(&s, F32(2, 2), FLOATS(1e-9F, -2e-9F, 3e-9F, 0)),
+                                   constant(&s, F32(2), FLOATS(5, -3))};
+    output(&s, "y", node(&s, "fully_connected", NULL, inputs, 3));
+    assert_true(quantizing_error(&s, dtype, FLOATS(1, 2), 2, 1) < 0.01);
+  }
 }
 
 static void ports_can_be_narrow_and_quantizing_needs_a_profile(void **state) {
@@ -125,6 +180,8 @@ static void a_table_has_its_scale_and_offset_after_each_row(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_converted_network_loses_what_its_format_does),
+      cmocka_unit_test(a_large_column_leaves_the_others_their_steps),
+      cmocka_unit_test(a_bias_survives_tiny_weights),
       cmocka_unit_test(ports_can_be_narrow_and_quantizing_needs_a_profile),
       cmocka_unit_test(a_range_holds_zero_and_has_255_steps),
       cmocka_unit_test(a_table_has_its_scale_and_offset_after_each_row)};

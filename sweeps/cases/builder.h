@@ -46,11 +46,11 @@ static inline const tenon_op_info *builder_op(const case_builder *builder) {
   .fields = (table), .field_count = TENON_COUNT(table), .defaults = &(default_values), \
   .params_size = sizeof(default_values)
 
-extern const case_builder add_cases, avg_pool2d_cases, clamp_cases, concat_cases, conv2d_cases,
-    convert_cases, elementwise_cases, expand_cases, fft_cases, fully_connected_cases, gather_cases,
-    gemm_cases, graph_cases, igemm_cases, layer_norm_cases, matmul_cases, max_pool2d_cases,
-    max_pool2d_grad_cases, onnx_cases, pad_cases, reduce_cases, reshape_cases, slice_cases,
-    softmax_cases, sparse_lengths_sum_cases, sum_cases, transpose_cases;
+extern const case_builder add_cases, attention_cases, avg_pool2d_cases, clamp_cases, concat_cases,
+    conv2d_cases, convert_cases, elementwise_cases, expand_cases, fft_cases, fully_connected_cases,
+    gather_cases, gemm_cases, graph_cases, igemm_cases, layer_norm_cases, matmul_cases,
+    max_pool2d_cases, max_pool2d_grad_cases, onnx_cases, pad_cases, reduce_cases, reshape_cases,
+    slice_cases, softmax_cases, sparse_lengths_sum_cases, sum_cases, transpose_cases;
 
 // For the operators that multiply matrices: adds the first two inputs, with the case's dtypes.
 tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x, tenon_type w,

@@ -99,6 +99,24 @@ static tenon_list broadcast_axes(const tenon_type *x, const tenon_type *y) {
   return axes;
 }
 
+static void set_attention(sweep_case *layer, const tenon_step_info *step) {
+  const tenon_attention_attrs *attrs = step->attrs;
+  const int64_t *q = step->inputs[TENON_ATTENTION_Q]->type.shape;
+  const int64_t *v = step->inputs[TENON_ATTENTION_V]->type.shape;
+  const tenon_tensor *mask = step->inputs[TENON_ATTENTION_MASK];
+  const tenon_type scores = {
+      .rank = 4,
+      {q[0], q[attrs->swap_q ? 2 : 1], q[attrs->swap_q ? 1 : 2], v[attrs->swap_v ? 1 : 2]}};
+  for (int32_t axis = 0; axis < 4; axis++)
+    set_parameter(layer, TENON_NAMES("batch", "heads", "m", "n")[axis], &scores.shape[axis]);
+  set_parameter(layer, "depth", &q[3]);
+  set_parameter(layer, "width", &v[3]);
+  if (mask == NULL) return;
+  const tenon_list axes = broadcast_axes(&mask->type, &scores);
+  set_parameter(layer, "mask", &(bool){true});
+  set_parameter(layer, "mask_ones", &axes);
+}
+
 // Builders name like things alike, and each takes only the parameters that it has.
 static void set_parameters(sweep_case *layer, const tenon_step_info *step) {
   const char *op = layer->op->name;
@@ -151,6 +169,8 @@ static tenon_status add_layer(const tenon_step_info *step, const char *op, cJSON
     if (layer.shapes == NULL) return out_of_memory();
     for (; layer.shape_count < step->input_count; layer.shape_count++)
       layer.shapes[layer.shape_count] = shape_list(step->inputs[layer.shape_count]);
+  } else if (strcmp(op, "attention") == 0) {
+    set_attention(&layer, step);
   } else {
     set_parameters(&layer, step);
   }
@@ -170,6 +190,7 @@ static tenon_status add_links(const tenon_step_info *step, cJSON *suites, cJSON 
   for (int32_t i = 0; i < step->input_count; i++) {
     if (step->inputs[i]->type.dtype != TENON_BOOL) real.type.dtype = step->inputs[i]->type.dtype;
   }
+  if (tenon_dtype_in(real.type.dtype, TENON_DTYPES_QUANTIZED)) real.type.dtype = TENON_F32;
   for (const tenon_link *link = chain->links; link < chain->links + chain->count; link++) {
     const tenon_elementwise_attrs attrs = {link->fn, link->alpha, link->beta};
     tenon_tensor operand = real;

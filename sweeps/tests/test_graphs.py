@@ -13,7 +13,15 @@ BUILD = Path(os.environ["TENON_BUILD"])
 FAULTS = {
     "add after a clamp": ("ops/product.c", "if (clamps(clamp) || ", "if (", True),
     "second addend lost": ("ops/product.c", "if (*slot != NULL) return false;", "", True),
-    "an output fused away": ("passes/fuse.c", "uses[output->value->index].count++;", "", True),
+    "an output fused away": (
+        "passes/fuse.c",
+        "!has_one_use(consumer->inputs[i])",
+        """({ int64_t reads = value_of(consumer->inputs[i])->uses;
+              for (const function_output *each = function->outputs; each; each = each->next)
+                reads -= each->value == value_of(consumer->inputs[i]);
+              reads != 1; })""",
+        True,
+    ),
     "freed at first read": (
         "memory_plan.c",
         "if (place->last_step != index) continue;",

@@ -22,23 +22,12 @@ typedef struct row_copy {
   int64_t rows, bytes;
 } row_copy;
 
-// Strides are in bytes: from one column to the next, and from one row.
-typedef struct plane_copy {
-  const char *from;
-  char *to;
-  int64_t from_strides[2], to_strides[2];
-  int64_t columns, rows;
-  int32_t size;  // of an element
-} plane_copy;
-
-typedef void copy_plane_function(const plane_copy *copy);
 typedef void copy_rows_function(const row_copy *copy);
 typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier,
                                    const tenon_scaling *scaling);
 
 #define COPY_KERNELS(KERNEL) \
   KERNEL(convert)            \
-  KERNEL(copy_plane)         \
   KERNEL(copy_rows)          \
   KERNEL(rescale_rows)
 DECLARE_KERNELS(COPY_KERNELS)

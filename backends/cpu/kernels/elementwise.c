@@ -1,5 +1,6 @@
 // The functions of elementwise nodes, on blocks that stay in L1. A bool is 0 or 1 in a lane.
 #include "kernels/elementwise.h"
+#include "kernels/requantize.h"
 #include "simd/functions.h"
 
 INLINE vf truth(vi mask) {
@@ -136,18 +137,38 @@ static void run_link(const tenon_link *link, const values *slots, float *y, int6
   }
 }
 
+typedef struct source {
+  tenon_dtype dtype;  // a constant; qu8 stands for qs8 too
+  const void *data;
+  int32_t flip;  // makes a code unsigned
+  int32_t zero;  // of those
+  float scale;
+} source;
+
+INLINE source source_of(tenon_dtype dtype, const tenon_call *call, int32_t input) {
+  const tenon_type *type = &call->step->node->inputs[input]->type;
+  const int32_t flip = type->dtype == TENON_QS8 ? 0x80 : 0;
+  return (source){dtype, call->inputs[input].data, flip, type->quantization.zero_point + flip,
+                  type->quantization.scale};
+}
+
+INLINE vf load_source(source from, int64_t index, int64_t count) {
+  if (from.dtype != TENON_QU8) return load_real(from.dtype, from.data, index, count);
+  const vi codes = load_lanes((const char *)from.data + index, 1, count) ^ from.flip;
+  return __builtin_convertvector(codes - from.zero, vf) * from.scale;
+}
+
 // Fills in whole vectors. `step` is 1, or 0 to repeat an element.
-INLINE void widen_run(tenon_dtype dtype, const void *from, int64_t first, int64_t step, float *to,
-                      int64_t count) {
+INLINE void widen_run(source from, int64_t first, int64_t step, float *to, int64_t count) {
   int64_t i = 0;
   if (step == 0) {
-    const vf value = splat(load_real(dtype, from, first, 1)[0]);
+    const vf value = splat(load_source(from, first, 1)[0]);
     for (; i < count; i += LANES) store_real(TENON_F32, to, i, LANES, value);
     return;
   }
   for (; i + LANES <= count; i += LANES)
-    store_real(TENON_F32, to, i, LANES, load_real(dtype, from, first + i, LANES));
-  if (i < count) store_real(TENON_F32, to, i, LANES, load_real(dtype, from, first + i, count - i));
+    store_real(TENON_F32, to, i, LANES, load_source(from, first + i, LANES));
+  if (i < count) store_real(TENON_F32, to, i, LANES, load_source(from, first + i, count - i));
 }
 
 // Some elements of the result, which start at a column of a row of the walk.
@@ -159,7 +180,7 @@ typedef struct block {
 INLINE values fetch_as(tenon_dtype dtype, const elementwise_job *job, int32_t input,
                        const block *part, float *buffer) {
   const walk *over = &job->plan->over;
-  const void *from = job->call->inputs[input].data;
+  const source from = source_of(dtype, job->call, input);
   const int64_t elements = job->call->step->node->inputs[input]->elements;
   const bool is_flat = elements == over->total || elements == 1;
   const int64_t step = over->strides[input][0];
@@ -167,8 +188,8 @@ INLINE values fetch_as(tenon_dtype dtype, const elementwise_job *job, int32_t in
       is_flat ? part->first * step : walk_offset(over, input, 1, part->row) + part->column * step;
   if (is_flat || part->column + part->count <= over->sizes[0]) {
     if (dtype == TENON_F32 && step == 1 && part->count % LANES == 0)
-      return (values){(const float *)from + start, -1};
-    widen_run(dtype, from, start, step, buffer, step == 0 ? 1 : part->count);
+      return (values){(const float *)from.data + start, -1};
+    widen_run(from, start, step, buffer, step == 0 ? 1 : part->count);
     return (values){buffer, -step};
   }
   // Short rows are put side by side. Each overwrites what the one before wrote past its end.
@@ -176,7 +197,7 @@ INLINE values fetch_as(tenon_dtype dtype, const elementwise_job *job, int32_t in
   int64_t rows_left = over->sizes[1] - row % over->sizes[1];
   for (int64_t done = 0, column = part->column; done < part->count; column = 0) {
     const int64_t count = tenon_min(over->sizes[0] - column, part->count - done);
-    widen_run(dtype, from, start, step, buffer + done, count);
+    widen_run(from, start, step, buffer + done, count);
     done += count;
     row++;
     start += over->strides[input][1] - column * step;
@@ -193,6 +214,8 @@ static values fetch(const elementwise_job *job, int32_t input, const block *part
     case TENON_F16: return fetch_as(TENON_F16, job, input, part, buffer);
     case TENON_BF16: return fetch_as(TENON_BF16, job, input, part, buffer);
     case TENON_BOOL: return fetch_as(TENON_BOOL, job, input, part, buffer);
+    case TENON_QS8:
+    case TENON_QU8: return fetch_as(TENON_QU8, job, input, part, buffer);
     default: return fetch_as(TENON_F32, job, input, part, buffer);
   }
 }
@@ -204,8 +227,32 @@ INLINE void narrow_as(tenon_dtype dtype, const float *from, void *y, int64_t fir
   if (i < count) store_real(dtype, y, first + i, count - i, load_real(TENON_F32, from, i, LANES));
 }
 
-static void narrow(tenon_dtype dtype, const float *from, void *y, int64_t first, int64_t count) {
-  switch (dtype) {
+INLINE vf steps_of(const float *from, int64_t index, float multiplier) {
+  const vf steps = load_real(TENON_F32, from, index, LANES) * multiplier;
+  return zero_where(is_nan(steps), steps);
+}
+
+static void quantize(const tenon_node *node, const float *from, char *y, int64_t count) {
+  const tenon_scaling scaling = node->scaling;
+  const float multiplier = scaling.multipliers[0];
+  const bool is_unsigned = node->outputs[0]->type.dtype == TENON_QU8;
+  vf steps[4];
+  int64_t i = 0;
+  for (; i + (int64_t)sizeof(vi) <= count; i += sizeof(vi)) {
+    UNROLL for (int64_t v = 0; v < 4; v++) steps[v] = steps_of(from, i + v * LANES, multiplier);
+    store_scaled(&scaling, is_unsigned, steps, sizeof(vi), 4, y + i);
+  }
+  for (; i < count; i += LANES) {
+    steps[0] = steps_of(from, i, multiplier);
+    store_scaled(&scaling, is_unsigned, steps, count - i, 1, y + i);
+  }
+}
+
+static void narrow(const tenon_node *node, const float *from, void *y, int64_t first,
+                   int64_t count) {
+  switch (node->outputs[0]->type.dtype) {
+    case TENON_QS8:
+    case TENON_QU8: quantize(node, from, (char *)y + first, count); break;
     case TENON_F16: narrow_as(TENON_F16, from, y, first, count); break;
     case TENON_BF16: narrow_as(TENON_BF16, from, y, first, count); break;
     case TENON_BOOL: narrow_as(TENON_BOOL, from, y, first, count); break;
@@ -232,8 +279,27 @@ static block block_at(const walk *over, int64_t first, int64_t end) {
   return part;
 }
 
+// The residual sum of a quantized network stays in registers. Returns how far it got.
+static int64_t add_codes(const elementwise_job *job, int64_t begin, int64_t end) {
+  const tenon_node *node = job->call->step->node;
+  const source a = source_of(TENON_QU8, job->call, 0);
+  const source b = source_of(TENON_QU8, job->call, 1);
+  const bool is_unsigned = node->outputs[0]->type.dtype == TENON_QU8;
+  const tenon_scaling scaling = job->plan->sum_scaling;
+  const float multiplier = scaling.multipliers[0];
+  char *y = job->call->outputs[0].data;
+  for (; begin + (int64_t)sizeof(vi) <= end; begin += sizeof(vi)) {
+    vf steps[4];
+    UNROLL for (int64_t v = 0, at = begin; v < 4; v++, at += LANES) steps[v] =
+        (load_source(a, at, LANES) + load_source(b, at, LANES)) * multiplier;
+    store_scaled(&scaling, is_unsigned, steps, sizeof(vi), 4, y + begin);
+  }
+  return begin;
+}
+
 void FOR_ISA(elementwise_reals)(const elementwise_job *job, int64_t begin, int64_t end) {
   const elementwise_plan *plan = job->plan;
+  if (plan->sum_scaling.count > 0) begin = add_codes(job, begin, end);
   const tenon_node *node = job->call->step->node;
   const tenon_dtype dtype = node->outputs[0]->type.dtype;
   void *y = job->call->outputs[0].data;
@@ -259,7 +325,7 @@ void FOR_ISA(elementwise_reals)(const elementwise_job *job, int64_t begin, int64
       slots[TENON_CHAIN_INPUTS + i] = (values){to, -1};
     }
     if (!is_direct)
-      narrow(dtype, buffers[TENON_CHAIN_INPUTS + plan->buffers[last]], y, first, part.count);
+      narrow(node, buffers[TENON_CHAIN_INPUTS + plan->buffers[last]], y, first, part.count);
     first += part.count;
   }
 }

@@ -10,6 +10,7 @@ typedef struct elementwise_plan {
   walk over;
   int32_t buffers[TENON_CHAIN_LINKS];  // which one each link writes to
   double cycles;
+  tenon_scaling sum_scaling;  // with the clamp in it, if the chain is only a sum of codes
 } elementwise_plan;
 
 typedef struct elementwise_job {

@@ -3,6 +3,7 @@
 #ifndef TENON_CPU_KERNELS_KERNELS_H
 #define TENON_CPU_KERNELS_KERNELS_H
 
+#include "kernels/attention.h"
 #include "kernels/copy.h"
 #include "kernels/depthwise.h"
 #include "kernels/elementwise.h"
@@ -12,12 +13,15 @@
 #include "kernels/reduce.h"
 #include "kernels/sparse.h"
 #include "kernels/sums.h"
+#include "kernels/transpose.h"
 
-#define VECTOR_KERNELS(KERNEL)                                                              \
-  COPY_KERNELS(KERNEL)                                                                      \
-  DEPTHWISE_KERNELS(KERNEL)                                                                 \
-  ELEMENTWISE_KERNELS(KERNEL) FFT_KERNELS(KERNEL) GEMM_KERNELS(KERNEL) POOL_KERNELS(KERNEL) \
-      REDUCE_KERNELS(KERNEL) SPARSE_KERNELS(KERNEL) SUMS_KERNELS(KERNEL)
+#define VECTOR_KERNELS(KERNEL)                                                         \
+  ATTENTION_KERNELS(KERNEL)                                                            \
+  COPY_KERNELS(KERNEL)                                                                 \
+  DEPTHWISE_KERNELS(KERNEL)                                                            \
+  ELEMENTWISE_KERNELS(KERNEL)                                                          \
+  FFT_KERNELS(KERNEL) GEMM_KERNELS(KERNEL) POOL_KERNELS(KERNEL) REDUCE_KERNELS(KERNEL) \
+      SPARSE_KERNELS(KERNEL) SUMS_KERNELS(KERNEL) TRANSPOSE_KERNELS(KERNEL)
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {

@@ -106,6 +106,20 @@ INLINE vf exp_normal(vf x) {
   return zero_where(vanishes, multiply_add(q, scale, scale));
 }
 
+// 2^(x * factor), for a product from -127.4 to 127. Below -126.5 it gives 0. The polynomial is a
+// minimax fit, within 9.2e-8. It is quicker than exp_normal, but the rounding of `factor` counts.
+INLINE vf two_to_the(vf x, float factor) {
+  static const float fit[] = {0.00132647097F, 0.00967151286F, 0.055507338F,
+                              0.240222421F,   0.693146978F,   1};
+  const vf big = splat(0x1.8p23F + 127);
+  const vf shifted = factor == 1 ? x + big : multiply_add(x, splat(factor), big);
+  const vf rest = factor == 1 ? x + (big - shifted) : multiply_add(x, splat(factor), big - shifted);
+  vf power = splat(fit[0]);
+  UNROLL for (int32_t i = 1; i < TENON_COUNT(fit); i++) power =
+      multiply_add(power, rest, splat(fit[i]));
+  return power * (vf)((vu)shifted << 23);
+}
+
 INLINE vf exp_lanes(vf x) {
   const vi vanishes = x < -104.0F;
   vi exponent;
@@ -164,12 +178,13 @@ INLINE vf erf_lanes(vf x) {
   return with_sign_of(magnitude(expm1_lanes(log_erfc(at_most(magnitude(x), splat(4))))), x);
 }
 
+// The fit is of the binary logarithm of the normal distribution's tail, and minimax in the tail's
+// absolute error, within 3e-7. At the end of its range it reaches -127, so that the tail is 0.
 INLINE vf gelu_lanes(vf x) {
-  const vf z = magnitude(x) * (float)M_SQRT1_2;
-  vi exponent;
-  const vf q = split_exp(log_erfc(at_most(z, splat(4))), &exponent);
-  const vf scale = power_of_two(exponent - 1);
-  const vf tail = zero_where(z > 4, multiply_add(q, scale, scale));
+  static const float fit[] = {-0.000520444911F, 0.00739744113F, -0.0525611175F,
+                              -0.459254763F,    -1.15109134F,   -1};
+  const vf distance = at_most(magnitude(x), splat(11.40167F));
+  const vf tail = two_to_the(polynomial(distance, fit, TENON_COUNT(fit)), 1);
   return x * choose(x < 0, tail, 1 - tail);
 }
 

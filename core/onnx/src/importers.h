@@ -65,6 +65,9 @@ operand *chosen(builder *b, operand *condition, operand *x, operand *y);
 // As Tenon's convert: it rounds and saturates. `quantization` may be NULL.
 operand *converted(builder *b, operand *x, tenon_dtype dtype,
                    const tenon_quantization *quantization);
+bool comes_from(const operand *x, const char *op);
+// Input `index` of the function that made x, or NULL if another one did. Both take NULL.
+operand *argument(const operand *x, tenon_fn fn, int32_t index);
 tenon_list broadcast_shapes(builder *b, tenon_list first, tenon_list second);
 // A vector, shaped to broadcast along one axis of a tensor of this rank.
 operand *along(builder *b, operand *vector, int32_t axis, int32_t rank);

@@ -1,5 +1,7 @@
 """What the importer makes of whole graphs, against NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -54,6 +56,32 @@ def test_a_layer_norm_that_is_spelled_out_is_one_node(model, draw, axis):
     d = d - d.mean(axis, keepdims=True)
     assert_allclose(got, d / np.sqrt(d.var(axis, keepdims=True) + 0.01) * gamma + beta, atol=1e-5)
     assert (model.ops() == ["fully_connected", "layer_norm"]) == (axis == -1)
+
+
+@pytest.mark.parametrize(("last", "half"), [(0, 0.5), (1, 0.5), (2, 0.5), (2, 0.51)])
+def test_a_gelu_that_is_spelled_out_is_one_function(model, draw, last, half):
+    x = draw(3, 9)
+    model.input(x)
+    scaled = model("Mul", 0.5**0.5, "x") if last == 0 else model("Div", "x", 2**0.5)
+    factors = ["x", model("Add", model("Erf", scaled), 1.0), half]
+    outer = factors.pop(last)
+    got = model.result(model("Mul", model("Mul", *factors), outer), "--profile")
+    assert_allclose(got, half * x * (1 + np.vectorize(math.erf)(x / 2**0.5)), atol=2e-6)
+    assert model.ops() == ["elementwise" if half == 0.5 else "chain"]
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_attention_takes_its_transposes_in(model, draw, batch):
+    x, mask = draw(batch, 5, 3, 4), draw(batch, 1, 1, 5)
+    q = model("Transpose", model.input(x), perm=[0, 2, 1, 3])
+    scores = model("MatMul", q, model("Transpose", "x", perm=[0, 2, 3, 1]))
+    scores = model("Add", model("Div", scores, 2.0), model.input(mask, "mask"))
+    y = model("Transpose", model("MatMul", model("Softmax", scores), q), perm=[0, 2, 1, 3])
+    got = model.result(y, "--profile")
+    weights = np.exp(np.einsum("bmhd,bnhd->bhmn", x, x) / 2 + mask)
+    weights /= weights.sum(-1, keepdims=True)
+    assert_allclose(got, np.einsum("bhmn,bnhd->bmhd", weights, x), atol=1e-5)
+    assert model.ops() == ["attention"]
 
 
 def random_step(model, random, name, x):
@@ -142,6 +170,20 @@ def test_quantize_pairs_become_int8_kernels(model, draw, dtype):
     assert_array_equal(got, steps(a @ (v - 3.0).T / 64, 0.25) + zero)
     products = [step for step in model.steps() if step[0] in ("conv2d", "fully_connected")]
     assert products == [("conv2d", "qs8"), ("fully_connected", "qs8")]
+
+
+def test_a_bias_at_the_end_of_i32_keeps_its_int8_kernel(model):
+    scales, zero = np.array([2**-28, 0.25], "f4"), np.int8(0)
+    w, bias = np.array([127, 3], "i1").reshape(2, 1, 1, 1), np.array([2**31 - 128, 4], "i4")
+    a = model(
+        "Conv",
+        round_trip(model, model.input(np.full((1, 1, 1, 1), 100, "f4")), 1.0, zero),
+        model("DequantizeLinear", w, scales, np.zeros(2, "i1"), axis=0),
+        model("DequantizeLinear", bias, scales, axis=0),
+    )
+    got = model.result(round_trip(model, a, 1.0, zero), "--profile")
+    assert_array_equal(got.ravel(), [8, 76])
+    assert ("conv2d", "qs8") in model.steps()
 
 
 X = np.arange(-5, 7, dtype="f4").reshape(1, 3, 4)

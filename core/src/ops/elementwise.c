@@ -5,6 +5,7 @@ enum {
   NUMBERS = REAL_DTYPES | TENON_DTYPE_BIT(TENON_I8) | TENON_DTYPE_BIT(TENON_U8) |
             TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64),
   BOOLS = TENON_DTYPE_BIT(TENON_BOOL),
+  CODES = TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8),
 };
 
 static const char *const functions[TENON_FN_COUNT + 1] = {
@@ -97,8 +98,9 @@ static tenon_status infer_chain(const tenon_node *chain, inference *result) {
   uint32_t used = 0;
   for (int32_t i = 0; i < chain->input_count; i++) {
     TENON_TRY(check_dtype("an input", chain->inputs[i],
-                          (REAL_DTYPES & ~TENON_DTYPE_BIT(TENON_F64)) | BOOLS));
+                          (REAL_DTYPES & ~TENON_DTYPE_BIT(TENON_F64)) | BOOLS | CODES));
     values[i] = *chain->inputs[i];
+    if (tenon_dtype_in(values[i].type.dtype, CODES)) values[i].type.dtype = TENON_F32;
     known |= 1U << i;
   }
   int32_t slot = TENON_CHAIN_INPUTS;
@@ -116,7 +118,31 @@ static tenon_status infer_chain(const tenon_node *chain, inference *result) {
     known |= 1U << slot++;
   }
   REQUIRE((used | 1U << (slot - 1)) == known, "an input or a link is not used");
-  result->types[0] = values[slot - 1].type;
+  tenon_type *y = &result->types[0];
+  *y = values[slot - 1].type;
+  y->quantization = result->quantization;
+  if (attrs->quantized_to == 0) return TENON_OK;
+  REQUIRE(y->dtype == TENON_F32 &&
+              (attrs->quantized_to == TENON_QS8 || attrs->quantized_to == TENON_QU8),
+          "only an f32 result can be quantized, and only to qs8 or qu8");
+  y->dtype = attrs->quantized_to;
+  return TENON_OK;
+}
+
+static uint64_t chain_features(const tenon_node *chain) {
+  bool has_codes = tenon_dtype_in(chain->outputs[0]->type.dtype, CODES);
+  for (int32_t i = 0; i < chain->input_count; i++)
+    has_codes |= tenon_dtype_in(chain->inputs[i]->type.dtype, CODES);
+  return has_codes ? TENON_FEATURE_QUANTIZED : 0;
+}
+
+static tenon_status scale_chain(const tenon_node *chain, region *owner,
+                                tenon_scaling *out_scaling) {
+  const tenon_type *y = &chain->outputs[0]->type;
+  if (!tenon_dtype_in(y->dtype, CODES)) return TENON_OK;
+  float *multiplier = NULL;
+  TENON_TRY(start_scaling(y, 1, owner, out_scaling, &multiplier));
+  *multiplier = scale_ratio(&(tenon_type){TENON_F32}, y, 0);
   return TENON_OK;
 }
 
@@ -134,6 +160,8 @@ const op_descriptor op_chain = {
              .defaults = &no_links,
              .attrs_size = sizeof no_links},
     .infer = infer_chain,
+    .features = chain_features,
+    .scale = scale_chain,
     .operations = chain_operations,
 };
 

@@ -43,10 +43,10 @@ struct op_descriptor {
   bool (*absorb_input)(node *consumer, const node *producer);
 };
 
-extern const op_descriptor op_add, op_avg_pool2d, op_chain, op_clamp, op_concat, op_conv2d,
-    op_convert, op_elementwise, op_expand, op_fft, op_fully_connected, op_gather, op_gemm, op_igemm,
-    op_layer_norm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_pad, op_reduce, op_reshape,
-    op_slice, op_softmax, op_sparse_lengths_sum, op_sum, op_transpose;
+extern const op_descriptor op_add, op_attention, op_avg_pool2d, op_chain, op_clamp, op_concat,
+    op_conv2d, op_convert, op_elementwise, op_expand, op_fft, op_fully_connected, op_gather,
+    op_gemm, op_igemm, op_layer_norm, op_matmul, op_max_pool2d, op_max_pool2d_grad, op_pad,
+    op_reduce, op_reshape, op_slice, op_softmax, op_sparse_lengths_sum, op_sum, op_transpose;
 
 enum { REAL_DTYPES = TENON_DTYPES_FLOAT & ~TENON_DTYPES_FP8 };
 

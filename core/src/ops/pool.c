@@ -55,7 +55,8 @@ static tenon_status pool_types(const tenon_pool_attrs *attrs, const tenon_tensor
 
 static tenon_status infer(const tenon_node *pool, inference *result) {
   TENON_TRY(check_rank("x", pool->inputs[0], 4));
-  TENON_TRY(check_dtype("x", pool->inputs[0], POOL_DTYPES));
+  TENON_TRY(check_dtype("x", pool->inputs[0],
+                        POOL_DTYPES | TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8)));
   return pool_types(pool->attrs, pool->inputs[0], result->types);
 }
 

@@ -1,13 +1,13 @@
-// Joins elementwise nodes into chains, each of which is one pass over memory.
-#include "ops/op.h"
-#include "passes/usage.h"
+// Joins elementwise nodes into chains, each of which is one pass over memory, with the conversions
+// from and to qs8 or qu8 around them.
+#include "passes/rewrite.h"
 
 // Integers wrap at each step, and a chain rounds only once, so it has none of those.
 static bool is_chainable(const node *each) {
   const uint32_t dtypes =
       TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF | TENON_DTYPE_BIT(TENON_BOOL);
-  return tenon_dtype_in(each->inputs[0]->type.dtype, dtypes) &&
-         tenon_chain_of(each->abi.op, each->attrs).count > 0;
+  return each->op == &op_chain || (tenon_dtype_in(each->inputs[0]->type.dtype, dtypes) &&
+                                   link_of(each).fn != TENON_FN_COUNT);
 }
 
 typedef struct joined {
@@ -43,53 +43,68 @@ static bool append(joined *chain, const node *source, const tenon_tensor *inner)
   return true;
 }
 
-static void count_reads(usage *uses, const node *reader, int64_t by) {
-  for (int32_t i = 0; i < reader->abi.input_count; i++) {
-    if (reader->inputs[i] != NULL) uses[value_of(reader->inputs[i])->index].count += by;
-  }
-}
-
-// A producer with a smaller result stays apart, or else its work would be repeated.
-static tenon_status try_joining(tenon_function *function, usage *uses, node *consumer,
-                                tenon_tensor *inner, fusion_filter filter, bool *out_joined) {
-  node *producer = uses[value_of(inner)->index].producer;
-  int64_t reads = 0;
-  for (int32_t i = 0; i < consumer->abi.input_count; i++) reads += consumer->inputs[i] == inner;
-  if (producer == NULL || uses[value_of(inner)->index].count != reads ||
-      inner->elements != consumer->outputs[0]->elements || !is_chainable(producer))
-    return TENON_OK;
-  joined chain = {.input_count = 0};
-  if (!append(&chain, producer, NULL) || !append(&chain, consumer, inner)) return TENON_OK;
-  tenon_node abi = consumer->abi;
-  abi.op = op_chain.info.name;
-  abi.name = producer->abi.name;
-  abi.attrs = &chain.attrs;
-  abi.inputs = (const tenon_tensor *const *)chain.inputs;
-  abi.input_count = chain.input_count;
-  if (!filter.accepts(filter.argument, &abi)) return TENON_OK;
-
-  joined *kept = region_copy(&function->module->region, &chain, sizeof chain);
+// Makes `changed` the chain, if the filter accepts that.
+static tenon_status try_chain(tenon_function *function, node *changed, const char *name,
+                              const joined *chain, fusion_filter filter, bool *out_made) {
+  joined *kept = region_copy(&function->module->region, chain, sizeof *chain);
   if (kept == NULL) return fail_no_memory();
-  count_reads(uses, producer, -1);
-  count_reads(uses, consumer, -1);
-  function_remove_node(function, producer);
-  consumer->op = &op_chain;
-  consumer->abi = abi;
-  consumer->abi.attrs = consumer->attrs = &kept->attrs;
-  consumer->inputs = kept->inputs;
-  consumer->abi.inputs = (const tenon_tensor *const *)kept->inputs;
-  count_reads(uses, consumer, 1);
-  *out_joined = true;
+  node made = *changed;
+  made.op = &op_chain;
+  made.abi.op = op_chain.info.name;
+  made.abi.name = name;
+  made.abi.attrs = made.attrs = &kept->attrs;
+  made.inputs = kept->inputs;
+  made.abi.inputs = (const tenon_tensor *const *)kept->inputs;
+  made.abi.input_count = kept->input_count;
+  TENON_TRY(node_derive(&function->module->region, &made));
+  *out_made = filter.accepts(filter.argument, &made.abi);
+  if (!*out_made) return TENON_OK;
+  count_reads(changed, -1);
+  *changed = made;
+  count_reads(changed, 1);
   return TENON_OK;
 }
 
-tenon_status join_chains(tenon_function *function, usage *uses, fusion_filter filter) {
+// A producer with a smaller result stays apart, or else its work would be repeated.
+static tenon_status try_joining(tenon_function *function, node *consumer, tenon_tensor *inner,
+                                fusion_filter filter, bool *out_joined) {
+  node *producer = producer_of(inner);
+  int64_t reads = 0;
+  for (int32_t i = 0; i < consumer->abi.input_count; i++) reads += consumer->inputs[i] == inner;
+  if (producer == NULL || value_of(inner)->uses != reads ||
+      inner->elements != consumer->outputs[0]->elements || !is_chainable(producer) ||
+      is_codes(inner))
+    return TENON_OK;
+  joined chain = {.input_count = 0};
+  if (!append(&chain, producer, NULL) || !append(&chain, consumer, inner)) return TENON_OK;
+  if (is_codes(consumer->outputs[0])) chain.attrs.quantized_to = consumer->outputs[0]->type.dtype;
+  TENON_TRY(try_chain(function, consumer, producer->abi.name, &chain, filter, out_joined));
+  if (*out_joined) count_reads(producer, -1);
+  return TENON_OK;
+}
+
+// Codes are less to read than their reals, so each reader dequantizes them for itself.
+static tenon_status read_codes(tenon_function *function, node *reader, fusion_filter filter) {
+  joined chain = {tenon_chain_of(reader->abi.op, reader->attrs)};
+  bool changes = false;
+  for (int32_t i = 0; i < reader->abi.input_count && reader->inputs[i] != NULL; i++) {
+    const node *producer = producer_of(reader->inputs[i]);
+    changes |= dequantizes(producer);
+    chain.inputs[chain.input_count++] =
+        dequantizes(producer) ? producer->inputs[0] : reader->inputs[i];
+  }
+  return changes ? try_chain(function, reader, reader->abi.name, &chain, filter, &changes)
+                 : TENON_OK;
+}
+
+tenon_status join_chains(tenon_function *function, fusion_filter filter) {
   for (node *consumer = function->first; consumer != NULL; consumer = consumer->next) {
-    for (bool grew = is_chainable(consumer); grew;) {
+    if (is_chainable(consumer)) TENON_TRY(read_codes(function, consumer, filter));
+    for (bool grew = is_chainable(consumer) || quantizes(consumer); grew;) {
       grew = false;
       for (int32_t i = 0; !grew && i < consumer->abi.input_count && consumer->inputs[i] != NULL;
            i++)
-        TENON_TRY(try_joining(function, uses, consumer, consumer->inputs[i], filter, &grew));
+        TENON_TRY(try_joining(function, consumer, consumer->inputs[i], filter, &grew));
     }
   }
   return TENON_OK;

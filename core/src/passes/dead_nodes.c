@@ -1,27 +1,27 @@
-#include <stdlib.h>
-
 #include "passes/passes.h"
-#include "status.h"
 
-tenon_status drop_dead_nodes(tenon_function *function) {
-  bool *live = calloc(function->module->value_count + 1, sizeof *live);
-  if (live == NULL) return fail_no_memory();
+void drop_dead_nodes(tenon_function *function) {
+  for (tenon_value *each = function->module->values; each != NULL; each = each->next) {
+    each->producer = NULL;
+    each->uses = 0;
+  }
   for (const function_output *output = function->outputs; output != NULL; output = output->next) {
-    live[output->value->index] = true;
+    output->value->uses++;
   }
   for (node *each = function->last; each != NULL; each = each->previous) {
     bool needed = false;
     for (int32_t i = 0; i < each->abi.output_count; i++) {
-      needed |= live[value_of(each->outputs[i])->index] && each->outputs[i]->elements > 0;
+      needed |= value_of(each->outputs[i])->uses > 0 && each->outputs[i]->elements > 0;
     }
-    if (!needed) function_remove_node(function, each);
-    for (int32_t i = 0; !needed && i < each->abi.output_count; i++) {
-      if (each->outputs[i]->elements == 0) value_of(each->outputs[i])->kind = VALUE_CONSTANT;
+    if (needed) {
+      count_reads(each, 1);
+    } else {
+      function_remove_node(function, each);
     }
-    for (int32_t i = 0; needed && i < each->abi.input_count; i++) {
-      if (each->inputs[i] != NULL) live[value_of(each->inputs[i])->index] = true;
+    for (int32_t i = 0; i < each->abi.output_count; i++) {
+      if (needed) value_of(each->outputs[i])->producer = each;
+      if (!needed && each->outputs[i]->elements == 0)
+        value_of(each->outputs[i])->kind = VALUE_CONSTANT;
     }
   }
-  free(live);
-  return TENON_OK;
 }

@@ -1,5 +1,4 @@
-#include "ops/op.h"
-#include "passes/usage.h"
+#include "passes/rewrite.h"
 
 // Replaces two nodes by a copy of one that has absorbed the other, if the filter accepts that. The
 // copy stands in the consumer's place, where everything that it reads has been computed.
@@ -33,27 +32,26 @@ static tenon_status try_fusion(tenon_function *function, node *producer, node *c
   return TENON_OK;
 }
 
-tenon_status fuse_nodes(tenon_function *function, fusion_filter filter) {
-  usage *uses =
-      region_allocate(&function->module->region, function->module->value_count, sizeof *uses);
-  if (uses == NULL) return fail_no_memory();
-  for (const function_output *output = function->outputs; output != NULL; output = output->next) {
-    uses[output->value->index].count++;
-  }
-  for (node *each = function->first; each != NULL; each = each->next) {
-    if (each->abi.output_count == 1) uses[value_of(each->outputs[0])->index].producer = each;
-    for (int32_t i = 0; i < each->abi.input_count; i++) {
-      if (each->inputs[i] != NULL) uses[value_of(each->inputs[i])->index].count++;
-    }
-  }
+static tenon_status merge_neighbours(tenon_function *function, fusion_filter filter) {
   for (node *consumer = function->first; consumer != NULL; consumer = consumer->next) {
     bool fused = false;
     for (int32_t i = 0; !fused && i < consumer->abi.input_count; i++) {
-      if (consumer->inputs[i] == NULL) continue;
-      const usage *use = &uses[value_of(consumer->inputs[i])->index];
-      if (use->count != 1 || use->producer == NULL) continue;
-      TENON_TRY(try_fusion(function, use->producer, consumer, filter, &fused));
+      node *producer = consumer->inputs[i] != NULL ? producer_of(consumer->inputs[i]) : NULL;
+      if (producer == NULL || producer->abi.output_count > 1 || !has_one_use(consumer->inputs[i]))
+        continue;
+      TENON_TRY(try_fusion(function, producer, consumer, filter, &fused));
     }
   }
-  return join_chains(function, uses, filter);
+  return TENON_OK;
+}
+
+tenon_status fuse_nodes(tenon_function *function, fusion_filter filter) {
+  static tenon_status (*const parts[])(tenon_function *, fusion_filter) = {
+      fuse_attention, keep_codes, merge_neighbours, join_chains};
+  drop_dead_nodes(function);
+  for (int32_t i = 0; i < TENON_COUNT(parts); i++) {
+    TENON_TRY(parts[i](function, filter));
+    drop_dead_nodes(function);
+  }
+  return TENON_OK;
 }

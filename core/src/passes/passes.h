@@ -5,8 +5,8 @@
 #include "module.h"
 
 // Drops the nodes that no output depends on, and those whose results are all empty, which become
-// constants.
-tenon_status drop_dead_nodes(tenon_function *function);
+// constants. Works out each value's producer and uses.
+void drop_dead_nodes(tenon_function *function);
 
 // Evaluates on the interpreter the nodes whose inputs are all constants: every one, or only those
 // behind an input that has to be constant. Then checks that those inputs are.
@@ -17,8 +17,8 @@ typedef struct fusion_filter {
   const void *argument;
 } fusion_filter;
 
-// Merges nodes into their neighbours, and then elementwise ones into chains, where the filter
-// accepts the result.
+// Makes attention nodes, moves conversions, merges nodes into their neighbours, and joins
+// elementwise ones into chains, each where the filter accepts the result.
 tenon_status fuse_nodes(tenon_function *function, fusion_filter filter);
 
 #endif

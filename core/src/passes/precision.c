@@ -1,11 +1,17 @@
 // The precision pass. It rebuilds a function node by node, and puts a convert wherever a value is
 // needed in the other width. Those of constants fold away when the function is compiled.
-#include "ops/op.h"
 #include "passes/profile.h"
+#include "passes/rewrite.h"
+#include "passes/weights.h"
 
 // The new function's counterparts of one old value, each made when it is first needed.
 typedef struct counterparts {
   const tenon_value *wide, *narrow;
+  // The others are for quantizing.
+  const tenon_value *picked_from;  // codes that hold all of its values, so that their steps fit it
+  const tenon_value *balanced;     // narrow, with each column over its divisor
+  const float *divisors;
+  bool is_factor, is_output, is_of_attention;
 } counterparts;
 
 typedef struct narrowing {
@@ -16,26 +22,38 @@ typedef struct narrowing {
   region scratch;
 } narrowing;
 
+// For an operator with one result.
+static tenon_status add_node(const narrowing *pass, tenon_node_options options,
+                             const tenon_value *const *inputs, const tenon_value **out_value) {
+  options.struct_size = sizeof options;
+  options.inputs = inputs;
+  return tenon_function_add_node(pass->function, &options, out_value);
+}
+
 static tenon_status add_convert(const narrowing *pass, const tenon_value *input,
                                 const tenon_type *to, const tenon_value **out_value) {
   const tenon_convert_attrs attrs = {to->dtype};
-  const tenon_node_options options = {TENON_SIZED(tenon_node_options),
-                                      .op = "convert",
-                                      .inputs = &input,
-                                      .input_count = 1,
-                                      .attrs = &attrs,
-                                      .attrs_size = sizeof attrs,
-                                      .quantization = to->quantization};
-  return tenon_function_add_node(pass->function, &options, out_value);
+  tenon_node_options options = NODE("convert", 1, attrs);
+  options.quantization = to->quantization;
+  return add_node(pass, options, &input, out_value);
+}
+
+static bool is_quantizing(const narrowing *pass) {
+  return tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED);
+}
+
+static tenon_quantization steps_for(const narrowing *pass, value_range range) {
+  return tenon_choose_quantization(pass->dtype, range.low, range.high);
 }
 
 static tenon_type narrow_type(const narrowing *pass, const tenon_value *old) {
   tenon_type type = old->tensor.type;
   type.dtype = pass->dtype;
-  if (!tenon_dtype_in(type.dtype, TENON_DTYPES_QUANTIZED)) return type;
+  if (!is_quantizing(pass)) return type;
   value_range range = pass->options.profile->ranges[old->index];
   if (old->kind == VALUE_CONSTANT) widen_range(&range, old->tensor.data, old->tensor.elements);
-  type.quantization = tenon_choose_quantization(type.dtype, range.low, range.high);
+  const tenon_value *codes = pass->values[old->index].picked_from;
+  type.quantization = codes != NULL ? codes->tensor.type.quantization : steps_for(pass, range);
   return type;
 }
 
@@ -62,59 +80,73 @@ static tenon_status get_narrow(narrowing *pass, const tenon_value *old,
     } else {
       TENON_TRY(get_wide(pass, old, &wide));
       TENON_TRY(add_convert(pass, wide, &type, &made->narrow));
+      // Later readers take the codes too, so that a chain can write those alone.
+      if (is_quantizing(pass) && !made->is_output && old->producer != NULL &&
+          link_of(old->producer).fn != TENON_FN_COUNT)
+        made->wide = NULL;
     }
   }
   *out_value = made->narrow;
   return TENON_OK;
 }
 
-static tenon_status get_per_channel(narrowing *pass, const tenon_value *old, int32_t axis,
-                                    const tenon_value **out_value) {
-  tenon_type type = old->tensor.type;
-  float *scales = region_allocate(&pass->scratch, type.shape[axis], sizeof(float));
-  if (scales == NULL) return fail_no_memory();
-  type.dtype = TENON_QC8;
-  type.quantization = (tenon_quantization){.channel_scales = scales, .channel_axis = axis};
-  const int64_t stride = tenon_channel_stride(&type);
-  for (int64_t channel = 0; channel < type.shape[axis]; channel++) {
-    value_range range = {0, 0};
-    for (int64_t i = channel * stride; i < old->tensor.elements; i += type.shape[axis] * stride) {
-      widen_range(&range, (const float *)old->tensor.data + i, stride);
-    }
-    scales[channel] = tenon_choose_quantization(TENON_QC8, range.low, range.high).scale;
-  }
-  const tenon_value *wide = NULL;
-  TENON_TRY(get_wide(pass, old, &wide));
-  return add_convert(pass, wide, &type, out_value);
+// Multiplies each column of `*matrix` by a factor, or by its reciprocal.
+static tenon_status scale_columns(narrowing *pass, const float *factors, bool inverts,
+                                  const tenon_value **matrix) {
+  const int64_t count = (*matrix)->tensor.type.shape[1];
+  float *row = region_allocate(&pass->scratch, count, sizeof *row);
+  if (row == NULL) return fail_no_memory();
+  for (int64_t i = 0; i < count; i++) row[i] = inverts ? 1 / factors[i] : factors[i];
+  const tenon_value *inputs[] = {*matrix, NULL};
+  TENON_TRY(tenon_module_add_constant(pass->function->module, &(tenon_type){TENON_F32, 1, {count}},
+                                      row, count * (int64_t)sizeof *row, &inputs[1]));
+  const tenon_elementwise_attrs attrs = {TENON_FN_MUL, 1, 1};
+  return add_node(pass, NODE("elementwise", 2, attrs), inputs, matrix);
 }
 
-// `inputs` has the node's quantized factors.
-static tenon_status get_integer_bias(narrowing *pass, const tenon_tensor *old,
-                                     const tenon_value **inputs) {
-  int32_t *codes = region_allocate(&pass->scratch, old->elements, sizeof(int32_t));
-  if (codes == NULL) return fail_no_memory();
-  for (int64_t i = 0; i < old->elements; i++) {
-    const double steps = ((const float *)old->data)[i] / (scale_at(&inputs[0]->tensor.type, 0) *
-                                                          scale_at(&inputs[1]->tensor.type, i));
-    tenon_narrow(TENON_I32, &steps, 1, &codes[i]);
+// Gives a product its x, with the columns balanced where that helps.
+static tenon_status get_balanced(narrowing *pass, const tenon_value *old,
+                                 const tenon_value **out_value, const float **out_divisors) {
+  counterparts *made = &pass->values[old->index];
+  value_range range = {0, 0};
+  if (made->balanced == NULL && made->narrow == NULL && made->picked_from == NULL)
+    TENON_TRY(balance_columns(pass->options.profile, old, &pass->scratch, &made->divisors, &range));
+  *out_divisors = made->divisors;
+  if (made->divisors == NULL) return get_narrow(pass, old, out_value);
+  if (made->balanced == NULL) {
+    const tenon_type type = {pass->dtype, .quantization = steps_for(pass, range)};
+    const tenon_value *wide = NULL;
+    TENON_TRY(get_wide(pass, old, &wide));
+    TENON_TRY(scale_columns(pass, made->divisors, true, &wide));
+    TENON_TRY(add_convert(pass, wide, &type, &made->balanced));
   }
-  return tenon_module_add_constant(pass->function->module,
-                                   &(tenon_type){TENON_I32, 1, {old->elements}}, codes, old->bytes,
-                                   &inputs[TENON_INPUT_BIAS]);
+  *out_value = made->balanced;
+  return TENON_OK;
 }
 
-static tenon_status narrow_input(narrowing *pass, const node *old, int32_t index,
-                                 const tenon_value **inputs) {
-  const tenon_value *input = value_of(old->inputs[index]);
-  const bool is_quantized_product =
-      old->op->column_axis != NULL && tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED);
-  if (is_quantized_product && index == TENON_INPUT_BIAS)
-    return get_integer_bias(pass, &input->tensor, inputs);
-  if (is_quantized_product && index == TENON_INPUT_W && pass->options.dtype == TENON_QC8 &&
-      input->kind == VALUE_CONSTANT) {
-    return get_per_channel(pass, input, old->op->column_axis(&old->abi), &inputs[index]);
+// For a product with constant weights.
+static tenon_status quantize_product(narrowing *pass, const node *old) {
+  const tenon_value *x = value_of(old->inputs[TENON_INPUT_X]);
+  const tenon_value *y = value_of(old->outputs[0]);
+  counterparts *made = &pass->values[y->index];
+  const tenon_value *inputs[TENON_INPUT_RESIDUAL + 1] = {NULL};
+  const bool balances = old->op == &op_fully_connected && pass->options.dtype == TENON_QC8;
+  balance by = {NULL, NULL};
+  value_range range = pass->options.profile->ranges[y->index];
+  TENON_TRY(balances ? get_balanced(pass, x, inputs, &by.x) : get_narrow(pass, x, inputs));
+  if (balances && !made->is_factor && (old->abi.features & TENON_FEATURE_CLAMP) == 0)
+    TENON_TRY(balance_columns(pass->options.profile, y, &pass->scratch, &by.y, &range));
+  TENON_TRY(quantize_constants(old, pass->options.dtype, by, pass->function->module, inputs));
+  tenon_node_options options = node_options(old, inputs);
+  options.quantization = steps_for(pass, range);
+  const tenon_value *codes = NULL;
+  TENON_TRY(add_node(pass, options, inputs, &codes));
+  if (by.y == NULL) {
+    made->narrow = made->picked_from = codes;
+    return TENON_OK;
   }
-  return get_narrow(pass, input, &inputs[index]);
+  TENON_TRY(add_convert(pass, codes, &y->tensor.type, &made->wide));
+  return scale_columns(pass, by.y, false, &made->wide);
 }
 
 // Whether an elementwise node has a constant number that the dtype would make infinite or zero,
@@ -136,23 +168,30 @@ static bool has_unfit_constant(const narrowing *pass, const node *old) {
 }
 
 static bool narrows(const narrowing *pass, const node *old) {
-  const uint64_t obstacles =
-      tenon_dtype_in(pass->dtype, TENON_DTYPES_QUANTIZED) ? TENON_FEATURE_RESIDUAL : 0;
+  const uint64_t obstacles = is_quantizing(pass) ? TENON_FEATURE_RESIDUAL : 0;
   return old->inputs[0]->type.dtype == TENON_F32 &&
          tenon_dtype_in(pass->dtype, old->op->narrow_dtypes) &&
          (old->abi.features & (obstacles | TENON_FEATURE_OLD_OUTPUT)) == 0 &&
-         !has_unfit_constant(pass, old);
+         !has_unfit_constant(pass, old) &&
+         !pass->values[value_of(old->outputs[0])->index].is_of_attention;
 }
 
 static tenon_status rebuild_node(narrowing *pass, const node *old) {
   const bool is_narrow = narrows(pass, old);
+  if (is_narrow && is_quantizing(pass) && old->op->column_axis != NULL &&
+      value_of(old->inputs[TENON_INPUT_W])->kind == VALUE_CONSTANT)
+    return quantize_product(pass, old);
+  if (only_picks(old)) {
+    pass->values[value_of(old->outputs[0])->index].picked_from =
+        pass->values[value_of(old->inputs[0])->index].picked_from;
+  }
   const tenon_value **inputs =
       region_allocate(&pass->scratch, old->abi.input_count, sizeof(tenon_value *));
   if (inputs == NULL) return fail_no_memory();
   for (int32_t i = 0; i < old->abi.input_count; i++) {
     if (old->inputs[i] == NULL) continue;
     TENON_TRY(is_narrow && old->inputs[i]->type.dtype == TENON_F32
-                  ? narrow_input(pass, old, i, inputs)
+                  ? get_narrow(pass, value_of(old->inputs[i]), &inputs[i])
                   : get_wide(pass, value_of(old->inputs[i]), &inputs[i]));
   }
   tenon_node_options options = node_options(old, inputs);
@@ -167,9 +206,25 @@ static tenon_status rebuild_node(narrowing *pass, const node *old) {
   return TENON_OK;
 }
 
+// An attention stays in f32 among quantized nodes: 8 bits are too few for its weights.
+static void mark_values(const narrowing *pass, const tenon_function *old) {
+  for (const function_output *each = old->outputs; each != NULL; each = each->next)
+    pass->values[each->value->index].is_output = true;
+  for (const node *each = old->first; each != NULL; each = each->next) {
+    const node *first = scoring_product(each);
+    if (first != NULL) {
+      pass->values[value_of(first->outputs[0])->index].is_of_attention = true;
+      pass->values[value_of(each->outputs[0])->index].is_of_attention = true;
+    } else if (each->op->column_axis != NULL) {
+      pass->values[value_of(each->inputs[TENON_INPUT_X])->index].is_factor = true;
+    }
+  }
+}
+
 static tenon_status rebuild(narrowing *pass, const tenon_function *old) {
   pass->values = region_allocate(&pass->scratch, old->module->value_count, sizeof(counterparts));
   if (pass->values == NULL) return fail_no_memory();
+  if (is_quantizing(pass)) mark_values(pass, old);
   const tenon_value *value = NULL;
   for (const tenon_value *each = old->module->values; each != NULL; each = each->next) {
     if (pass->options.narrow_ports && each->kind == VALUE_PLACEHOLDER &&
@@ -199,15 +254,16 @@ tenon_status tenon_function_convert(tenon_function *function, const tenon_conver
   REQUIRE((uint32_t)dtype < TENON_DTYPE_COUNT &&
               tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_QUANTIZED),
           "a function can be converted to f16, bf16, qs8, qu8 or qc8");
-  const bool quantizes = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
-  REQUIRE(!quantizes || (profile != NULL && profile->source == function && profile->run_count > 0),
-          "quantizing needs a profile of this function that has seen a sample");
+  const bool needs_profile = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
+  REQUIRE(
+      !needs_profile || (profile != NULL && profile->source == function && profile->run_count > 0),
+      "quantizing needs a profile of this function that has seen a sample");
   pass.dtype = dtype == TENON_QC8 ? TENON_QS8 : dtype;
 
   tenon_function *prepared = NULL;
-  tenon_status status = quantizes ? TENON_OK : prepare_for_narrowing(function, &prepared);
+  tenon_status status = needs_profile ? TENON_OK : prepare_for_narrowing(function, &prepared);
   if (status == TENON_OK) status = tenon_module_add_function(function->module, &pass.function);
-  if (status == TENON_OK) status = rebuild(&pass, quantizes ? profile->function : prepared);
+  if (status == TENON_OK) status = rebuild(&pass, needs_profile ? profile->function : prepared);
   if (status == TENON_OK) *out_function = pass.function;
   if (prepared != NULL) tenon_module_destroy(prepared->module);
   region_release(&pass.scratch);

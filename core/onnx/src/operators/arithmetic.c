@@ -1,4 +1,6 @@
 // Elementwise operators and casts.
+#include <string.h>
+
 #include "importers.h"
 
 tenon_list broadcast_shapes(builder *b, tenon_list first, tenon_list second) {
@@ -136,11 +138,57 @@ static operand *import_unary(builder *b, operand *x) {
   return unary(b, own_fn(b), x);
 }
 
+bool comes_from(const operand *x, const char *op) {
+  return x != NULL && x->origin != NULL && strcmp(x->origin->op, op) == 0;
+}
+
+operand *argument(const operand *x, tenon_fn fn, int32_t index) {
+  const bool matches = comes_from(x, "elementwise") && x->origin->attrs.elementwise.fn == fn;
+  return matches ? x->origin->inputs[index] : NULL;
+}
+
+// To within the rounding that an exporter leaves.
+static bool is_about(builder *b, const operand *x, double number) {
+  return x != NULL && x->is_constant && x->elements == 1 && is_real(x) &&
+         fabs(number_of(b, x) / number - 1) < (x->type.dtype == TENON_F64 ? 1e-15 : 1e-7);
+}
+
+// The other operand, where y is a function of two, and one of those is about `number`.
+static operand *beside_number(builder *b, const operand *y, tenon_fn fn, double number) {
+  operand *first = argument(y, fn, 0);
+  operand *second = argument(y, fn, 1);
+  operand *other = is_about(b, second, number) ? first : NULL;
+  if (fn != TENON_FN_DIV && is_about(b, first, number)) other = second;
+  return other != NULL && other->type.rank == y->type.rank ? other : NULL;
+}
+
+// Exporters spell it out below opset 20, as the product of x, 1/2 and 1 + erf(x / sqrt(2)).
+static operand *match_gelu(builder *b, operand *left, operand *right) {
+  for (int32_t side = 0; side < 2; side++) {
+    const operand *pair = side == 0 ? left : right;
+    operand *factors[] = {argument(pair, TENON_FN_MUL, 0), argument(pair, TENON_FN_MUL, 1),
+                          side == 0 ? right : left};
+    for (int32_t i = 0; i < 3; i++) {
+      const operand *scaled =
+          argument(beside_number(b, factors[i], TENON_FN_ADD, 1), TENON_FN_ERF, 0);
+      operand *x = beside_number(b, scaled, TENON_FN_DIV, M_SQRT2);
+      if (x == NULL) x = beside_number(b, scaled, TENON_FN_MUL, M_SQRT1_2);
+      const bool is_next = factors[(i + 1) % 3] == x;
+      const operand *half = factors[(i + (is_next ? 2 : 1)) % 3];
+      if (x != NULL && (is_next || factors[(i + 2) % 3] == x) && is_about(b, half, 0.5) &&
+          half->type.rank <= x->type.rank && half->type.dtype == x->type.dtype)
+        return unary(b, TENON_FN_GELU, x);
+    }
+  }
+  return NULL;
+}
+
 // Also for the operators that take any number of inputs.
 static operand *import_binary(builder *b, operand *x) {
   for (int64_t i = 1; i < b->node->input_count; i++) {
-    operand *norm = match_layer_norm(b, own_fn(b), x, input(b, i));
-    x = norm != NULL ? norm : binary(b, own_fn(b), x, input(b, i));
+    operand *whole = match_layer_norm(b, own_fn(b), x, input(b, i));
+    if (whole == NULL && own_fn(b) == TENON_FN_MUL) whole = match_gelu(b, x, input(b, i));
+    x = whole != NULL ? whole : binary(b, own_fn(b), x, input(b, i));
   }
   return x;
 }

@@ -34,16 +34,6 @@ static operand *normalized(builder *b, operand *x, int32_t axis, double epsilon,
   return with_origin(b, reshaped(b, y, shape_of(&x->type)), &source);
 }
 
-static bool comes_from(const operand *x, const char *op) {
-  return x != NULL && x->origin != NULL && strcmp(x->origin->op, op) == 0;
-}
-
-// Input `index` of the function that made x, or NULL if another one did.
-static operand *argument(const operand *x, tenon_fn fn, int32_t index) {
-  const bool matches = comes_from(x, "elementwise") && x->origin->attrs.elementwise.fn == fn;
-  return matches ? x->origin->inputs[index] : NULL;
-}
-
 static operand *averaged(const operand *mean) {
   return comes_from(mean, "mean") ? mean->origin->inputs[0] : NULL;
 }

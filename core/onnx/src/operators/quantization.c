@@ -85,6 +85,22 @@ static operand *codes_of(builder *b, operand *x) {
   return converted(b, x, is_per_tensor(x->grid) ? TENON_QS8 : TENON_QC8, x->grid);
 }
 
+// Where a channel's weights are tiny beside its bias, their steps grow until that takes at most
+// half of i32. They then lose a small part of one step of the result.
+static operand *with_room_for(builder *b, operand *w, const operand *bias, double x_scale) {
+  if (is_per_tensor(w->grid)) return w;
+  tenon_quantization *grid = scratch(b, 1, sizeof *grid);
+  float *scales = scratch(b, bias->elements, sizeof *scales);
+  if (grid == NULL || scales == NULL) return w;
+  *grid = *w->grid;
+  for (int64_t i = 0; i < bias->elements; i++) {
+    const float needed = (float)(fabs(((const float *)bias->data)[i] / x_scale) * 0x1.01p-30);
+    scales[i] = isfinite(needed) ? fmaxf(grid->channel_scales[i], needed) : grid->channel_scales[i];
+  }
+  grid->channel_scales = scales;
+  return on_grid(b, w, grid, NULL);
+}
+
 static operand *integer_bias(builder *b, const operand *bias, double x_scale,
                              const tenon_quantization *w) {
   void *data = NULL;
@@ -111,7 +127,8 @@ static operand *integer_product(builder *b, const operand *y, const tenon_quanti
   if (!is_per_tensor(w->grid) && (clamp_of(&product) == NULL || w->grid->channel_axis != columns))
     return NULL;
   if (*bias != NULL) {
-    *bias = integer_bias(b, *bias, x->grid->scale, w->grid);
+    w = with_room_for(b, w, *bias, x->grid->scale);
+    *bias = b->status == TENON_OK ? integer_bias(b, *bias, x->grid->scale, w->grid) : NULL;
     if (*bias == NULL) return NULL;
   }
   product.inputs[TENON_INPUT_X] = codes_of(b, x);
