@@ -135,6 +135,8 @@ static tenon_status open_cpu(const tenon_host *host, const char *const *values,
   instance->state = cpu;
   instance->device = cpu->device;
   instance->driver = cpu->driver;
+  // Virtual machines report the L3 of a whole socket, so the least that is usual stands for it.
+  instance->cache_bytes = tenon_max(host->thread_count * cpu_cache_bytes(), 8 << 20);
   instance->kernels = cpu->rows;
   instance->kernel_count = cpu->row_count;
   return TENON_OK;

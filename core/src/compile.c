@@ -228,6 +228,8 @@ static tenon_status compile(tenon_executable *executable, const tenon_compile_op
   drop_dead_nodes(function);
   const kernel_query query = {executable->backend, options};
   if (!options->unoptimized) TENON_TRY(fuse_nodes(function, (fusion_filter){has_kernel, &query}));
+  const int64_t cache_bytes = executable->backend->instance.cache_bytes;
+  if (!options->unoptimized && cache_bytes > 0) TENON_TRY(split_batches(function, cache_bytes));
   TENON_TRY(collect_ports(executable));
   TENON_TRY(add_steps(executable, &query));
   TENON_TRY(plan_memory(executable));

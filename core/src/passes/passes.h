@@ -21,4 +21,7 @@ typedef struct fusion_filter {
 // elementwise ones into chains, each where the filter accepts the result.
 tenon_status fuse_nodes(tenon_function *function, fusion_filter filter);
 
+// Repeats stretches of nodes for parts of a batch, where their tensors would not fit the cache.
+tenon_status split_batches(tenon_function *function, int64_t cache_bytes);
+
 #endif
