@@ -6,13 +6,8 @@
 #include <stdio.h>
 
 #include "reading/errors.h"
+#include "reading/pages.h"
 #include "tenon/vectorized.h"
-
-enum { HUGE_PAGE = 2 << 20 };
-
-// Uninitialised memory for free(), or NULL.
-void *allocate(int64_t bytes);
-void prefer_huge_pages(void *memory, int64_t bytes);
 
 // Allocations that are freed together. Starts as all zeros.
 typedef struct pool {

@@ -15,7 +15,8 @@ set_source_files_properties(onnx.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 
 # The tests read ONNX's own tensor files with these objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-add_library(onnx-objects OBJECT ${sources} onnx.pb-c.c ${PROJECT_SOURCE_DIR}/reading/errors.c)
+add_library(onnx-objects OBJECT ${sources} onnx.pb-c.c ${PROJECT_SOURCE_DIR}/reading/errors.c
+                                ${PROJECT_SOURCE_DIR}/reading/pages.c)
 add_dependencies(onnx-objects onnx-header)
 target_include_directories(onnx-objects PUBLIC include src ${PROJECT_SOURCE_DIR})
 target_include_directories(onnx-objects SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

@@ -24,9 +24,19 @@ static tenon_status open_regular(const char *path, FILE **out_file, int64_t *out
 }
 
 typedef struct parser {
+  tenon_onnx_model *model;
   const char *first_frame;
   bool is_too_deep, is_out_of_memory;
 } parser;
+
+static void *allocate_field(tenon_onnx_model *model, size_t size) {
+  enum { LEAST_BULK = 64 << 10 };
+  if (size < LEAST_BULK || (int64_t)size > model->bulk_bytes - model->bulk_used)
+    return malloc(size);
+  char *field = model->bulk + model->bulk_used;
+  model->bulk_used += tenon_round_up((int64_t)size, sizeof(max_align_t));
+  return field;
+}
 
 // protobuf-c recurses into nested messages without a limit, but it allocates at each level.
 static void *allocate_for_parser(void *user, size_t size) {
@@ -34,20 +44,21 @@ static void *allocate_for_parser(void *user, size_t size) {
   parser *state = user;
   state->is_too_deep |=
       (uintptr_t)state->first_frame - (uintptr_t)__builtin_frame_address(0) > MOST_STACK;
-  void *memory = state->is_too_deep ? NULL : malloc(size);
+  void *memory = state->is_too_deep ? NULL : allocate_field(state->model, size);
   state->is_out_of_memory |= memory == NULL;
   return memory;
 }
 
 static void free_for_parser(void *user, void *memory) {
-  free(memory);
+  const tenon_onnx_model *model = ((const parser *)user)->model;
+  if ((uintptr_t)memory - (uintptr_t)model->bulk >= (uintptr_t)model->bulk_bytes) free(memory);
 }
 
 static tenon_status parse(tenon_onnx_model *model, const uint8_t *bytes, int64_t size) {
   static const char pointer[] = "version https://git-lfs";
   ENSURE(size < (int64_t)sizeof pointer || memcmp(bytes, pointer, sizeof pointer - 1) != 0,
          "it is a Git LFS pointer, not the model itself");
-  parser state = {__builtin_frame_address(0)};
+  parser state = {model, __builtin_frame_address(0)};
   model->proto = onnx__model_proto__unpack(
       &(ProtobufCAllocator){allocate_for_parser, free_for_parser, &state}, size, bytes);
   ENSURE(!state.is_too_deep, "its messages are nested too deeply");
@@ -59,7 +70,9 @@ static tenon_status parse(tenon_onnx_model *model, const uint8_t *bytes, int64_t
 
 static tenon_status read_and_parse(tenon_onnx_model *model, FILE *file, int64_t size) {
   ENSURE(size <= INT32_MAX, "it is over protobuf's limit of 2 GiB; save it with external data");
-  uint8_t *bytes = malloc(size + 1);
+  model->bulk = allocate(size);
+  model->bulk_bytes = size;
+  uint8_t *bytes = model->bulk != NULL ? allocate(size) : NULL;
   if (bytes == NULL) return out_of_memory();
   const tenon_status status = parse(model, bytes, (int64_t)fread(bytes, 1, size, file));
   free(bytes);
@@ -76,7 +89,9 @@ tenon_status read_model_file(tenon_onnx_model *model) {
 }
 
 void free_model_file(tenon_onnx_model *model) {
-  if (model->proto != NULL) onnx__model_proto__free_unpacked(model->proto, NULL);
+  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, &(parser){model}};
+  if (model->proto != NULL) onnx__model_proto__free_unpacked(model->proto, &allocator);
+  free(model->bulk);
 }
 
 bool find_dtype(int64_t element_type, tenon_dtype *out_dtype) {

@@ -4,6 +4,7 @@
 
 #include "onnx.pb-c.h"
 #include "reading/errors.h"
+#include "reading/pages.h"
 #include "tenon/onnx.h"
 
 enum { LAST_OPSET = 21, ABSENT = -1 };
@@ -44,6 +45,8 @@ struct tenon_onnx_model {
   allocation *owner;
   const char *path;  // only while it is being opened
   Onnx__ModelProto *proto;
+  char *bulk;  // holds the large fields of `proto`
+  int64_t bulk_bytes, bulk_used;
   int64_t opset;
   model_value *values;  // sorted by name
   model_node *nodes;

@@ -131,6 +131,7 @@ operand *blank(builder *b, const tenon_type *type, void **out_data) {
   *own = (storage){calloc(tenon_max(bytes, 1), 1), b->storages};
   b->storages = own;
   if (own->data == NULL) return fail(b, TENON_OUT_OF_MEMORY, "out of memory");
+  prefer_huge_pages(own->data, bytes);
   made->storage = own;
   made->data = *out_data = own->data;
   return made;

@@ -60,6 +60,25 @@ static operand *on_grid(builder *b, operand *x, const tenon_quantization *grid, 
   return x;
 }
 
+// Weights are large, and the interpreter would make three copies of them.
+static operand *dequantized_weights(builder *b, const operand *x, const tenon_quantization *grid) {
+  tenon_type type = x->type;
+  type.dtype = TENON_F32;
+  void *data = NULL;
+  operand *made = blank(b, &type, &data);
+  const int32_t flip = x->type.dtype == TENON_U8 ? 0 : 0x80;
+  const int64_t run =
+      is_per_tensor(grid) ? x->elements : span(&type, grid->channel_axis + 1, type.rank);
+  const uint8_t *codes = x->data;
+  for (int64_t first = 0, channel = 0; data != NULL && first < x->elements; first += run) {
+    const float scale = is_per_tensor(grid) ? grid->scale : grid->channel_scales[channel];
+    for (int64_t i = first; i < first + run; i++)
+      ((float *)data)[i] = (float)((codes[i] ^ flip) - 128 - grid->zero_point) * scale;
+    if (++channel == type.shape[grid->channel_axis]) channel = 0;
+  }
+  return on_grid(b, made, grid, NULL);
+}
+
 static operand *dequantized(builder *b, operand *x, steps by) {
   const tenon_dtype dtype = x->type.dtype;
   EXPECT(b, dtype == TENON_I8 || dtype == TENON_U8 || dtype == TENON_I32, "%s is not quantized",
@@ -73,6 +92,7 @@ static operand *dequantized(builder *b, operand *x, steps by) {
   if (x->codes != NULL && is_per_tensor(grid) && grid->scale == x->grid->scale &&
       grid->zero_point == x->grid->zero_point)
     return on_grid(b, converted(b, x->codes, TENON_F32, NULL), grid, x->codes);
+  if (x->is_constant && grid != NULL) return dequantized_weights(b, x, grid);
   x = converted(b, x, TENON_F32, NULL);
   if (zero != NULL) x = binary(b, TENON_FN_SUB, x, zero);
   x = converted(b, binary(b, TENON_FN_MUL, x, scale), by.scale->type.dtype, NULL);
