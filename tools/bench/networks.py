@@ -216,6 +216,8 @@ def quantize(name: str, source: Path, path: Path) -> None:
         path,
         SimpleNamespace(get_next=lambda: next(each, None)),
         op_types_to_quantize=["MatMul"] if "input_ids" in samples else None,
+        # It is quicker, and loses less, with the products of attention left in f32.
+        extra_options={"MatMulConstBOnly": True},
         per_channel=True,
         # Without VNNI, ONNX Runtime's sums saturate unless weights have 7 bits.
         reduce_range="vnni" not in Path("/proc/cpuinfo").read_text(),
