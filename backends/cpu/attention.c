@@ -8,11 +8,15 @@ typedef struct layout {
   int64_t strides[3];
 } layout;
 
+enum { FEW_QUERIES = 4 };
+
 // The parts of a thread's workspace.
 enum { KEYS, VALUES, QUERIES, SCORES, MEANS, ZEROS, PARTS };
 
 typedef struct attention_plan {
   const gemm_microkernel *micro;
+  const gemm_microkernel *dots;  // for so few queries that keys are best read in place; else NULL
+  bool packs_values;
   int64_t heads, m, n, depth, width;
   int64_t strips;  // of one head
   layout q, k, v, mask, y;
@@ -50,7 +54,7 @@ static tenon_status prepare(tenon_step *step) {
   const int64_t *v = node->inputs[TENON_ATTENTION_V]->type.shape;
   const tenon_tensor *y = node->outputs[0];
   attention_plan plan = {variant_of(step)->microkernel,
-                         q[attrs->swap_q ? 2 : 1],
+                         .heads = q[attrs->swap_q ? 2 : 1],
                          q[attrs->swap_q ? 1 : 2],
                          v[attrs->swap_v ? 1 : 2],
                          q[3],
@@ -64,6 +68,11 @@ static tenon_status prepare(tenon_step *step) {
   for (int32_t axis = 0; mask != NULL && axis < 4; axis++)
     *(axis < 3 ? &plan.mask.strides[axis] : &plan.mask_step) =
         broadcast_stride(&mask->type, &scores, axis);
+  const bool has_few = plan.m <= FEW_QUERIES && y->type.dtype == TENON_F32 && plan.depth > 0;
+  for (const gemm_microkernel *each = plan.micro; has_few && each->name != NULL; each++) {
+    if (each->arithmetic == GEMM_F32 && each->lanes == 1) plan.dots = each;
+  }
+  plan.packs_values = !has_few || plan.width % plan.micro->lanes != 0;
   plan.strips = tenon_ceil_div(plan.m, ATTENTION_ROWS);
   plan.cycles = (double)(q[0] * plan.heads) * (double)(plan.m + 16) * (double)plan.n *
                 (double)(plan.depth + plan.width + 24) / (2 * plan.micro->lanes);
@@ -103,8 +112,9 @@ static void pack_head(const head_job *job) {
   const attention_plan *plan = job->plan;
   gemm_pack_function *pack = kernels_of(job->call)->gemm_pack;
   const gemm_matrix values = matrix_at(job, TENON_ATTENTION_V, &plan->v, 0, plan->n);
-  pack(plan->micro, &values, &(gemm_panels){.first = job->parts[VALUES], .words = plan->n});
-  if (plan->depth == 0) return;
+  if (plan->packs_values)
+    pack(plan->micro, &values, &(gemm_panels){.first = job->parts[VALUES], .words = plan->n});
+  if (plan->depth == 0 || plan->dots != NULL) return;
   gemm_matrix keys = matrix_at(job, TENON_ATTENTION_K, &plan->k, 0, plan->depth);
   keys.columns = plan->n;
   keys.column_stride = keys.row_stride;
@@ -113,13 +123,19 @@ static void pack_head(const head_job *job) {
 }
 
 // `block` has the sizes, B and the result.
-static void multiply(const head_job *job, gemm_block block, const char *a, int64_t a_stride) {
+static void multiply(const head_job *job, const gemm_microkernel *micro, gemm_block block,
+                     const char *a, int64_t a_stride) {
   const char *rows[ATTENTION_ROWS];
   for (int64_t i = 0; i < block.rows; i++) rows[i] = a + i * a_stride;
   block.a = rows;
   block.taps = 1;
   block.start = job->parts[ZEROS];
-  job->plan->micro->run(&block);
+  micro->run(&block);
+}
+
+static void read_in_place(const head_job *job, int32_t input, const layout *of, gemm_block *block) {
+  block->b = (const char *)job->call->inputs[input].data + bytes_to(job, of, 0);
+  block->b_stride = 4 * of->strides[2];
 }
 
 static void attend(const head_job *job, int64_t first, int64_t rows) {
@@ -137,10 +153,14 @@ static void attend(const head_job *job, int64_t first, int64_t rows) {
       kernels->gemm_stage(GEMM_F32, &q, job->parts[QUERIES], queries_stride);
     }
   }
-  multiply(job,
-           (gemm_block){rows, plan->n, .words = plan->depth, .b = job->parts[KEYS],
-                        .out = job->parts[SCORES], .out_stride = 4 * plan->scores_stride},
-           queries, queries_stride);
+  gemm_block scores = {rows,
+                       plan->n,
+                       .words = plan->depth,
+                       .b = job->parts[KEYS],
+                       .out = job->parts[SCORES],
+                       .out_stride = 4 * plan->scores_stride};
+  if (plan->dots != NULL) read_in_place(job, TENON_ATTENTION_K, &plan->k, &scores);
+  multiply(job, plan->dots != NULL ? plan->dots : plan->micro, scores, queries, queries_stride);
   const char *mask = node->inputs[TENON_ATTENTION_MASK] != NULL
                          ? job->call->inputs[TENON_ATTENTION_MASK].data
                          : job->parts[ZEROS];
@@ -158,10 +178,14 @@ static void attend(const head_job *job, int64_t first, int64_t rows) {
                            (char *)job->call->outputs[0].data + bytes_to(job, &plan->y, first),
                            plan->y.strides[2]};
   kernels->attention_weigh(&strip);
-  multiply(job,
-           (gemm_block){rows, plan->width, .words = plan->n, .b = job->parts[VALUES],
-                        .out = job->parts[MEANS], .out_stride = 4 * plan->means_stride},
-           job->parts[SCORES], 4 * plan->scores_stride);
+  gemm_block means = {rows,
+                      plan->width,
+                      .words = plan->n,
+                      .b = job->parts[VALUES],
+                      .out = job->parts[MEANS],
+                      .out_stride = 4 * plan->means_stride};
+  if (!plan->packs_values) read_in_place(job, TENON_ATTENTION_V, &plan->v, &means);
+  multiply(job, plan->micro, means, job->parts[SCORES], 4 * plan->scores_stride);
   kernels->attention_store(&strip);
 }
 

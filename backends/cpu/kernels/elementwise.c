@@ -140,22 +140,23 @@ static void run_link(const tenon_link *link, const values *slots, float *y, int6
 typedef struct source {
   tenon_dtype dtype;  // a constant; qu8 stands for qs8 too
   const void *data;
-  int32_t flip;  // makes a code unsigned
-  int32_t zero;  // of those
+  int32_t flip;  // turns a code into the bits of 2^23 plus its unsigned form
+  float zero;    // in that form
   float scale;
 } source;
 
 INLINE source source_of(tenon_dtype dtype, const tenon_call *call, int32_t input) {
   const tenon_type *type = &call->step->node->inputs[input]->type;
   const int32_t flip = type->dtype == TENON_QS8 ? 0x80 : 0;
-  return (source){dtype, call->inputs[input].data, flip, type->quantization.zero_point + flip,
+  return (source){dtype, call->inputs[input].data, 0x4b000000 | flip,
+                  0x1p23F + (float)(type->quantization.zero_point + flip),
                   type->quantization.scale};
 }
 
 INLINE vf load_source(source from, int64_t index, int64_t count) {
   if (from.dtype != TENON_QU8) return load_real(from.dtype, from.data, index, count);
   const vi codes = load_lanes((const char *)from.data + index, 1, count) ^ from.flip;
-  return __builtin_convertvector(codes - from.zero, vf) * from.scale;
+  return ((vf)codes - from.zero) * from.scale;
 }
 
 // Fills in whole vectors. `step` is 1, or 0 to repeat an element.

@@ -33,6 +33,23 @@ INLINE float sum_along(tenon_dtype dtype, const sum_job *job, int64_t start) {
   return add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
+// Gives the sums of LANES short rows that follow each other, and may read a vector past them.
+INLINE vf sum_short_rows(tenon_dtype dtype, const void *x, int64_t first, int64_t length) {
+  const int64_t whole = (length - 1) / LANES * LANES;
+  const vi inside = first_lanes(length - whole);
+  vi sums[LANES];
+  UNROLL for (int64_t row = 0; row < LANES; row++) sums[row] =
+      (vi)load_real(dtype, x, first + row * length + whole, LANES) & inside;
+  for (int64_t i = 0; i < whole; i += LANES) {
+    UNROLL for (int64_t row = 0; row < LANES; row++) sums[row] =
+        (vi)((vf)sums[row] + load_real(dtype, x, first + row * length + i, LANES));
+  }
+  transpose(sums);
+  vf total = {0};
+  UNROLL for (int64_t i = 0; i < LANES; i++) total += (vf)sums[i];
+  return total;
+}
+
 INLINE void add_rows(tenon_dtype dtype, const void *x, const int64_t *rows, int32_t row_count,
                      vf *sums, int64_t count) {
   for (int64_t i = 0; i < count; i += LANES) {
@@ -70,6 +87,13 @@ INLINE void sum_across(tenon_dtype dtype, const sum_job *job, int64_t output, in
 
 INLINE void sum_outputs(tenon_dtype dtype, const sum_job *job, int64_t begin, int64_t end) {
   const reduce_axes *kept = &job->shape->kept;
+  const int64_t length = job->end;
+  if (job->shape->is_along_rows && job->first == 0 && length == job->shape->reduced.sizes[0] &&
+      length == job->shape->reduced.total && length > 0 && length <= 8 * LANES) {
+    const int64_t last = tenon_min(end, kept->total - tenon_ceil_div(LANES, length)) - LANES;
+    for (; begin <= last; begin += LANES)
+      store_result(job, begin, LANES, sum_short_rows(dtype, job->x, begin * length, length));
+  }
   for (int64_t count = 0; begin < end; begin += count) {
     if (job->shape->is_along_rows) {
       count = tenon_min(end - begin, LANES);
