@@ -15,7 +15,7 @@ static tenon_status prepare(tenon_step *step) {
 }
 
 static double cycles_of(const sparse_bags *bags, int64_t lookups) {
-  const double columns_per_cycle = bags->in_f16 ? 2 : (bags->scales != NULL ? 8 : 6);
+  const double columns_per_cycle = bags->in_f16 ? 2 : (bags->format != TENON_TABLE_PLAIN ? 8 : 6);
   return (double)lookups * (4 + (double)bags->dim / columns_per_cycle);
 }
 
@@ -31,25 +31,20 @@ static sparse_bags describe_bags(const tenon_call *call) {
   const tenon_tensor *table = node->inputs[TENON_SPARSE_TABLE];
   const tenon_type *y = &node->outputs[0]->type;
   const bool has_indices = node->inputs[TENON_SPARSE_INDICES]->elements > 0;
-  sparse_bags bags = {.dtype = y->dtype,
-                      .in_f16 = attrs->accumulate == TENON_ACCUMULATE_F16,
-                      .table = table->elements > 0 ? call->inputs[TENON_SPARSE_TABLE].data : "",
-                      .rows = table->type.shape[0],
-                      .row_bytes = table->type.shape[1] * tenon_dtype_size(table->type.dtype),
-                      .dim = y->shape[1],
-                      .scales = call->inputs[TENON_SPARSE_SCALES].data,
-                      .offsets = call->inputs[TENON_SPARSE_OFFSETS].data,
-                      .scale_stride = tenon_dtype_size(y->dtype),
-                      .indices = has_indices ? call->inputs[TENON_SPARSE_INDICES].data : &nothing,
-                      .weights = call->inputs[TENON_SPARSE_WEIGHTS].data,
-                      .starts = call->workspace.data,
-                      .y = call->outputs[0].data};
-  if (attrs->format == TENON_TABLE_FUSED && table->elements > 0) {
-    bags.scales = bags.table + bags.dim;
-    bags.offsets = bags.scales + bags.scale_stride;
-    bags.scale_stride = bags.row_bytes;
-  }
-  return bags;
+  return (sparse_bags){.dtype = y->dtype,
+                       .format = attrs->format,
+                       .in_f16 = attrs->accumulate == TENON_ACCUMULATE_F16,
+                       .table = table->elements > 0 ? call->inputs[TENON_SPARSE_TABLE].data : "",
+                       .rows = table->type.shape[0],
+                       .row_bytes = table->type.shape[1] * tenon_dtype_size(table->type.dtype),
+                       .dim = y->shape[1],
+                       .scales = call->inputs[TENON_SPARSE_SCALES].data,
+                       .offsets = call->inputs[TENON_SPARSE_OFFSETS].data,
+
+                       .indices = has_indices ? call->inputs[TENON_SPARSE_INDICES].data : &nothing,
+                       .weights = call->inputs[TENON_SPARSE_WEIGHTS].data,
+                       .starts = call->workspace.data,
+                       .y = call->outputs[0].data};
 }
 
 static tenon_status run(const tenon_call *call) {

@@ -67,6 +67,11 @@ INLINE vi outranks(const ranking *by, vi a, vi b) {
   return by->size == 4 ? (vf)a > (vf)b : (vi)((vd)a > (vd)b);
 }
 
+INLINE vi ties_with(const ranking *by, vi a, vi b) {
+  if (!ranks_are_reals(by)) return keys_equal(by->size, a, b);
+  return by->size == 4 ? (vf)a == (vf)b : (vi)((vd)a == (vd)b);
+}
+
 // `best` stays unless it is outranked.
 INLINE vi higher_rank(const ranking *by, vi rank, vi best) {
   if (!ranks_are_reals(by)) return greater_keys(by->size, rank, best);

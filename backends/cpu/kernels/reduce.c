@@ -31,16 +31,18 @@ INLINE vi rank_group(const ranking *by, const row_layout *layout, const char *x,
   return higher_rank(by, higher_rank(by, ranks[0], ranks[1]), higher_rank(by, ranks[2], ranks[3]));
 }
 
-// The offset of the first element of a group that has the rank `top`.
+// The offset of the first element of a group that has the rank `top`. It has no branch, since none
+// could be predicted.
 INLINE int64_t find_in_group(const ranking *by, const row_layout *layout, const char *x, vi top) {
-  int64_t found = 0;
-  UNROLL for (int32_t i = GROUP - 1; i >= 0; i--) {
+  uint64_t found = UINT64_MAX;
+  UNROLL for (int32_t i = 0; i < GROUP; i++) {
     const uint64_t ties =
-        byte_bits(~outranks(by, top, rank_of(by, load_vector(x + layout->offsets[i]))));
-    const int64_t here = layout->offsets[i] + __builtin_ctzll(ties | UINT64_C(1) << 63);
-    found = i == GROUP - 1 || __builtin_expect_with_probability(ties != 0, 1, 0.5) ? here : found;
+        byte_bits(ties_with(by, top, rank_of(by, load_vector(x + layout->offsets[i]))));
+    const uint64_t here =
+        (layout->offsets[i] + __builtin_ctzll(ties | UINT64_C(1) << 63)) | -(uint64_t)(ties == 0);
+    found = here < found ? here : found;
   }
-  return found;
+  return (int64_t)found;
 }
 
 // Searches one row of at most MAX_STEPS groups. It changes nothing, and returns false, if its probe
@@ -80,7 +82,7 @@ INLINE bool scan_row(const ranking *by, const row_layout *layout, const reduce_s
   int64_t at = 0;
   if (layout->last_group > 0) {
     const ranking whole = {(int32_t)tenon_min(size, 4)};
-    const vi earliest = highest_rank(&whole, steps & ~outranks(by, top, best));
+    const vi earliest = highest_rank(&whole, steps & ties_with(by, top, best));
     at = tenon_min((int64_t)(MAX_STEPS - (earliest[0] & MAX_STEPS)) * GROUP * VECTOR_BYTES,
                    layout->last_group);
   }

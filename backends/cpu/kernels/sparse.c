@@ -16,6 +16,7 @@ typedef enum summing {
 typedef struct sum_form {
   tenon_dtype dtype, stored;  // of the result, and of the table
   summing how;
+  bool is_fused;
 } sum_form;
 
 // Some vectors of one bag's columns.
@@ -49,14 +50,18 @@ INLINE void prefetch_strip(sum_form form, int32_t vectors, const sparse_bags *ba
   const int64_t bytes = (int64_t)vectors * LANES * tenon_dtype_size(form.stored);
   UNROLL for (int64_t at = 0; at < bytes; at += LINE)
       prefetch_in_row(table, row, bags->row_bytes, at);
-  prefetch_in_row(table, row, bags->row_bytes, bytes - 1);
-  if (form.stored != TENON_U8) return;
-  prefetch_in_row(bags->scales, row, bags->scale_stride, 0);
-  prefetch_in_row(bags->offsets, row, bags->scale_stride, tenon_dtype_size(form.dtype) - 1);
+  if (!form.is_fused || bytes >= LINE) prefetch_in_row(table, row, bags->row_bytes, bytes - 1);
+  if (form.is_fused) {
+    prefetch_in_row(bags->table, row, bags->row_bytes, bags->row_bytes - 1);
+  } else if (form.stored == TENON_U8) {
+    prefetch_in_row(bags->scales, row, tenon_dtype_size(form.dtype), 0);
+    prefetch_in_row(bags->offsets, row, tenon_dtype_size(form.dtype), 0);
+  }
 }
 
 INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags, strip at) {
   const char *table = bags->table + at.column * tenon_dtype_size(form.stored);
+  const int64_t size = tenon_dtype_size(form.dtype);
   const int64_t *later = bags->indices + at.ahead;
   vf sums[MAX_VECTORS] = {{0}};
   vf offsets = {0};
@@ -64,12 +69,13 @@ INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags
     prefetch_strip(form, vectors, bags, table, later[i]);
     const int64_t row = bags->indices[i];
     if (__builtin_expect((uint64_t)row >= (uint64_t)bags->rows, 0)) return BAD_INDEX;
-    vf weight = splat_real(form.dtype, bags->weights + i * tenon_dtype_size(form.dtype));
+    vf weight = splat_real(form.dtype, bags->weights + i * size);
     vf scale = {0};
     vf offset = {0};
     if (form.stored == TENON_U8) {
-      scale = splat_real(form.dtype, bags->scales + row * bags->scale_stride);
-      offset = splat_real(form.dtype, bags->offsets + row * bags->scale_stride);
+      const char *fused = bags->table + bags->dim + row * bags->row_bytes;
+      scale = splat_real(form.dtype, form.is_fused ? fused : bags->scales + row * size);
+      offset = splat_real(form.dtype, form.is_fused ? fused + size : bags->offsets + row * size);
     }
     if (form.how == SUM_FACTORED) {
       offsets = multiply_add(weight, offset, offsets);
@@ -96,7 +102,8 @@ INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags
 
 // An infinite factor times a code of 0 gives a NaN that is not in the true sum.
 static void sum_unfactored(const sparse_bags *bags, int64_t bag, int64_t begin, int64_t end) {
-  const sum_form form = {bags->dtype == TENON_F16 ? TENON_F16 : TENON_F32, TENON_U8, SUM_VALUES};
+  const sum_form form = {bags->dtype == TENON_F16 ? TENON_F16 : TENON_F32, TENON_U8, SUM_VALUES,
+                         bags->format == TENON_TABLE_FUSED};
   for (; begin < end; begin += LANES)
     sum_strip(form, 1, bags, (strip){bag, begin, .lanes = end - begin});
 }
@@ -124,24 +131,43 @@ INLINE bool sum_strips(sum_form form, int32_t vectors, int64_t lanes, const spar
 
 INLINE bool sum_in_form(sum_form form, const sparse_bags *bags, int64_t begin, int64_t end) {
   if (bags->dim < LANES) return sum_strips(form, 1, bags->dim, bags, begin, end);
-  const int64_t all = tenon_ceil_div(bags->dim, LANES);
-  const int64_t each = tenon_ceil_div(all, tenon_ceil_div(all, MAX_VECTORS));
-  UNROLL for (int32_t vectors = 1; vectors < MAX_VECTORS; vectors++) {
-    if (vectors == each) return sum_strips(form, vectors, LANES, bags, begin, end);
+  // Without instructions for f16, its conversions are all that takes time.
+  if (LANES == 4 && form.dtype == TENON_F16) {
+    return form.how == SUM_FACTORED && bags->dim >= (int64_t)4 * LANES
+               ? sum_strips(form, 4, LANES, bags, begin, end)
+               : sum_strips(form, 1, LANES, bags, begin, end);
   }
-  return sum_strips(form, MAX_VECTORS, LANES, bags, begin, end);
+  const int64_t all = tenon_ceil_div(bags->dim, LANES);
+  switch (tenon_ceil_div(all, tenon_ceil_div(all, MAX_VECTORS))) {
+    case 1: return sum_strips(form, 1, LANES, bags, begin, end);
+    case 2: return sum_strips(form, 2, LANES, bags, begin, end);
+    case 3: return sum_strips(form, 3, LANES, bags, begin, end);
+    case 4: return sum_strips(form, 4, LANES, bags, begin, end);
+    case 5: return sum_strips(form, 5, LANES, bags, begin, end);
+    case 6: return sum_strips(form, 6, LANES, bags, begin, end);
+    case 7: return sum_strips(form, 7, LANES, bags, begin, end);
+    default: return sum_strips(form, MAX_VECTORS, LANES, bags, begin, end);
+  }
+}
+
+// Sums in f16 are bound by their roundings, so they do with less specialised code.
+INLINE bool sum_in_f16(tenon_dtype stored, const sparse_bags *bags, int64_t begin, int64_t end) {
+  const sum_form form = {TENON_F16, stored, SUM_F16,
+                         bags->format == TENON_TABLE_FUSED && stored == TENON_U8};
+  return sum_in_form(form, bags, begin, end);
+}
+
+INLINE bool sum_in_f32(tenon_dtype dtype, const sparse_bags *bags, int64_t begin, int64_t end) {
+  if (bags->format == TENON_TABLE_PLAIN)
+    return sum_in_form((sum_form){dtype, dtype, SUM_VALUES}, bags, begin, end);
+  if (bags->format == TENON_TABLE_FUSED)
+    return sum_in_form((sum_form){dtype, TENON_U8, SUM_FACTORED, true}, bags, begin, end);
+  return sum_in_form((sum_form){dtype, TENON_U8, SUM_FACTORED, false}, bags, begin, end);
 }
 
 bool FOR_ISA(sum_bags)(const sparse_bags *bags, int64_t begin, int64_t end) {
-  const bool is_plain = bags->scales == NULL;
-  if (bags->dtype == TENON_F32) {
-    return is_plain ? sum_in_form((sum_form){TENON_F32, TENON_F32, SUM_VALUES}, bags, begin, end)
-                    : sum_in_form((sum_form){TENON_F32, TENON_U8, SUM_FACTORED}, bags, begin, end);
-  }
-  if (bags->in_f16) {
-    return is_plain ? sum_in_form((sum_form){TENON_F16, TENON_F16, SUM_F16}, bags, begin, end)
-                    : sum_in_form((sum_form){TENON_F16, TENON_U8, SUM_F16}, bags, begin, end);
-  }
-  return is_plain ? sum_in_form((sum_form){TENON_F16, TENON_F16, SUM_VALUES}, bags, begin, end)
-                  : sum_in_form((sum_form){TENON_F16, TENON_U8, SUM_FACTORED}, bags, begin, end);
+  if (bags->dtype == TENON_F32) return sum_in_f32(TENON_F32, bags, begin, end);
+  if (!bags->in_f16) return sum_in_f32(TENON_F16, bags, begin, end);
+  return bags->format == TENON_TABLE_PLAIN ? sum_in_f16(TENON_F16, bags, begin, end)
+                                           : sum_in_f16(TENON_U8, bags, begin, end);
 }

@@ -6,11 +6,11 @@
 
 typedef struct sparse_bags {
   tenon_dtype dtype;  // of the weights and the result
+  tenon_table_format format;
   bool in_f16;
   const char *table;
   int64_t rows, row_bytes, dim;
-  const char *scales, *offsets;  // NULL for a plain table
-  int64_t scale_stride;
+  const char *scales, *offsets;  // of a rowwise table
   const int64_t *indices;
   const char *weights;
   const int64_t *starts;  // each bag's first index, and then the count of indices

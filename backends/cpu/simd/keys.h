@@ -10,6 +10,7 @@ typedef int8_t v8 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t v16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t v64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vd __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vi splat_key(int32_t size, int64_t value) {
@@ -30,6 +31,12 @@ INLINE vi keys_greater(int32_t size, vi a, vi b) {
   return size == 4 ? a > b : (vi)((v64)a > (v64)b);
 }
 
+INLINE vi keys_equal(int32_t size, vi a, vi b) {
+  if (size == 1) return (vi)((v8)a == (v8)b);
+  if (size == 2) return (vi)((v16)a == (v16)b);
+  return size == 4 ? a == b : (vi)((v64)a == (v64)b);
+}
+
 // Negates the keys where `mask` is set. Only bytes may overflow.
 INLINE vi negate_keys(int32_t size, vi keys, vi mask) {
   if (size == 1) return (vi)((vu8)(keys ^ mask) - (vu8)mask);
@@ -48,6 +55,45 @@ INLINE vi greater_keys(int32_t size, vi a, vi b) {
   if (size == 4) return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
 #endif
   return select_lanes(keys_greater(size, a, b), a, b);
+}
+
+// As load_lanes, but sign-extended.
+INLINE vi load_signed_bytes(const void *from, int64_t count) {
+#if LANES == 16
+  if (count >= LANES) return (vi)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+#elif LANES == 8
+  if (count >= LANES) return (vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+#endif
+  return (vi)((vu)load_lanes(from, 1, count) << 24) >> 24;
+}
+
+// LANES bytes, each sign-extended to 16 bits.
+INLINE half_vector load_signed_halves(const void *from) {
+#if LANES == 16
+  return (half_vector)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
+#elif LANES == 8
+  return (half_vector)_mm_cvtepi8_epi16(_mm_loadl_epi64(from));
+#else
+  return __builtin_convertvector(load_signed_bytes(from, LANES), half_vector);
+#endif
+}
+
+// Stores four vectors whose lanes are unsigned numbers of `size` bytes, which is 1 or 2.
+INLINE void store_packed(void *to, int32_t size, const vi four[4]) {
+#if LANES == 8
+  const __m256i low = _mm256_packus_epi32((__m256i)four[0], (__m256i)four[1]);
+  const __m256i high = _mm256_packus_epi32((__m256i)four[2], (__m256i)four[3]);
+  if (size == 1) {
+    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high),
+                                                        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  } else {
+    _mm256_storeu_si256(to, _mm256_permute4x64_epi64(low, 0xd8));
+    _mm256_storeu_si256((__m256i *)to + 1, _mm256_permute4x64_epi64(high, 0xd8));
+  }
+#else
+  UNROLL for (int64_t i = 0; i < 4; i++)
+      store_lanes((char *)to + i * LANES * size, size, LANES, four[i]);
+#endif
 }
 
 // That of -128 is 128.
