@@ -2,12 +2,17 @@
 // that stay in the cache while one input after another fills its columns.
 #include <stdlib.h>
 
-#include "cpu.h"
+#include "streaming.h"
 
-enum { TILE_BYTES = 64 << 10, RUN_BYTES = 1024 };
+enum {
+  TILE_BYTES = 32 << 10,
+  RUN_BYTES = 4096,   // of an input, which the prefetchers can follow
+  SHORT_BYTES = 512,  // the same for the result
+};
 
 typedef struct concat_plan {
   int64_t rows, tile_rows, tile_width, tiles_across;
+  bool streams;
   int64_t starts[];  // each input's first column, then the width of a row
 } concat_plan;
 
@@ -23,11 +28,13 @@ static tenon_status prepare(tenon_step *step) {
   plan->starts[0] = 0;
   for (int32_t i = 0; i < node->input_count; i++)
     plan->starts[i + 1] = plan->starts[i] + node->inputs[i]->bytes / plan->rows;
-  // A tile has enough rows for each input to be read in runs that the prefetchers can follow.
   const int64_t width = plan->starts[node->input_count];
-  plan->tile_rows =
-      tenon_min(tenon_ceil_div((int64_t)RUN_BYTES * node->input_count, width), plan->rows);
-  plan->tile_width = tenon_round_up(TILE_BYTES / plan->tile_rows + 1, 64);
+  const int64_t rows = tenon_min(tenon_ceil_div((int64_t)RUN_BYTES * node->input_count, width),
+                                 TILE_BYTES / SHORT_BYTES);
+  plan->tile_rows = tenon_min(tenon_max(rows, TILE_BYTES / width), plan->rows);
+  plan->tile_width = tenon_round_up(tenon_ceil_div(TILE_BYTES, plan->tile_rows), 64);
+  // Short stores far apart are slower past the caches than through them.
+  plan->streams = width / node->input_count >= SHORT_BYTES && outgrows_caches(step);
   plan->tiles_across = tenon_ceil_div(width, plan->tile_width);
   return TENON_OK;
 }
@@ -47,14 +54,17 @@ static void copy_tile(const tenon_call *call, int64_t top, int64_t left) {
   const concat_plan *plan = call->step->state;
   const int64_t width = plan->starts[node->input_count];
   const int64_t right = tenon_min(left + plan->tile_width, width);
-  row_copy copy = {.to_stride = width, .rows = tenon_min(plan->tile_rows, plan->rows - top)};
-  for (int32_t i = input_at(plan, node->input_count, left); left < right; left += copy.bytes, i++) {
+  row_copy copy = {.to = (char *)call->outputs[0].data + top * width + left,
+                   .to_stride = width,
+                   .rows = tenon_min(plan->tile_rows, plan->rows - top),
+                   .streams = plan->streams};
+  for (int32_t i = input_at(plan, node->input_count, left); left < right;
+       left += copy.bytes, copy.to += copy.bytes, i++) {
     copy.bytes = tenon_min(plan->starts[i + 1], right) - left;
     if (copy.bytes == 0) continue;
     copy.from_stride = plan->starts[i + 1] - plan->starts[i];
     copy.from =
         (const char *)call->inputs[i].data + top * copy.from_stride + left - plan->starts[i];
-    copy.to = (char *)call->outputs[0].data + top * width + left;
     const tenon_scaling *scaling = &node->scaling;
     if (scaling->count == 0 ||
         (scaling->multipliers[i] == 1 &&
@@ -74,13 +84,14 @@ static void copy_tiles(const void *argument, int64_t begin, int64_t end, int32_t
     copy_tile(call, tile / plan->tiles_across * plan->tile_rows,
               tile % plan->tiles_across * plan->tile_width);
   }
+  if (plan->streams) kernels_of(call)->finish_copies();
 }
 
 static tenon_status run(const tenon_call *call) {
   const concat_plan *plan = call->step->state;
   const tenon_node *node = call->step->node;
   const double cycles =
-      cpu_memory_cycles(node->outputs[0]->bytes) * (node->scaling.count > 0 ? 6 : 1);
+      cpu_memory_cycles(node->outputs[0]->bytes) * (node->scaling.count > 0 ? 6 : 1.5);
   cpu_for_ranges(call->step->host, tenon_ceil_div(plan->rows, plan->tile_rows) * plan->tiles_across,
                  1, cycles, copy_tiles, call);
   return TENON_OK;

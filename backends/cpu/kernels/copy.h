@@ -20,8 +20,10 @@ typedef struct row_copy {
   char *to;
   int64_t to_stride;
   int64_t rows, bytes;
+  bool streams;  // whole lines may be written past the caches, if finish_copies follows
 } row_copy;
 
+typedef void finish_copies_function(void);
 typedef void copy_rows_function(const row_copy *copy);
 typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from, float multiplier,
                                    const tenon_scaling *scaling);
@@ -29,6 +31,7 @@ typedef void rescale_rows_function(const row_copy *copy, const tenon_type *from,
 #define COPY_KERNELS(KERNEL) \
   KERNEL(convert)            \
   KERNEL(copy_rows)          \
+  KERNEL(finish_copies)      \
   KERNEL(rescale_rows)
 DECLARE_KERNELS(COPY_KERNELS)
 
