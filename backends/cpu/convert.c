@@ -27,7 +27,10 @@ static void convert_range(const void *argument, int64_t begin, int64_t end, int3
 
 static tenon_status run(const tenon_call *call) {
   const tenon_tensor *x = call->step->node->inputs[0];
-  const double cycles = cpu_memory_cycles(x->bytes + call->step->node->outputs[0]->bytes);
+  const tenon_tensor *y = call->step->node->outputs[0];
+  const bool has_fp8 = tenon_dtype_in(x->type.dtype, TENON_DTYPES_FP8) ||
+                       tenon_dtype_in(y->type.dtype, TENON_DTYPES_FP8);
+  const double cycles = cpu_memory_cycles(x->bytes + y->bytes) * (has_fp8 ? 3 : 1);
   cpu_for_ranges(call->step->host, x->elements, 64, cycles, convert_range, call);
   return TENON_OK;
 }

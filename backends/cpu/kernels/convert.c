@@ -1,51 +1,71 @@
 // convert. A chunk is decoded to f32 and encoded from that; f64, i32 and i64 go by way of f64.
 #include "kernels/copy.h"
 #include "simd/formats.h"
+#include "simd/keys.h"
 
 enum { CHUNK = 512 };
 
 #define WIDE_DTYPES \
   (TENON_DTYPE_BIT(TENON_F64) | TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))
 
-// Which side of a conversion applies its multipliers, from element `first` on.
+// How one side of a conversion is quantized.
 typedef struct scaler {
-  const float *multipliers;  // NULL for the other side
+  const float *multipliers;  // NULL where the other side applies them
   bool per_element;
   int32_t zero_point;
 } scaler;
 
-INLINE vf scale_lanes(vf x, const scaler *by, int64_t index, int64_t count) {
-  if (by->multipliers == NULL) return x;
-  return x * (by->per_element ? load_real(TENON_F32, by->multipliers, index, count)
-                              : splat(by->multipliers[0]));
+// `first` has the first multiplier in every lane, or 1.
+INLINE vf multipliers_at(const scaler *by, vf first, int64_t index, int64_t count) {
+  return by->per_element ? load_real(TENON_F32, by->multipliers, index, count) : first;
 }
 
-INLINE void transcode_lanes(tenon_dtype from, tenon_dtype to, const scaler *by, const void *x,
-                            void *y, int64_t index, int64_t count) {
-  vf value = load_real(from, x, index, count);
-  if (tenon_dtype_in(from, TENON_DTYPES_QUANTIZED))
-    value = scale_lanes(value - (float)by->zero_point, by, index, count);
-  if (!tenon_dtype_in(to, TENON_DTYPES_QUANTIZED)) {
-    store_real(to, y, index, count, value);
-    return;
-  }
-  const int32_t low = (to == TENON_QU8 ? 0 : INT8_MIN) - by->zero_point;
-  store_lanes(
-      (char *)y + index, 1, count,
-      round_within(scale_lanes(value, by, index, count), low, low + UINT8_MAX) + by->zero_point);
+INLINE vf decode(tenon_dtype dtype, const scaler *by, vf first, const void *x, int64_t index,
+                 int64_t count) {
+  if (!tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED)) return load_real(dtype, x, index, count);
+  const char *from = (const char *)x + index;
+  const vi codes = dtype == TENON_QU8 ? load_lanes(from, 1, count) : load_signed_bytes(from, count);
+  return __builtin_convertvector(codes - by->zero_point, vf) *
+         multipliers_at(by, first, index, count);
+}
+
+// Gives each element's bits, with zeros above them.
+INLINE vi encode(tenon_dtype dtype, const scaler *by, vf first, const void *x, int64_t index,
+                 int64_t count) {
+  const vf value = load_real(TENON_F32, x, index, count);
+  if (!tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED))
+    return to_bits(dtype, value) & (dtype == TENON_I8 ? 0xff : -1);
+  const vf scaled = value * multipliers_at(by, first, index, count);
+  const int32_t low = (dtype == TENON_QU8 ? 0 : INT8_MIN) - by->zero_point;
+  return round_number_within((vf)((vi)scaled & ~is_nan(scaled)), low, low + UINT8_MAX,
+                             by->zero_point) &
+         0xff;
 }
 
 // Decodes to f32, or else encodes from it.
 INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
                       int64_t count) {
+  const int32_t size = tenon_dtype_size(dtype);
+  const vf first = splat(by.multipliers != NULL ? by.multipliers[0] : 1);
+  by.per_element &= by.multipliers != NULL;
   int64_t i = 0;
-  for (; decodes && i + LANES <= count; i += LANES)
-    transcode_lanes(dtype, TENON_F32, &by, x, y, i, LANES);
-  for (; !decodes && i + LANES <= count; i += LANES)
-    transcode_lanes(TENON_F32, dtype, &by, x, y, i, LANES);
-  if (i < count)
-    transcode_lanes(decodes ? dtype : TENON_F32, decodes ? TENON_F32 : dtype, &by, x, y, i,
-                    count - i);
+  if (decodes) {
+    _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
+        store_real(TENON_F32, y, i, LANES, decode(dtype, &by, first, x, i, LANES));
+    if (i < count)
+      store_real(TENON_F32, y, i, count - i, decode(dtype, &by, first, x, i, count - i));
+    return;
+  }
+  for (; dtype == TENON_F16 && i + LANES <= count; i += LANES)
+    store_real(dtype, y, i, LANES, load_real(TENON_F32, x, i, LANES));
+  for (; dtype != TENON_F16 && i + (int64_t)4 * LANES <= count; i += (int64_t)4 * LANES) {
+    vi four[4];
+    UNROLL for (int64_t v = 0; v < 4; v++) four[v] =
+        encode(dtype, &by, first, x, i + v * LANES, LANES);
+    store_packed((char *)y + i * size, size, four);
+  }
+  for (; i < count; i += LANES)
+    store_lanes((char *)y + i * size, size, count - i, encode(dtype, &by, first, x, i, count - i));
 }
 
 static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
@@ -140,9 +160,14 @@ void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t cou
     memcpy(y, x, count * tenon_dtype_size(how->from));
     return;
   }
-  for (int64_t first = 0; first < count; first += CHUNK) {
+  // Only a conversion of two stages needs its chunks.
+  const bool is_direct = (how->from == TENON_F32 || how->to == TENON_F32) &&
+                         !tenon_dtype_in(how->from, WIDE_DTYPES) &&
+                         !tenon_dtype_in(how->to, WIDE_DTYPES);
+  const int64_t most = is_direct ? count : CHUNK;
+  for (int64_t first = 0; first < count; first += most) {
     convert_chunk(how, how->per_element ? how->multipliers + first : how->multipliers,
                   x + first * tenon_dtype_size(how->from), y + first * tenon_dtype_size(how->to),
-                  tenon_min(count - first, CHUNK));
+                  tenon_min(count - first, most));
   }
 }
