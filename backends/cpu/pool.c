@@ -1,63 +1,163 @@
-// max_pool2d and its gradient. Threads share out the pixels of the result.
+// max_pool2d and its gradient. Threads share out the pixels of the result, or where the gradient is
+// scattered, bands of its rows.
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "cpu.h"
+#include "streaming.h"
+
+enum { MAX_BAND_BYTES = 4 << 20 };
+
+typedef struct gradient_plan {
+  double cycles;
+  int64_t band_rows;  // 0 where the gradient is gathered
+  bool overlaps, is_large;
+  window_run runs[];  // of each row of dx, and then of each column
+} gradient_plan;
 
 typedef struct pool_job {
   const tenon_call *call;
-  pool_row row;  // what all rows share
-  _Atomic int64_t *used;
+  pooling pool;
+  pool_pixels_function *kernel;
+  _Atomic int64_t *tally;  // of the indices that were gathered, or of the bands without a doubt
 } pool_job;
+
+static pooling describe_pooling(const tenon_call *call, const int64_t *x_shape,
+                                const tenon_tensor *index, void *indices) {
+  const tenon_dtype dtype = call->step->node->outputs[0]->type.dtype;
+  return (pooling){.attrs = call->step->node->attrs,
+                   .dtype = dtype == TENON_QS8 ? TENON_I8 : dtype,
+                   .is_wide = index->type.dtype == TENON_I64,
+                   .x_shape = x_shape,
+                   .y_shape = index->type.shape,
+                   .from = call->inputs[0].data,
+                   .to = call->outputs[0].data,
+                   .index = indices};
+}
 
 static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const pool_job *job = argument;
   const int64_t *shape = job->call->step->node->outputs[0]->type.shape;
-  const window_run *runs = job->call->step->state;
-  pool_row row = job->row;
+  pixel_run run = {begin / shape[2] / shape[1], begin / shape[2] % shape[1], begin % shape[2]};
   int64_t used = 0;
-  for (; begin < end; begin += row.end - row.begin) {
-    row.image = begin / shape[2] / shape[1];
-    row.row = begin / shape[2] % shape[1];
-    row.begin = begin % shape[2];
-    row.end = tenon_min(shape[2], row.begin + end - begin);
-    if (runs != NULL) row.down = runs[row.row];
-    used += kernels_of(job->call)->pool_row(&row);
+  while (begin < end) {
+    run.end = tenon_min(shape[2], run.begin + end - begin);
+    used += job->kernel(&job->pool, &run);
+    begin += run.end - run.begin;
+    run = run.row + 1 < shape[1] ? (pixel_run){run.image, run.row + 1} : (pixel_run){run.image + 1};
   }
-  *job->used += used;
+  if (used > 0) *job->tally += used;
 }
 
-// Returns how many indices the gradient used.
-static int64_t run_rows(const tenon_call *call, pool_row row, const tenon_tensor *index) {
-  const tenon_tensor *result = call->step->node->outputs[0];
-  _Atomic int64_t used = 0;
-  row.attrs = call->step->node->attrs;
-  row.dtype = result->type.dtype;
-  row.is_wide = index->type.dtype == TENON_I64;
-  row.y_shape = index->type.shape;
-  row.from = call->inputs[0].data;
-  row.to = call->outputs[0].data;
-  const double taps =
-      (double)index->elements * (double)row.attrs->kernel[0] * (double)row.attrs->kernel[1];
-  cpu_for_ranges(call->step->host, result->elements / result->type.shape[3], 1,
-                 taps / 4 + cpu_memory_cycles(result->bytes), run_pixels,
-                 &(pool_job){call, row, &used});
-  return used;
+static void share_pixels(const pool_job *job, double cycles) {
+  const int64_t *shape = job->call->step->node->outputs[0]->type.shape;
+  cpu_for_ranges(job->call->step->host, shape[0] * shape[1] * shape[2], 1, cycles, run_pixels, job);
+}
+
+static double vectors_of(const tenon_step *step, int64_t channels) {
+  return (double)tenon_ceil_div(channels, variant_of(step)->kernels->lanes);
 }
 
 static tenon_status run_pool(const tenon_call *call) {
   const tenon_node *node = call->step->node;
-  run_rows(call, (pool_row){.x_shape = node->inputs[0]->type.shape, .index = call->outputs[1].data},
-           node->outputs[1]);
+  const pooling pool =
+      describe_pooling(call, node->inputs[0]->type.shape, node->outputs[1], call->outputs[1].data);
+  const int64_t *y = pool.y_shape;
+  const double taps = (double)tenon_min(pool.attrs->kernel[0], pool.x_shape[1]) *
+                      (double)tenon_min(pool.attrs->kernel[1], pool.x_shape[2]);
+  const double each = 15 + (taps + 2) * (1 + 1.5 * vectors_of(call->step, y[3]));
+  share_pixels(&(pool_job){call, pool, kernels_of(call)->pool_pixels},
+               each * (double)(y[0] * y[1] * y[2]));
   return TENON_OK;
 }
 
-static tenon_status prepare_gradient(tenon_step *step) {
+// Also finds whether windows overlap.
+static double gather_cycles(const tenon_step *step, gradient_plan *plan) {
+  const tenon_type *dx = &step->node->outputs[0]->type;
+  const int64_t *x = dx->shape;
+  double taps[2] = {0, 0};
+  for (int64_t i = 0; i < x[1] + x[2]; i++) {
+    taps[i >= x[1]] += (double)plan->runs[i].count;
+    plan->overlaps |= plan->runs[i].count > 1;
+  }
+  const double vectors = vectors_of(step, x[3]);
+  const bool converts = dx->dtype != TENON_F32 && plan->overlaps;
+  const bool is_slow = x[3] < variant_of(step)->kernels->lanes;
+  return (double)x[0] * (is_slow ? 4 : 1) *
+         ((double)(x[1] * x[2]) * (5 + vectors * (converts ? 4 : 1.5)) +
+          taps[0] * taps[1] * (1 + vectors * (converts ? 1.7 : 1.3)));
+}
+
+// Bands are high, since the windows on the edge between two are read for both. Sums that are not
+// made in dx itself must stay in the cache.
+static int64_t choose_band_rows(const tenon_step *step, double cycles) {
   const tenon_pool_attrs *attrs = step->node->attrs;
-  step->state = malloc((attrs->input[1] + attrs->input[2]) * sizeof(window_run));
-  if (step->state == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
-  list_windows(step->node, step->state);
+  const int64_t *x = attrs->input;
+  const int64_t rows =
+      tenon_ceil_div(x[1], tenon_ceil_div(cpu_threads_for(step->host, cycles), x[0]));
+  if (step->node->outputs[0]->type.dtype == TENON_F32) return rows;
+  const int64_t cached = cpu_cache_bytes() / 2 / (x[2] * x[3] * (int64_t)sizeof(float));
+  const int64_t shared = (attrs->kernel[0] - 1) * attrs->dilation[0] + 1 - attrs->stride[0];
+  return tenon_min(rows, tenon_max(cached, 4 * tenon_min(tenon_max(shared, 0), x[1]) + 1));
+}
+
+static double scatter_cycles(const tenon_step *step, int64_t band_rows) {
+  const tenon_pool_attrs *attrs = step->node->attrs;
+  const tenon_tensor *dy = step->node->inputs[0];
+  const tenon_tensor *dx = step->node->outputs[0];
+  const int64_t *y = dy->type.shape;
+  const double reach = (double)((attrs->kernel[0] - 1) * attrs->dilation[0]);
+  const double rows = (double)tenon_ceil_div(attrs->input[1], band_rows) *
+                      fmin(((double)band_rows + reach) / (double)attrs->stride[0], (double)y[1]);
+  return (double)(y[0] * y[2]) * rows * (4 + 8 * vectors_of(step, y[3]) + 1.5 * (double)y[3]) +
+         (double)dx->elements * (dx->type.dtype == TENON_F32 ? 0.15 : 0.6);
+}
+
+static int64_t band_bytes(const tenon_node *node, int64_t band_rows) {
+  const tenon_type *dx = &node->outputs[0]->type;
+  return dx->dtype == TENON_F32
+             ? 0
+             : tenon_round_up(band_rows * dx->shape[2] * dx->shape[3] * (int64_t)sizeof(float), 64);
+}
+
+static tenon_status prepare_gradient(tenon_step *step) {
+  const tenon_node *node = step->node;
+  const int64_t *x = node->outputs[0]->type.shape;
+  gradient_plan *plan = malloc(sizeof *plan + (x[1] + x[2]) * sizeof(window_run));
+  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  step->state = plan;
+  *plan = (gradient_plan){.is_large = outgrows_caches(step)};
+  list_windows(node, plan->runs);
+  plan->cycles = gather_cycles(step, plan);
+  const int64_t band_rows = choose_band_rows(step, scatter_cycles(step, x[1]));
+  const double cycles = scatter_cycles(step, band_rows);
+  if (node->inputs[1]->type.dtype == TENON_I64 || cycles >= plan->cycles ||
+      band_bytes(node, band_rows) > MAX_BAND_BYTES)
+    return TENON_OK;
+  plan->cycles = cycles;
+  plan->band_rows = band_rows;
+  step->workspace_bytes = cpu_threads_for(step->host, cycles) * band_bytes(node, band_rows);
   return TENON_OK;
+}
+
+static void scatter_bands(const void *argument, int64_t begin, int64_t end, int32_t thread) {
+  const pool_job *job = argument;
+  const pooling *pool = &job->pool;
+  const int64_t band_rows = ((const gradient_plan *)job->call->step->state)->band_rows;
+  const int64_t bands = tenon_ceil_div(pool->x_shape[1], band_rows);
+  const int64_t pitch = pool->x_shape[2] * pool->x_shape[3];
+  const int64_t room = band_bytes(job->call->step->node, band_rows);
+  const conversion narrowing = {pool->dtype == TENON_I8 ? TENON_I32 : TENON_F32, pool->dtype};
+  int64_t valid = 0;
+  for (int64_t band = begin; band < end; band++) {
+    const int64_t top = band % bands * band_rows;
+    const int64_t bottom = tenon_min(top + band_rows, pool->x_shape[1]);
+    char *dx = (char *)pool->to +
+               (band / bands * pool->x_shape[1] + top) * pitch * tenon_dtype_size(pool->dtype);
+    char *sums = room > 0 ? (char *)job->call->workspace.data + thread * room : dx;
+    valid += kernels_of(job->call)->scatter_gradient(pool, band / bands, top, bottom, sums);
+    if (sums != dx) kernels_of(job->call)->convert(&narrowing, sums, dx, (bottom - top) * pitch);
+  }
+  *job->tally += valid;
 }
 
 static bool is_in_window(const tenon_node *node, int64_t output, int64_t index) {
@@ -76,26 +176,38 @@ static bool is_in_window(const tenon_node *node, int64_t output, int64_t index) 
   return inside && index == output;
 }
 
-// Each valid index is used exactly once, so a count tells whether to look for a bad one.
+// Gathering uses each valid index exactly once, so a count tells whether to look for a bad one.
 static tenon_status run_gradient(const tenon_call *call) {
   const tenon_node *node = call->step->node;
+  const gradient_plan *plan = call->step->state;
   const tenon_pool_attrs *attrs = node->attrs;
   const tenon_tensor *index = node->inputs[1];
-  const pool_row row = {.x_shape = attrs->input,
-                        .index = call->inputs[1].data,
-                        .columns = (const window_run *)call->step->state + attrs->input[1],
-                        .steps = {window_step(attrs, 0), window_step(attrs, 1)}};
-  if (run_rows(call, row, index) == index->elements) return TENON_OK;
-  for (int64_t i = 0; i < index->elements; i++) {
-    const int64_t value = index->type.dtype == TENON_I64 ? ((const int64_t *)row.index)[i]
-                                                         : ((const int32_t *)row.index)[i];
+  _Atomic int64_t tally = 0;
+  pool_job job = {call, describe_pooling(call, attrs->input, index, call->inputs[1].data),
+                  kernels_of(call)->gather_gradient, &tally};
+  int64_t expected = index->elements;
+  if (plan->band_rows > 0) {
+    expected = attrs->input[0] * tenon_ceil_div(attrs->input[1], plan->band_rows);
+    cpu_for_ranges(call->step->host, expected, 1, plan->cycles, scatter_bands, &job);
+  } else {
+    job.pool.rows = plan->runs;
+    job.pool.columns = plan->runs + attrs->input[1];
+    for (int32_t axis = 0; axis < 2; axis++) job.pool.steps[axis] = window_step(attrs, axis);
+    job.pool.overlaps = plan->overlaps;
+    job.pool.is_large = plan->is_large;
+    share_pixels(&job, plan->cycles);
+  }
+  for (int64_t i = 0; tally != expected && i < index->elements; i++) {
+    const int64_t value = job.pool.is_wide ? ((const int64_t *)job.pool.index)[i]
+                                           : ((const int32_t *)job.pool.index)[i];
     if (!is_in_window(node, i, value))
       return call->step->host->reject(node, TENON_FAULT_WINDOW, i, value);
   }
   return TENON_OK;
 }
 
-const tenon_kernel cpu_max_pool2d = {.op = "max_pool2d", .dtypes = POOL_DTYPES, .run = run_pool};
+const tenon_kernel cpu_max_pool2d = {
+    .op = "max_pool2d", .dtypes = POOL_DTYPES | TENON_DTYPE_BIT(TENON_QS8), .run = run_pool};
 const tenon_kernel cpu_max_pool2d_grad = {.op = "max_pool2d_grad",
                                           .dtypes = POOL_DTYPES,
                                           .prepare = prepare_gradient,

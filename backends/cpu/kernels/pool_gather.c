@@ -1,0 +1,244 @@
+// The gradient of max_pool2d, gathered: each pixel of dx sums the windows that it is in, with
+// channels in the lanes, and is written once.
+#include "kernels/pool.h"
+#include "simd/formats.h"
+#include "simd/keys.h"
+#include "simd/stream.h"
+
+enum { STRIP = 4 };
+
+typedef enum gathering {
+  GATHER_ANY,     // any dtype, count of channels and width of indices, slowly
+  GATHER_SUMS,    // whole vectors, and no NaN in fp8
+  GATHER_COPIES,  // whole vectors, where windows do not overlap; only the dtype's size matters
+} gathering;
+
+// The windows that one pixel is in, as offsets in dy of one of their channels.
+typedef struct windows {
+  int64_t corner;
+  int64_t rows, columns;
+  int64_t down, across;  // from one to the next
+} windows;
+
+// Both fp8 formats are summed as the f16 that has a code's fields, which is a fixed multiple of it.
+INLINE vi load_term(gathering how, tenon_dtype dtype, const void *dy, int64_t at, int64_t count) {
+  const int32_t size = tenon_dtype_size(dtype);
+  const char *from = (const char *)dy + at * size;
+  if (how == GATHER_COPIES) return load_lanes(from, size, count);
+  if (dtype == TENON_I8) return load_signed_bytes(from, count);
+  if (how == GATHER_ANY || size > 1) return (vi)load_real(dtype, dy, at, count);
+  const half_vector halves = load_signed_halves(from) * 128 & ~0x4000;
+  return (vi)load_f16(&halves);
+}
+
+INLINE vi add_term(gathering how, tenon_dtype dtype, vi sum, vi term) {
+  if (how == GATHER_COPIES && dtype != TENON_F32) return term;
+  return dtype == TENON_I8 ? add_ints(sum, term) : (vi)((vf)sum + (vf)term);
+}
+
+// A sum below the normal range is exact. It is moved into the binade just below that range, where
+// its fields are those of its code.
+INLINE vi to_fp8_code(tenon_dtype dtype, vi sum) {
+  const vf size = at_most(magnitude((vf)sum), splat(dtype == TENON_F8E4M3 ? 1.75F : 1.875F));
+  const vf moved = at_least(size, multiply_add(size, splat(0.5F), splat(0x1p-15F)));
+  return (round_bits((vi)moved, 20) - ((127 - 15) << 3)) | (sum >> 31 & 0x80);
+}
+
+// The elements of dx, with their bits in the low bytes of the lanes.
+INLINE vi narrow_sum(gathering how, tenon_dtype dtype, const pooling *pool, vi sum) {
+  if (how == GATHER_COPIES) return sum;
+  if (dtype == TENON_I8)
+    return round_number_within(__builtin_convertvector(sum, vf), INT8_MIN, INT8_MAX, 0) & 0xff;
+  // A NaN among these sums has no low bits that could carry.
+  if (dtype == TENON_BF16) return round_bits(sum, 16);
+  if (how == GATHER_SUMS && dtype == TENON_F8E4M3) return to_fp8_code(pool->dtype, sum);
+  return to_bits(dtype, (vf)sum);
+}
+
+// Some vectors of one pixel's channels.
+typedef struct strip {
+  int64_t at;     // in dx
+  vi places;      // the indices that point at the first vector
+  int64_t last;   // where the last vector starts in the strip; it may overlap the one before
+  int64_t count;  // of lanes
+} strip;
+
+INLINE void store_strip(gathering how, tenon_dtype dtype, int32_t vectors, const pooling *pool,
+                        strip to, vi sums[STRIP]) {
+  const int32_t size = tenon_dtype_size(dtype);
+  char *dx = (char *)pool->to + to.at * size;
+  const bool is_f16 = how == GATHER_SUMS && dtype == TENON_F16;
+  UNROLL for (int32_t v = 0; !is_f16 && v < vectors; v++) sums[v] =
+      narrow_sum(how, dtype, pool, sums[v]);
+  if (!is_f16 && size < 4 && vectors == STRIP && to.last == (int64_t)(STRIP - 1) * LANES) {
+    store_packed(dx, size, sums);
+    return;
+  }
+  UNROLL for (int64_t v = 0; v < vectors; v++) {
+    char *vector = dx + (v + 1 < vectors ? v * LANES : to.last) * size;
+    if (is_f16) {
+      store_f16(vector, (vf)sums[v]);
+    } else if (how != GATHER_ANY && size == 4 && pool->streams) {
+      stream_vector(vector, sums[v]);
+    } else {
+      store_lanes(vector, size, to.count, sums[v]);
+    }
+  }
+}
+
+// Set in the lanes whose index points `channel` channels into the strip.
+INLINE vi points_here(gathering how, const pooling *pool, int64_t output, strip to,
+                      int64_t channel) {
+  if (how != GATHER_ANY || !pool->is_wide) {
+    const vi same = load_lanes((const int32_t *)pool->index + output + channel, 4, to.count) ==
+                    add_ints(to.places, splat_int((int32_t)channel));
+    return to.count >= LANES ? same : same & first_lanes(to.count);
+  }
+  vi same = {0};
+  for (int32_t lane = 0; lane < tenon_min(to.count, LANES); lane++) {
+    same[lane] = ((const int64_t *)pool->index)[output + lane] == to.at + lane ? -1 : 0;
+  }
+  return same;
+}
+
+// Asks for the strip's part of the next row of windows.
+INLINE void prefetch_below(int64_t size, const pooling *pool, windows from) {
+  const int64_t below = from.corner + from.rows * from.down;
+  UNROLL for (int64_t at = 0; at < (int64_t)STRIP * LANES; at += 64 / sizeof(int32_t)) {
+    __builtin_prefetch((const int32_t *)pool->index + below + at, 0, 2);
+    if (at * size % 64 == 0)
+      __builtin_prefetch((const char *)pool->from + (below + at) * size, 0, 2);
+  }
+}
+
+// Each index that it uses is counted down in `used`, or for the last vector in `last_used`.
+INLINE void gather_strip(gathering how, tenon_dtype dtype, int32_t vectors, const pooling *pool,
+                         windows from, strip to, vi *used, vi *last_used) {
+  vi sums[STRIP] = {{0}};
+  if (how != GATHER_ANY && pool->is_large) prefetch_below(tenon_dtype_size(dtype), pool, from);
+  for (int64_t i = from.rows, first = from.corner; i > 0; i--, first += from.down) {
+    for (int64_t j = from.columns, output = first; j > 0; j--, output += from.across) {
+      UNROLL for (int64_t v = 0; v < vectors; v++) {
+        const int64_t channel = v + 1 < vectors ? v * LANES : to.last;
+        const vi here = points_here(how, pool, output, to, channel);
+        vi *tally = v + 1 < vectors ? used : last_used;
+        *tally = add_ints(*tally, here);
+        sums[v] = add_term(how, dtype, sums[v],
+                           here & load_term(how, dtype, pool->from, output + channel, to.count));
+      }
+      if (how == GATHER_COPIES) break;
+    }
+    if (how == GATHER_COPIES) break;
+  }
+  store_strip(how, dtype, vectors, pool, to, sums);
+}
+
+INLINE void advance(windows *from, strip *to, int64_t channels) {
+  from->corner += channels;
+  to->at += channels;
+  to->places = add_ints(to->places, splat_int((int32_t)channels));
+}
+
+// Takes the channels in whole strips, and then the rest in one of `vectors`, which may be 0.
+INLINE int64_t gather_run(gathering how, tenon_dtype dtype, int32_t vectors, const pooling *pool,
+                          pixel_run run) {
+  const int64_t channels = pool->x_shape[3];
+  const int32_t whole = how == GATHER_ANY ? 1 : STRIP;
+  const int64_t width = (int64_t)whole * LANES;
+  const int64_t rest = channels % width;
+  const window_run down = pool->rows[run.row];
+  const int64_t top = (run.image * pool->y_shape[1] + down.first) * pool->y_shape[2];
+  windows from = {.rows = down.count,
+                  .down = tenon_min(pool->steps[0], pool->y_shape[1]) * pool->y_shape[2] * channels,
+                  .across = tenon_min(pool->steps[1], pool->y_shape[2]) * channels};
+  strip to = {((run.image * pool->x_shape[1] + run.row) * pool->x_shape[2] + run.begin) * channels};
+  to.places = add_ints(lane_numbers(), splat_int((int32_t)to.at));
+  vi used = {0};
+  vi last_used = {0};
+  for (int64_t column = run.begin; column < run.end; column++) {
+    from.corner = (top + pool->columns[column].first) * channels;
+    from.columns = pool->columns[column].count;
+    to.last = width - LANES;
+    to.count = LANES;
+    for (int64_t left = channels / width; left > 0; left--) {
+      gather_strip(how, dtype, whole, pool, from, to, &used, &used);
+      advance(&from, &to, width);
+    }
+    if (vectors == 0) continue;
+    if (how == GATHER_ANY) {
+      to.count = rest;
+    } else {
+      to.last = rest - LANES;
+    }
+    gather_strip(how, dtype, vectors, pool, from, to, &used,
+                 how == GATHER_ANY ? &used : &last_used);
+    advance(&from, &to, rest);
+  }
+  used = add_ints(used, last_used & ~first_lanes(-channels & (LANES - 1)));
+  int64_t total = 0;
+  UNROLL for (int32_t lane = 0; lane < LANES; lane++) total += 0U - (uint32_t)used[lane];
+  return total;
+}
+
+INLINE int64_t gather_whole(gathering how, tenon_dtype dtype, const pooling *pool, pixel_run run) {
+  switch (tenon_ceil_div(pool->x_shape[3] % ((int64_t)STRIP * LANES), LANES)) {
+    case 0: return gather_run(how, dtype, 0, pool, run);
+    case 1: return gather_run(how, dtype, 1, pool, run);
+    case 2: return gather_run(how, dtype, 2, pool, run);
+    case 3: return gather_run(how, dtype, 3, pool, run);
+    default: return gather_run(how, dtype, STRIP, pool, run);
+  }
+}
+
+static int64_t gather_any(const pooling *pool, const pixel_run *run) {
+  const pooling local = *pool;
+  if (tenon_dtype_size(local.dtype) > 4) __builtin_unreachable();
+  return gather_run(GATHER_ANY, local.dtype, 1, &local, *run);
+}
+
+// Whether a row of dy that the run reads has a NaN. The dtype is fp8.
+static bool reads_nan(const pooling *pool, const pixel_run *run) {
+  const int64_t pitch = pool->y_shape[2] * pool->y_shape[3];
+  const window_run down = pool->rows[run->row];
+  const uint8_t mask = pool->dtype == TENON_F8E4M3 ? 0x7f : 0xff;
+  const uint8_t nan = pool->dtype == TENON_F8E4M3 ? 0x7f : 0x80;
+  uint8_t found = 0;
+  for (int64_t i = 0; i < down.count; i++) {
+    const uint8_t *row = (const uint8_t *)pool->from +
+                         (run->image * pool->y_shape[1] + down.first + i * pool->steps[0]) * pitch;
+    for (int64_t at = 0; at < pitch; at++) found |= (row[at] & mask) == nan;
+  }
+  return found != 0;
+}
+
+int64_t FOR_ISA(gather_gradient)(const pooling *pool, const pixel_run *run) {
+  pooling local = *pool;
+  const int64_t channels = local.x_shape[3];
+  const int32_t size = tenon_dtype_size(local.dtype);
+  if (local.rows[run->row].count == 0) {
+    const int64_t pixel =
+        (run->image * local.x_shape[1] + run->row) * local.x_shape[2] + run->begin;
+    memset((char *)local.to + pixel * channels * size, 0,
+           (run->end - run->begin) * channels * size);
+    return 0;
+  }
+  const bool is_fp8 = tenon_dtype_in(local.dtype, TENON_DTYPES_FP8);
+  // Without instructions for f16, its conversions are all that takes time.
+  const bool is_slow = LANES == 4 && local.overlaps && (is_fp8 || local.dtype == TENON_F16);
+  if (local.is_wide || channels < LANES || is_slow ||
+      (is_fp8 && local.overlaps && reads_nan(pool, run)))
+    return gather_any(pool, run);
+  if (!local.overlaps && size == 1) return gather_whole(GATHER_COPIES, TENON_U8, &local, *run);
+  if (!local.overlaps && size == 2) return gather_whole(GATHER_COPIES, TENON_F16, &local, *run);
+  if (LANES > 4 && is_fp8) return gather_whole(GATHER_SUMS, TENON_F8E4M3, &local, *run);
+  if (local.dtype == TENON_I8) return gather_whole(GATHER_SUMS, TENON_I8, &local, *run);
+  if (LANES > 4 && local.dtype == TENON_F16)
+    return gather_whole(GATHER_SUMS, TENON_F16, &local, *run);
+  if (local.dtype == TENON_BF16) return gather_whole(GATHER_SUMS, TENON_BF16, &local, *run);
+  local.streams =
+      local.is_large && channels % LANES == 0 && (uintptr_t)local.to % VECTOR_BYTES == 0;
+  const int64_t used = local.overlaps ? gather_whole(GATHER_SUMS, TENON_F32, &local, *run)
+                                      : gather_whole(GATHER_COPIES, TENON_F32, &local, *run);
+  if (local.streams) finish_streams();
+  return used;
+}
