@@ -10,7 +10,7 @@
 #include <cpuid.h>
 #endif
 
-enum { MAX_SETS = 6, MAX_ROWS = 384 };
+enum { MAX_SETS = 6, MAX_ROWS = 448 };
 
 typedef struct instruction_set {
   const char *name;  // the value of `isa` that it belongs to
@@ -67,11 +67,13 @@ static int32_t survey(instruction_set sets[MAX_SETS], char device[64]) {
 
 static tenon_kernel *add_row(cpu_instance *cpu, const tenon_kernel *pattern, const char *name,
                              cpu_variant variant) {
-  cpu->variants[cpu->row_count] = variant;
+  cpu_variant *kept = &cpu->variants[cpu->row_count];
+  *kept = variant;
+  (void)snprintf(kept->name, sizeof kept->name, "winograd%d-%s", variant.winograd_size, name);
   tenon_kernel *row = &cpu->rows[cpu->row_count];
   *row = *pattern;
   row->struct_size = sizeof *row;
-  row->name = name;
+  row->name = variant.winograd_size > 0 ? kept->name : name;
   row->data = &cpu->variants[cpu->row_count++];
   return row;
 }
@@ -82,9 +84,28 @@ static uint32_t dtypes_of(gemm_arithmetic arithmetic) {
   return TENON_DTYPE_BIT(arithmetic == GEMM_F16 ? TENON_F16 : TENON_BF16);
 }
 
-static void add_rows(cpu_instance *cpu, const instruction_set *set) {
+static void add_product_rows(cpu_instance *cpu, const vector_kernels *kernels,
+                             const gemm_microkernel *micro) {
   static const tenon_kernel *const products[] = {&cpu_conv2d, &cpu_fully_connected, &cpu_gemm,
                                                  &cpu_igemm, &cpu_matmul};
+  const int32_t kr = gemm_kr(micro->arithmetic);
+  const int32_t unroll = micro->lanes == 1 ? kernels->lanes : GEMM_UNROLL;
+  tenon_kernel *first = &cpu->rows[cpu->row_count];
+  for (int32_t i = 0; i < TENON_COUNT(products); i++)
+    add_row(cpu, products[i], micro->name, (cpu_variant){kernels, micro});
+  const bool is_wide = micro->arithmetic == GEMM_F32 || micro->arithmetic == GEMM_I16_WIDE;
+  for (int32_t size = 2; is_wide && micro->mr == 6 && size <= 4; size += 2) {
+    tenon_kernel *row =
+        add_row(cpu, &cpu_winograd, micro->name, (cpu_variant){kernels, micro, size});
+    if (micro->arithmetic == GEMM_F32) row->numerics = TENON_NUMERICS_TRANSFORM;
+  }
+  for (tenon_kernel *row = first; row < &cpu->rows[cpu->row_count]; row++) {
+    row->dtypes = dtypes_of(micro->arithmetic);
+    row->tile = (tenon_tile){micro->mr, micro->nr, kr, 1, unroll * kr};
+  }
+}
+
+static void add_rows(cpu_instance *cpu, const instruction_set *set) {
   static const tenon_kernel *const others[] = {
       &cpu_add,        &cpu_attention,  &cpu_avg_pool2d,
       &cpu_chain,      &cpu_clamp,      &cpu_concat,
@@ -94,16 +115,8 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
       &cpu_pad,        &cpu_reduce,     &cpu_reshape,
       &cpu_slice,      &cpu_softmax,    &cpu_sparse_lengths_sum,
       &cpu_sum,        &cpu_transpose};
-  for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++) {
-    const int32_t kr = gemm_kr(micro->arithmetic);
-    for (int32_t i = 0; i < TENON_COUNT(products); i++) {
-      tenon_kernel *row =
-          add_row(cpu, products[i], micro->name, (cpu_variant){set->kernels, micro});
-      row->dtypes = dtypes_of(micro->arithmetic);
-      const int32_t unroll = micro->lanes == 1 ? set->kernels->lanes : GEMM_UNROLL;
-      row->tile = (tenon_tile){micro->mr, micro->nr, kr, 1, unroll * kr};
-    }
-  }
+  for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++)
+    add_product_rows(cpu, set->kernels, micro);
   for (int32_t i = 0; !set->is_extension && i < TENON_COUNT(others); i++) {
     add_row(cpu, others[i], set->name, (cpu_variant){set->kernels, set->microkernels});
   }

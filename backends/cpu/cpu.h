@@ -8,6 +8,8 @@
 typedef struct cpu_variant {
   const vector_kernels *kernels;
   const gemm_microkernel *microkernel;  // a product's own, and else the set's first for f32
+  int32_t winograd_size;
+  char name[40];
 } cpu_variant;
 
 static inline const cpu_variant *variant_of(const tenon_step *step) {
@@ -19,7 +21,8 @@ static inline const vector_kernels *kernels_of(const tenon_call *call) {
 }
 
 // Patterns for the table. These get a row for each microkernel, with its name, dtypes and tile:
-extern const tenon_kernel cpu_conv2d, cpu_fully_connected, cpu_gemm, cpu_igemm, cpu_matmul;
+extern const tenon_kernel cpu_conv2d, cpu_fully_connected, cpu_gemm, cpu_igemm, cpu_matmul,
+    cpu_winograd;
 // and these a row for each instruction set, named after it:
 extern const tenon_kernel cpu_add, cpu_attention, cpu_avg_pool2d, cpu_chain, cpu_clamp, cpu_concat,
     cpu_convert, cpu_depthwise, cpu_elementwise, cpu_expand, cpu_fft, cpu_gather, cpu_layer_norm,

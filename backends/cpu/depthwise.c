@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "gemm.h"
+#include "last_store.h"
+#include "pixels.h"
 
 // 256 products of an 8-bit value and a 9-bit one stay below 2^24.
 enum { MAX_TAPS = 256, RUN_PIXELS = 16 * DEPTHWISE_PIXELS, WIDEST_VECTOR = 16 };
@@ -81,7 +83,6 @@ static void describe_run(const tenon_node *node, depthwise_plan *plan) {
   const int64_t *w = node->inputs[TENON_INPUT_W]->type.shape;
   const tenon_type *y = &node->outputs[0]->type;
   const int64_t pixels = tenon_round_up(tenon_min(y->shape[2], RUN_PIXELS), DEPTHWISE_PIXELS);
-  const int64_t pixel_bytes = w[0] * tenon_dtype_size(y->dtype);
   depthwise_run *run = &plan->run;
   plan->slides = attrs->dilation[1] == 1 && attrs->stride[1] <= 2;
   plan->row_runs = tenon_ceil_div(y->shape[2], RUN_PIXELS);
@@ -92,16 +93,8 @@ static void describe_run(const tenon_node *node, depthwise_plan *plan) {
   run->stride = plan->slides ? attrs->stride[1] : 1;
   run->entries = (pixels - 1) * run->stride + run->width;
   run->bias = plan->bias;
-  run->finish =
-      (gemm_finish){.dtype = y->dtype,
-                    .columns = w[0],
-                    .sums_stride = 4 * run->pitch,
-                    .y_stride = pixel_bytes,
-                    .addend_stride = node->scaling.count > 0 ? 4 * w[0] : pixel_bytes,
-                    .clamp = (node->features & TENON_FEATURE_CLAMP) != 0 ? plan->clamp : NULL,
-                    .multipliers = node->scaling.multipliers,
-                    .scaling = &node->scaling,
-                    .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
+  run->finish = finish_of(node, w[0], plan->clamp);
+  run->finish.sums_stride = 4 * run->pitch;
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -132,17 +125,12 @@ static tenon_status prepare(tenon_step *step) {
 static void fill_table(const tenon_call *call, const int64_t at[3], const char **table) {
   const depthwise_plan *plan = call->step->state;
   const tenon_conv2d_attrs *attrs = call->step->node->attrs;
-  const int64_t *x = call->step->node->inputs[TENON_INPUT_X]->type.shape;
+  const tenon_type *x = &call->step->node->inputs[TENON_INPUT_X]->type;
   const int64_t *w = call->step->node->inputs[TENON_INPUT_W]->type.shape;
-  const int64_t pitch = plan->run.finish.y_stride;
   for (int64_t i = 0; i < w[1]; i++) {
     const int64_t row = at[1] * attrs->stride[0] - attrs->pad[0] + i * attrs->dilation[0];
-    pixel_line line = {.pitch = pitch, .zeros = plan->zeros};
-    if (row >= 0 && row < x[1] && x[2] > 0) {
-      line.first =
-          (const char *)call->inputs[TENON_INPUT_X].data + (at[0] * x[1] + row) * x[2] * pitch;
-      line.end = x[2];
-    }
+    const pixel_line line =
+        line_of_image(x, call->inputs[TENON_INPUT_X].data, at[0], row, plan->zeros);
     for (int64_t j = 0; j < (plan->slides ? 1 : w[2]); j++, table += plan->run.entries) {
       point_at_pixels(&line, at[2] * attrs->stride[1] - attrs->pad[1] + j * attrs->dilation[1],
                       plan->slides ? 1 : attrs->stride[1], plan->run.entries, table);
@@ -162,14 +150,9 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
   for (; begin < end; begin++) {
     const int64_t row = begin / plan->row_runs;
     const int64_t at[3] = {row / y[1], row % y[1], begin % plan->row_runs * RUN_PIXELS};
-    const int64_t first = row * y[2] + at[2];
     fill_table(call, at, (const char **)scratch);
     run.finish.rows = tenon_min(y[2] - at[2], RUN_PIXELS);
-    run.finish.y = (char *)call->outputs[0].data + first * run.finish.y_stride;
-    if ((call->step->node->features & TENON_FEATURE_RESIDUAL) != 0) {
-      run.finish.addend =
-          (const char *)call->inputs[TENON_INPUT_RESIDUAL].data + first * run.finish.addend_stride;
-    }
+    aim_finish(call, row * y[2] + at[2], 0, &run.finish);
     kernels_of(call)->depthwise(&run);
   }
 }

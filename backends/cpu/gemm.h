@@ -16,9 +16,10 @@ typedef struct gemm_problem {
   int64_t batch, m, n;
   gemm_source a;
   gemm_strides b;          // [tap * depth + k][n]
-  gemm_strides y;          // columns is 1 within a block; the addend lies as y does without blocks
+  bool has_groups;         // the products lie side by side in y, or else one below the other
+  int64_t y_stride;        // from one row to the next; the addend's rows are dense
   int64_t y_block;         // if not 0, y's columns come in blocks this wide,
-  int64_t y_block_stride;  // this far apart, and the addend is dense
+  int64_t y_block_stride;  // this far apart
   const double *clamp;     // NULL for none
 } gemm_problem;
 

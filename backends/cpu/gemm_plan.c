@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "last_store.h"
+
 enum {
   STRIP_BYTES = 15 << 10,   // a strip of a slice takes at most half of L1,
   FINISH_BYTES = 12 << 10,  // and so do the sums that wait for their last store
@@ -17,9 +19,8 @@ enum {
 // loads, at two a cycle.
 static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t vectors) {
   const gemm_arithmetic arithmetic = micro->arithmetic;
-  const bool two_steps = arithmetic == GEMM_I16 || arithmetic == GEMM_I16_WIDE || micro->lanes == 4;
   const int64_t widenings = gemm_lane_bytes(arithmetic) < 4 ? vectors : 0;
-  const double multiplications = (double)(rows * vectors) * (two_steps ? 1.25 : 1) +
+  const double multiplications = (double)(rows * vectors) * (micro->steps == 2 ? 1.35 : 1) +
                                  (double)widenings * (arithmetic == GEMM_BF16 ? 1 : 0.5);
   return fmax(fmax(multiplications, (double)(rows + vectors)) / 2, 1) + 0.25;
 }
@@ -49,6 +50,8 @@ double gemm_block_cycles(const gemm_microkernel *micro, int64_t rows, int64_t co
 }
 
 double gemm_fetch_cycles(int64_t bytes) {
+  // The largest come from memory, at least in a model that has several.
+  if (bytes > 4 << 20) return 2 * cpu_memory_cycles(bytes);
   return cpu_memory_cycles(bytes) / (bytes <= cpu_cache_bytes() ? 4 : 1);
 }
 
@@ -193,7 +196,7 @@ static void cut_groups(gemm_plan *plan) {
   plan->finish_rows = tenon_max(FINISH_BYTES / plan->sums_stride / micro->mr, 1) * micro->mr;
   if (plan->b_form == B_PACKED && plan->b_bytes > cpu_cache_bytes() / 4) {
     const int64_t strips = tenon_ceil_div(plan->task_rows, micro->mr);
-    plan->ahead_step = tenon_min(tenon_ceil_div(GEMM_UNROLL * word_bytes, strips), word_bytes);
+    plan->ahead_step = tenon_min(tenon_ceil_div(word_bytes, strips), INT64_C(4) * micro->lanes);
   }
 }
 
@@ -251,6 +254,11 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   step->state = plan;
   *plan = draft;
   plan->zeros = memset((char *)plan + plan_bytes, plan->a_zero, zeros_bytes);
+  plan->finish =
+      finish_of(step->node, problem->n * (problem->has_groups ? problem->batch : 1), plan->clamp);
+  plan->finish.y_stride = problem->y_stride * tenon_dtype_size(plan->finish.dtype);
+  plan->finish.sums_stride = plan->sums_stride;
+  plan->finish.a_zero = plan->a_zero;
   plan->bias = plan->zeros + zeros_bytes;
   plan->bias_stride = biases > 1 ? 4 * plan->padded_n : 0;
   gemm_widen_bias(step, biases, plan->padded_n, plan->bias);

@@ -19,10 +19,11 @@ typedef struct gemm_plan {
   const vector_kernels *kernels;
   gemm_microkernel micro;
   gemm_b_form b_form;
-  gemm_matrix b;     // with no data
-  int64_t padded_n;  // in whole vectors
-  int64_t b_bytes;   // of one product's packed panels
-  int64_t direct_n;  // the columns that go straight from the registers to y
+  gemm_matrix b;       // with no data
+  int64_t padded_n;    // in whole vectors
+  int64_t b_bytes;     // of one product's packed panels
+  int64_t direct_n;    // the columns that go straight from the registers to y
+  gemm_finish finish;  // with no addresses
   float clamp[2];
   int32_t a_zero, b_zero;  // the zero points of the values that the microkernel multiplies
 

@@ -1,4 +1,5 @@
 #include "gemm_plan.h"
+#include "last_store.h"
 
 // A task, and the chunk that it is at.
 typedef struct task {
@@ -49,62 +50,46 @@ static void find_b(task *work) {
   work->column_sums = sums;
 }
 
+// The products of a batch lie side by side if they are a convolution's groups, and else one below
+// the other.
+static void aim_at(const task *work, int64_t row, int64_t column, gemm_finish *finish) {
+  const gemm_problem *problem = &work->plan->problem;
+  const int64_t product = work->chunk.product;
+  aim_finish(work->call, work->top + row + (problem->has_groups ? 0 : product * problem->m),
+             column + (problem->has_groups ? product * problem->n : 0), finish);
+}
+
 // Stores the sums of a part of the block, which starts at a row and a column of the task's chunk.
 static void finish_part(const task *work, const gemm_block *part, int64_t row, int64_t column) {
   const gemm_plan *plan = work->plan;
   const gemm_problem *problem = &plan->problem;
-  const tenon_node *node = problem->a.node;
-  const bool is_integer = gemm_is_integer(plan->micro.arithmetic);
-  const int64_t size = tenon_dtype_size(problem->a.a.dtype);
-  const int64_t addend_size = is_integer ? 4 : size;
-  const int64_t first = work->chunk.product * problem->y.batch;
-  const int64_t top = work->top + row;
-  gemm_finish finish = {
-      .dtype = problem->a.a.dtype,
-      .rows = part->rows,
-      .sums_stride = part->out_stride,
-      .y_stride = problem->y.rows * size,
-      .addend_stride = (problem->y_block > 0 ? problem->n : problem->y.rows) * addend_size,
-      .clamp = (node->features & TENON_FEATURE_CLAMP) != 0 ? plan->clamp : NULL,
-      .row_terms =
-          plan->b_zero != 0 ? (const int32_t *)(work->scratch + plan->row_terms_at) + row : NULL,
-      .a_zero = plan->a_zero,
-      .scaling = &node->scaling,
-      .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
+  gemm_finish finish = plan->finish;
+  finish.rows = part->rows;
+  if (plan->b_zero != 0)
+    finish.row_terms = (const int32_t *)(work->scratch + plan->row_terms_at) + row;
   for (int64_t done = 0; done < part->columns; done += finish.columns) {
     const int64_t left = work->chunk.left + column + done;
-    int64_t in_y = left;
+    aim_at(work, row, left, &finish);
     finish.columns = part->columns - done;
     if (problem->y_block > 0) {
       finish.columns = tenon_min(finish.columns, problem->y_block - left % problem->y_block);
-      in_y = left / problem->y_block * problem->y_block_stride + left % problem->y_block;
+      finish.y += left / problem->y_block * (problem->y_block_stride - problem->y_block) *
+                  tenon_dtype_size(finish.dtype);
     }
-    finish.y = (char *)work->call->outputs[0].data + top * finish.y_stride + (first + in_y) * size;
     finish.sums = part->out + 4 * done;
-    if ((node->features & TENON_FEATURE_RESIDUAL) != 0) {
-      finish.addend = (const char *)work->call->inputs[TENON_INPUT_RESIDUAL].data +
-                      top * finish.addend_stride + (first + left) * addend_size;
-    }
     if (plan->a_zero != 0) finish.column_sums = work->column_sums + column + done;
-    if (is_integer) {
-      finish.multipliers =
-          node->scaling.multipliers + left + (node->scaling.count > problem->n ? first : 0);
-    }
     plan->kernels->gemm_finish(&finish);
   }
 }
 
 static void aim_at_result(const task *work, int64_t row, gemm_block *part) {
-  const gemm_problem *problem = &work->plan->problem;
-  const uint64_t features = problem->a.node->features;
-  const int64_t left = 4 * (work->chunk.product * problem->y.batch + work->chunk.left);
-  part->out_stride = 4 * problem->y.rows;
-  part->out = (char *)work->call->outputs[0].data + (work->top + row) * part->out_stride + left;
-  if ((features & TENON_FEATURE_CLAMP) != 0) part->clamp = work->plan->clamp;
-  if ((features & TENON_FEATURE_RESIDUAL) == 0) return;
-  part->addend_stride = problem->y_block > 0 ? 4 * problem->n : part->out_stride;
-  part->addend = (const char *)work->call->inputs[TENON_INPUT_RESIDUAL].data +
-                 (work->top + row) * part->addend_stride + left;
+  gemm_finish finish = work->plan->finish;
+  aim_at(work, row, work->chunk.left, &finish);
+  part->out = finish.y;
+  part->out_stride = finish.y_stride;
+  part->addend = finish.addend;
+  part->addend_stride = finish.addend_stride;
+  part->clamp = finish.clamp;
 }
 
 // Sums that need a last store of their own get it a few rows at a time, while they are in L1.

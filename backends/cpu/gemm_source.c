@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "pixels.h"
+
 // With fewer channels, joined taps are worth a padded copy of the image.
 enum { FEW_CHANNELS = 32, LINE_ALIGNMENT = 32 };
 
@@ -103,10 +105,6 @@ static void stage_rows(const gemm_source *source, const gemm_rows *rows, gemm_ma
   kernels_of(rows->call)->gemm_stage(source->arithmetic, &a, to, source->pitch);
 }
 
-static void fill_entries(const char **entries, int64_t count, const char *first, int64_t step) {
-  for (int64_t i = 0; i < count; i++) entries[i] = first + i * step;
-}
-
 static void find_matrix_rows(const gemm_source *source, const gemm_rows *rows) {
   const gemm_matrix whole = matrix_of(source, rows);
   if (source->staging == STAGE_NOTHING) {
@@ -160,24 +158,12 @@ static int64_t stage_line(const gemm_source *source, const gemm_rows *rows, cons
   return tenon_round_up(span * source->pitch + 4, LINE_ALIGNMENT);
 }
 
-void point_at_pixels(const pixel_line *line, int64_t column, int64_t stride, int64_t count,
-                     const char **entries) {
-  int64_t low = 0;
-  while (low < count && column + low * stride < line->begin) entries[low++] = line->zeros;
-  while (low < count && column + (count - 1) * stride >= line->end) entries[--count] = line->zeros;
-  if (low == count) return;
-  fill_entries(entries + low, count - low,
-               line->first + (column + low * stride - line->begin) * line->pitch,
-               stride * line->pitch);
-}
-
 static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
   const tenon_conv2d_attrs *attrs = attrs_of(source);
-  const int64_t *x = source->node->inputs[TENON_INPUT_X]->type.shape;
+  const tenon_type *x = &source->node->inputs[TENON_INPUT_X]->type;
   const int64_t *y = source->node->outputs[0]->type.shape;
   const int64_t height = source->node->inputs[TENON_INPUT_W]->type.shape[1];
   const gemm_matrix whole = matrix_of(source, rows);
-  const int64_t line_bytes = x[2] * x[3] * tenon_dtype_size(whole.dtype);
   const int64_t line_entries = source->across * rows->count;
   int64_t at[3] = {0};
   if (rows->first > 0) {
@@ -186,7 +172,7 @@ static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
     at[2] = rows->first % y[2];
   }
   char *staged = rows->staged;
-  window_line line = {.width = x[2], .pixels = whole};
+  window_line line = {.width = x->shape[2], .pixels = whole};
   for (int64_t done = 0; done < rows->count; done += line.windows, at[2] = 0) {
     // The windows above these have staged most of their lines.
     const bool follows = line.windows == y[2] && at[1] > 0 && attrs->dilation[0] == 1;
@@ -195,11 +181,9 @@ static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
     for (int64_t i = 0; i < height; i++) {
       const int64_t row = at[1] * attrs->stride[0] - attrs->pad[0] + i * attrs->dilation[0];
       const char **entries = rows->table + i * line_entries + done;
-      pixel_line found = {.pitch = source->pitch, .zeros = rows->zeros};
-      if (row >= 0 && row < x[1]) {
-        found.first = line.pixels.data = whole.data + (at[0] * x[1] + row) * line_bytes;
-        found.end = x[2];
-      }
+      pixel_line found = line_of_image(x, whole.data, at[0], row, rows->zeros);
+      line.pixels.data = found.first;
+      found.pitch = source->pitch;
       if (found.first != NULL && source->staging == STAGE_RUNS) {
         const bool is_staged = follows && i + attrs->stride[0] < height;
         found.first = is_staged ? entries[attrs->stride[0] * line_entries - y[2]] : staged;

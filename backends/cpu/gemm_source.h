@@ -51,16 +51,4 @@ int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows);
 double gemm_row_cycles(const gemm_source *source, int32_t lanes);
 void gemm_find_rows(const gemm_source *source, const gemm_rows *rows);
 
-// The pixels of one line of an image, from column `begin` to before `end`. The others are padding.
-typedef struct pixel_line {
-  const char *first;
-  int64_t begin, end;
-  int64_t pitch;
-  const char *zeros;
-} pixel_line;
-
-// Gives the addresses of `count` pixels, `stride` columns apart.
-void point_at_pixels(const pixel_line *line, int64_t column, int64_t stride, int64_t count,
-                     const char **entries);
-
 #endif

@@ -22,13 +22,13 @@ static gemm_problem describe_conv2d(const tenon_node *conv) {
   a.a.row_stride = x[3];
   a.batch_stride = w[3];
   a.taps = w[1] * w[2];
-  return (gemm_problem){attrs->groups, y[0] * y[1] * y[2],   n, a, {n * k, 1, k},
-                        {n, w[0], 1},  .clamp = attrs->clamp};
+  return (gemm_problem){attrs->groups, y[0] * y[1] * y[2],   n, a, {n * k, 1, k}, true,
+                        w[0],          .clamp = attrs->clamp};
 }
 
 static gemm_problem describe_dense(const tenon_node *product, int64_t batch, int64_t m, int64_t k,
                                    int64_t n) {
-  gemm_problem problem = {batch, m, n, dense_source(product, k), {k * n, n, 1}, {m * n, n, 1}};
+  gemm_problem problem = {batch, m, n, dense_source(product, k), {k * n, n, 1}, false, n};
   problem.a.batch_stride = m * k;
   return problem;
 }
@@ -69,7 +69,7 @@ static gemm_problem describe_gemm(const tenon_node *product, bool has_table) {
     problem.a.taps = b->shape[1];
   }
   problem.b = (gemm_strides){0, 1, problem.a.taps * k};
-  problem.y.rows = attrs->cm_stride;
+  problem.y_stride = attrs->cm_stride;
   problem.y_block = attrs->nr;
   problem.y_block_stride = attrs->cn_stride;
   problem.clamp = attrs->clamp;

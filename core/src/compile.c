@@ -82,13 +82,14 @@ typedef struct kernel_query {
 static tenon_status choose(const kernel_query *query, const tenon_node *offered,
                            tenon_backend **out_backend, int32_t *out_row) {
   *out_backend = query->backend;
-  tenon_status status = backend_choose(query->backend, offered, query->options->variant, out_row);
+  tenon_status status = backend_choose(query->backend, offered, query->options->variant,
+                                       query->options->prefer_direct, out_row);
   for (tenon_backend *const *next = query->options->fallbacks;
        status != TENON_OK && next != NULL && *next != NULL; next++) {
     char reasons[MESSAGE_SIZE];
     (void)snprintf(reasons, sizeof reasons, "%s", tenon_error_message());
     *out_backend = *next;
-    status = backend_choose(*next, offered, NULL, out_row);
+    status = backend_choose(*next, offered, NULL, query->options->prefer_direct, out_row);
     if (status == TENON_OK) {
       (void)tenon_fail(TENON_UNSUPPORTED, "%s", reasons);
     } else {
@@ -218,7 +219,7 @@ static tenon_status upload_constants(tenon_executable *executable) {
 static bool has_kernel(const void *argument, const tenon_node *fused) {
   const kernel_query *query = argument;
   int32_t row = 0;
-  return backend_choose(query->backend, fused, query->options->variant, &row) == TENON_OK;
+  return backend_choose(query->backend, fused, query->options->variant, false, &row) == TENON_OK;
 }
 
 static tenon_status compile(tenon_executable *executable, const tenon_compile_options *options) {

@@ -101,7 +101,7 @@ static void compare_norms(comparison *made) {
   double errors = 0;
   double bounds = 0;
   double largest = 0;
-  bool spreads = false;
+  bool spreads = made->against->has_infinite_terms;
   for (int32_t pass = 0; pass < 2; pass++) {
     for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
       const int64_t count = load_chunk(made, first, got, wanted);

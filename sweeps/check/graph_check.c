@@ -34,7 +34,7 @@ static tenon_status start_run(tenon_backend *backend, const char *variant, bool 
                               graph_run *run) {
   random_graph *built = &run->graph;
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options), .variant = variant,
-                                         .unoptimized = unoptimized};
+                                         .unoptimized = unoptimized, .prefer_direct = true};
   TENON_TRY(tenon_compile(built->function, backend, &options, &run->executable));
   TENON_TRY(tenon_context_create(run->executable, &run->context));
   run->results = pool_zeros(&built->owner, built->value_count, sizeof(void *));

@@ -16,6 +16,7 @@ typedef struct trial {
   bool overlaps;    // input elements may share their memory
   bool is_refused;  // the interpreter refused to run it, as the case expects
   bool is_exact;    // a direct method must give the very values of the first output's reference
+  bool has_infinite_terms;  // which a clamp may keep out of the reference
 
   void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes; an
                                        // fft has them only for a limit or "expect"

@@ -60,8 +60,8 @@ typedef struct gemm_block {
   char *out;
   int64_t out_stride;
 
-  // Memory that is wanted soon. A tile prefetches there for every GEMM_UNROLL words, and moves on
-  // by the step, which covers up to one word of a panel.
+  // Memory that is wanted soon. A tile prefetches there, and moves on by the step for each word.
+  // A step of more than one vector leaves gaps.
   uintptr_t ahead;
   int64_t ahead_step;
 } gemm_block;
@@ -70,6 +70,7 @@ typedef struct gemm_microkernel {
   const char *name;  // NULL ends a list
   gemm_arithmetic arithmetic;
   int32_t mr, nr, lanes;
+  int32_t steps;                              // instructions to multiply and add
   uintptr_t (*run)(const gemm_block *block);  // returns how far `ahead` got
 } gemm_microkernel;
 

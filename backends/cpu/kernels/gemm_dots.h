@@ -37,7 +37,7 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
   const int64_t pitch = block->b_stride != 0 ? block->b_stride : 4 * block->taps * words;
   sum_vector sums[MAX_SUMS];
   UNROLL for (int32_t i = 0; i < MAX_SUMS; i++) sums[i] = (sum_vector){0};
-  for (int64_t tap = 0; tap < block->taps; tap++) {
+  ROLLED for (int64_t tap = 0; tap < block->taps; tap++) {
     const char *a[GEMM_MAX_MR];
     const char *b[MAX_VECTORS];
     UNROLL for (int32_t i = 0; i < rows; i++) a[i] =
@@ -45,12 +45,13 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
     UNROLL for (int32_t j = 0; j < columns; j++) b[j] =
         block->b + (column + j) * pitch + 4 * tap * words;
     int64_t word = 0;
-    while (word + (int64_t)sets * LANES <= words) {
-      UNROLL for (int64_t set = 0; set < sets; set++, word += LANES)
-          multiply_lines(arithmetic, rows, columns, a, b, word, LANES, sums + set * size);
+    ROLLED for (; word + (int64_t)sets * LANES <= words; word += (int64_t)sets * LANES) {
+      OPAQUE(word);
+      UNROLL for (int64_t set = 0; set < sets; set++) multiply_lines(
+          arithmetic, rows, columns, a, b, word + set * LANES, LANES, sums + set * size);
     }
-    for (; word < words; word += LANES)
-      multiply_lines(arithmetic, rows, columns, a, b, word, words - word, sums);
+    ROLLED for (; word < words; word += LANES)
+        multiply_lines(arithmetic, rows, columns, a, b, word, words - word, sums);
   }
   UNROLL for (int32_t i = size; i < sets * size; i++) sums[i % size] =
       add_sums(arithmetic, sums[i % size], sums[i]);
@@ -60,7 +61,7 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
 
 INLINE void multiply_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
                           int32_t columns, int64_t row, int64_t column, int64_t panels) {
-  for (; panels > 0; panels--, column += columns) {
+  ROLLED for (; panels > 0; panels--, column += columns) {
     const vi totals = sum_dots(block, arithmetic, rows, columns, row, column);
     UNROLL for (int32_t at = 0; at < rows * columns; at++) {
       const int64_t i = row + at / columns;

@@ -54,6 +54,42 @@ INLINE void store_tile(const gemm_block *block, gemm_arithmetic arithmetic, int3
   }
 }
 
+// Adds all taps to the sums, and returns how far `ahead` got.
+INLINE uintptr_t multiply_taps(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
+                               int32_t vectors, const char *const *table, const char *b,
+                               int64_t b_step, uintptr_t ahead, sum_vector *sums) {
+  const int64_t size = (int64_t)rows * vectors;
+  // Unrolled further, a large tile's sums change registers, and the compiler spills some.
+  const int64_t unroll = tenon_max(sets_for(size), LANES == 16 || vectors == 3 ? 1 : 2);
+  const int64_t ahead_step = block->ahead_step * unroll;
+  for (int64_t tap = block->taps; tap > 0; tap--, table += block->a_pitch) {
+    OPAQUE(block);
+    const int64_t last = block->a_offset + 4 * (block->words - unroll);
+    const char *a[GEMM_MAX_MR];
+    UNROLL for (int32_t i = 0; i < rows; i++) a[i] = table[i];
+    int64_t offset = block->a_offset;
+    ROLLED for (; offset <= last; offset += 4 * unroll) {
+      OPAQUE(offset);
+      if (rows > 2) {
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        ahead += ahead_step;
+      }
+      UNROLL for (int64_t i = 0; i < unroll; i++, b += b_step) {
+        OPAQUE(b);
+        multiply_word(arithmetic, rows, vectors, a, offset + 4 * i, b,
+                      sums + i % sets_for(size) * size);
+      }
+    }
+    if (unroll == 1) continue;
+    ROLLED for (; offset < last + 4 * unroll; offset += 4, b += b_step) {
+      OPAQUE(offset);
+      OPAQUE(b);
+      multiply_word(arithmetic, rows, vectors, a, offset, b, sums);
+    }
+  }
+  return ahead;
+}
+
 // A gemm_form. The three arguments after `block` are constants.
 INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
                                 int32_t vectors, int64_t row, int64_t column, int64_t panels,
@@ -61,13 +97,9 @@ INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithme
   const int64_t size = (int64_t)rows * vectors;
   const int32_t sets = sets_for(size);
   const int64_t lane_bytes = gemm_lane_bytes(arithmetic);
-  const int64_t word_bytes = (int64_t)vectors * LANES * lane_bytes;
-  const int64_t prefetched = rows > 2 ? word_bytes : 0;
-  const bool is_packed = gemm_kr(arithmetic) > 1 || block->b_stride == 0;
-  const int64_t b_step = is_packed ? word_bytes : block->b_stride;
-  const int64_t column_bytes = is_packed ? block->taps * block->words * lane_bytes : lane_bytes;
-  const int64_t end = block->a_offset + 4 * block->words;
   for (; panels > 0; panels--, column += (int64_t)vectors * LANES) {
+    OPAQUE(block);
+    OPAQUE(column);
     sum_vector sums[MAX_SUMS];
     const char *start = block->start + row * block->start_stride + 4 * column;
     UNROLL for (int64_t i = 0; i < rows; i++, start += block->start_stride) {
@@ -75,25 +107,14 @@ INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithme
           (sum_vector)load_lanes(start + v * sizeof(vi), 4, LANES);
     }
     UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
-
-    const char *b = block->b + column * column_bytes;
-    const char *const *table = block->a + row;
-    for (int64_t tap = block->taps; tap > 0; tap--, table += block->a_pitch) {
-      const char *a[GEMM_MAX_MR];
-      UNROLL for (int32_t i = 0; i < rows; i++) a[i] = table[i];
-      int64_t offset = block->a_offset;
-      for (; offset <= end - INT64_C(4) * GEMM_UNROLL; offset += INT64_C(4) * GEMM_UNROLL) {
-        UNROLL for (int64_t line = 0; line < prefetched; line += 64)
-            __builtin_prefetch((const void *)(ahead + line), 0, 2);
-        if (rows > 2) ahead += block->ahead_step;
-        UNROLL for (int64_t i = 0; i < GEMM_UNROLL; i++, b += b_step)
-            multiply_word(arithmetic, rows, vectors, a, offset + 4 * i, b, sums + i % sets * size);
-      }
-      for (; offset < end; offset += 4, b += b_step)
-        multiply_word(arithmetic, rows, vectors, a, offset, b, sums);
-    }
+    const bool is_packed = arithmetic != GEMM_F32 || block->b_stride == 0;
+    const char *b = block->b + column * (is_packed ? block->taps * block->words : 1) * lane_bytes;
+    ahead = multiply_taps(block, arithmetic, rows, vectors, block->a + row, b,
+                          is_packed ? vectors * lane_bytes * LANES : block->b_stride, ahead, sums);
     UNROLL for (int64_t i = size; i < sets * size; i++) sums[i % size] =
         add_sums(arithmetic, sums[i % size], sums[i]);
+    UNROLL for (int64_t i = 0; i < size; i++) sums[i] = settled(sums[i]);
+    OPAQUE(block);
     store_tile(block, arithmetic, rows, vectors, row, column, sums);
   }
   return ahead;
@@ -136,8 +157,10 @@ INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTO
 #endif
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-#define FAMILIES(FAMILY) FAMILY(q8, GEMM_VNNI, false, 6, WIDE / LANES)
-#define VARIANTS(VARIANT) VARIANT(q8, GEMM_VNNI, LANES, 6, WIDE)
+#define FAMILIES(FAMILY) \
+  FAMILY(q8, GEMM_VNNI, false, 6, WIDE / LANES) FAMILY(q8w, GEMM_I16_WIDE, false, 6, WIDE / LANES)
+#define VARIANTS(VARIANT) \
+  VARIANT(q8, GEMM_VNNI, LANES, 6, WIDE) VARIANT(q8w, GEMM_I16_WIDE, LANES, 6, WIDE)
 #elif defined(__AVX512BF16__)
 #define FAMILIES(FAMILY) FAMILY(bf16, GEMM_BF16_DOT, false, 6, WIDE / LANES)
 #define VARIANTS(VARIANT) VARIANT(bf16, GEMM_BF16_DOT, LANES, 6, WIDE)
@@ -163,8 +186,9 @@ INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTO
 
 #define EACH_HEIGHT(X, ...)                                                                 \
   X(1, __VA_ARGS__)                                                                         \
-  X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) \
-      X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+  X(2, __VA_ARGS__)                                                                         \
+  X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) \
+      X(8, __VA_ARGS__)
 #define FITS(rows, vectors, most_rows, most_vectors) \
   ((rows) <= (most_rows) && (vectors) <= (most_vectors) && (rows) * (vectors) <= MAX_SUMS)
 #define DEFINE_FORM(rows, vectors, name, arithmetic, is_dot, ...)                                  \
@@ -195,8 +219,19 @@ FAMILIES(DEFINE_FAMILY)
   }
 VARIANTS(DEFINE_VARIANT)
 
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__AVX512BF16__)
+#define STEPS(arithmetic) 1
+#else
+#define STEPS(arithmetic) (LANES == 4 || (arithmetic) >= GEMM_I16 ? 2 : 1)
+#endif
 #define QUOTE(token) #token
 #define TEXT(macro) QUOTE(macro)
 #define DESCRIBE(family, arithmetic, lanes, mr, nr) \
-  {#family "-" #mr "x" TEXT(nr) "-" TEXT(ISA), arithmetic, mr, nr, lanes, family##_##mr},
+  {#family "-" #mr "x" TEXT(nr) "-" TEXT(ISA),      \
+   arithmetic,                                      \
+   mr,                                              \
+   nr,                                              \
+   lanes,                                           \
+   STEPS(arithmetic),                               \
+   family##_##mr},
 const gemm_microkernel FOR_ISA(gemm_microkernels)[] = {VARIANTS(DESCRIBE){NULL}};

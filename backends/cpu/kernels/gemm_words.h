@@ -7,6 +7,10 @@
 
 enum { MAX_VECTORS = 4, MAX_SUMS = LANES == 16 ? 24 : 12 };
 
+// Hides where a variable's value came from. The compiler would else derive others from it ahead of
+// time, and run out of registers for them.
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
+
 // Sums have the type that the instruction takes, since compilers copy registers at each cast.
 #if defined(__AVX512VNNI__)
 typedef __m512i sum_vector;
@@ -16,10 +20,20 @@ typedef __m256i sum_vector;
 typedef vf sum_vector;
 #endif
 
+// in_register for a sum. After the loops, it keeps the casts of the last store out of them.
+INLINE sum_vector settled(sum_vector sum) {
+#ifdef __x86_64__
+  __asm__ volatile("" : "+v"(sum));
+#endif
+  return sum;
+}
+
 INLINE sum_vector accumulate(gemm_arithmetic arithmetic, sum_vector sum, vi a, vi b) {
 #if defined(__AVX512VNNI__)
+  if (arithmetic != GEMM_VNNI) return _mm512_dpwssd_epi32(sum, (__m512i)a, (__m512i)b);
   return _mm512_dpbusd_epi32(sum, (__m512i)a, (__m512i)b);
 #elif defined(__AVXVNNI__)
+  if (arithmetic != GEMM_VNNI) return _mm256_dpwssd_avx_epi32(sum, (__m256i)a, (__m256i)b);
   return _mm256_dpbusd_avx_epi32(sum, (__m256i)a, (__m256i)b);
 #elif defined(__AVX512BF16__)
   return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);

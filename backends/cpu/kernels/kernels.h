@@ -14,14 +14,16 @@
 #include "kernels/sparse.h"
 #include "kernels/sums.h"
 #include "kernels/transpose.h"
+#include "kernels/winograd.h"
 
-#define VECTOR_KERNELS(KERNEL)                                                         \
-  ATTENTION_KERNELS(KERNEL)                                                            \
-  COPY_KERNELS(KERNEL)                                                                 \
-  DEPTHWISE_KERNELS(KERNEL)                                                            \
-  ELEMENTWISE_KERNELS(KERNEL)                                                          \
-  FFT_KERNELS(KERNEL) GEMM_KERNELS(KERNEL) POOL_KERNELS(KERNEL) REDUCE_KERNELS(KERNEL) \
-      SPARSE_KERNELS(KERNEL) SUMS_KERNELS(KERNEL) TRANSPOSE_KERNELS(KERNEL)
+#define VECTOR_KERNELS(KERNEL)                                                            \
+  ATTENTION_KERNELS(KERNEL)                                                               \
+  COPY_KERNELS(KERNEL)                                                                    \
+  DEPTHWISE_KERNELS(KERNEL)                                                               \
+  ELEMENTWISE_KERNELS(KERNEL)                                                             \
+  FFT_KERNELS(KERNEL)                                                                     \
+  GEMM_KERNELS(KERNEL) POOL_KERNELS(KERNEL) REDUCE_KERNELS(KERNEL) SPARSE_KERNELS(KERNEL) \
+      SUMS_KERNELS(KERNEL) WINOGRAD_KERNELS(KERNEL) TRANSPOSE_KERNELS(KERNEL)
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {

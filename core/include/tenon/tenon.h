@@ -220,6 +220,7 @@ typedef struct tenon_compile_options {
   // A node that the backend has no kernel for runs on the first of these that has one. They compute
   // in host memory, and outlive the executable. Ended by NULL.
   tenon_backend *const *fallbacks;
+  bool prefer_direct;  // a variant with transform numerics runs only where no direct one can
   // The function's module, for the call to destroy even if it fails. Each weight is then freed as
   // soon as it is packed.
   tenon_module *spent_module;

@@ -33,7 +33,7 @@ static bool has_variant(const tenon_backend *backend, const char *op, const char
 }
 
 static tenon_status choose_row(const tenon_backend *backend, const tenon_node *offered,
-                               const char *variant, int32_t *out_row) {
+                               const char *variant, bool only_direct, int32_t *out_row) {
   const tenon_dtype dtype = offered->inputs[0]->type.dtype;
   const bool forced = has_variant(backend, offered->op, variant);
   const char *refuser = NULL;
@@ -43,7 +43,8 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
   for (int32_t row = 0; row < backend->instance.kernel_count; row++) {
     const tenon_kernel *kernel = &backend->kernels[row];
     if (strcmp(kernel->op, offered->op) != 0 || !tenon_dtype_in(dtype, kernel->dtypes) ||
-        (forced && strcmp(kernel->name, variant) != 0)) {
+        (forced && strcmp(kernel->name, variant) != 0) ||
+        (only_direct && kernel->numerics != TENON_NUMERICS_DIRECT)) {
       continue;
     }
     const tenon_step step = backend_step(backend, offered, row);
@@ -72,10 +73,12 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
 }
 
 tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
-                            const char *variant, int32_t *out_row) {
+                            const char *variant, bool prefer_direct, int32_t *out_row) {
   const char *tuned = tuning_find(&backend->tuning, offered);
   if (tuned != NULL && !has_variant(backend, offered->op, variant) &&
-      choose_row(backend, offered, tuned, out_row) == TENON_OK)
+      choose_row(backend, offered, tuned, prefer_direct, out_row) == TENON_OK)
     return TENON_OK;
-  return choose_row(backend, offered, variant, out_row);
+  if (prefer_direct && choose_row(backend, offered, variant, true, out_row) == TENON_OK)
+    return TENON_OK;
+  return choose_row(backend, offered, variant, false, out_row);
 }
