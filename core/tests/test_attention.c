@@ -67,7 +67,7 @@ static int64_t run(const sketch *s, tenon_backend *backend, bool unoptimized, co
   port_data ports[7] = {{NULL}};
   const tenon_port_info *port = NULL;
   for (int64_t i = 0; (port = tenon_executable_port(executable, i)) != NULL; i++) {
-    const float *own = port->name[0] == 'y' ? y : scores;
+    float *own = port->name[0] == 'y' ? y : scores;
     ports[i] = (port_data){port->name, port->is_output ? own : inputs + i * MOST};
   }
   OK(try_run(executable, ports));

@@ -8,7 +8,7 @@ enum { BATCH = 7, SIDE = 128, CHANNELS = 16, IMAGE = SIDE * SIDE * CHANNELS };
 // node that mixes the images.
 static sketch network(const float *values) {
   sketch s = start_sketch();
-  const tenon_value *x = placeholder(&s, "x", F32(BATCH, CHANNELS, SIDE * SIDE));
+  const tenon_value *x = placeholder(&s, "x", F32(BATCH, CHANNELS, (int64_t)SIDE * SIDE));
   x = node(&s, "transpose", &(tenon_transpose_attrs){{3, {0, 2, 1}}}, VALUES(x));
   x = node(&s, "reshape", &(tenon_shape_attrs){{4, {BATCH, SIDE, SIDE, CHANNELS}}}, VALUES(x));
   const tenon_value *a = node(

@@ -89,7 +89,7 @@ INLINE void sum_outputs(tenon_dtype dtype, const sum_job *job, int64_t begin, in
   const reduce_axes *kept = &job->shape->kept;
   const int64_t length = job->end;
   if (job->shape->is_along_rows && job->first == 0 && length == job->shape->reduced.sizes[0] &&
-      length == job->shape->reduced.total && length > 0 && length <= 8 * LANES) {
+      length == job->shape->reduced.total && length > 0 && length <= INT64_C(8) * LANES) {
     const int64_t last = tenon_min(end, kept->total - tenon_ceil_div(LANES, length)) - LANES;
     for (; begin <= last; begin += LANES)
       store_result(job, begin, LANES, sum_short_rows(dtype, job->x, begin * length, length));

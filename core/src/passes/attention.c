@@ -18,14 +18,17 @@ static bool is_number(tenon_tensor *tensor) {
 static tenon_tensor *scaled_input(const node *scaling, double *scale) {
   const tenon_fn fn = link_of(scaling).fn;
   if (fn != TENON_FN_MUL && fn != TENON_FN_DIV) return NULL;
-  const int32_t at = fn == TENON_FN_MUL && is_number(scaling->inputs[0]) ? 0 : 1;
-  if (!is_number(scaling->inputs[at])) return NULL;
+  tenon_tensor *first = scaling->inputs[0];
+  tenon_tensor *second = scaling->inputs[1];
+  const bool leads = fn == TENON_FN_MUL && is_number(first);
+  if (!leads && !is_number(second)) return NULL;
+  const tenon_tensor *factor = leads ? first : second;
   double number = 0;
-  tenon_widen(scaling->inputs[at]->type.dtype, scaling->inputs[at]->data, 1, &number);
+  tenon_widen(factor->type.dtype, factor->data, 1, &number);
   const double product = fn == TENON_FN_MUL ? *scale * number : *scale / number;
   if (!isnormal((float)product)) return NULL;
   *scale = product;
-  return scaling->inputs[1 - at];
+  return leads ? second : first;
 }
 
 // Goes back through reshapes, and through scalings unless `scale` is NULL. With `alone` it returns
@@ -33,9 +36,12 @@ static tenon_tensor *scaled_input(const node *scaling, double *scale) {
 static tenon_tensor *trace(tenon_tensor *tensor, double *scale, bool alone) {
   while (!alone || has_one_use(tensor)) {
     const node *producer = producer_of(tensor);
-    tenon_tensor *earlier = producer != NULL && producer->op->is_view ? producer->inputs[0] : NULL;
-    if (earlier == NULL && producer != NULL && scale != NULL)
-      earlier = scaled_input(producer, scale);
+    if (producer == NULL) return tensor;
+    if (producer->op->is_view) {
+      tensor = producer->inputs[0];
+      continue;
+    }
+    tenon_tensor *earlier = scale != NULL ? scaled_input(producer, scale) : NULL;
     if (earlier == NULL) return tensor;
     tensor = earlier;
   }
@@ -113,11 +119,11 @@ static copy_axes axes_of(const int64_t *shape, const tenon_list *order) {
 }
 
 // Whether the node does what swapping the middle axes of `shape` does.
-static bool swaps_middle(const node *asked, const int64_t shape[4]) {
+static bool swaps_middle(const node *asked, tenon_list shape) {
   if (asked == NULL || asked->op != &op_transpose) return false;
   const copy_axes own =
       axes_of(asked->inputs[0]->type.shape, &((const tenon_transpose_attrs *)asked->attrs)->order);
-  const copy_axes wanted = axes_of(shape, &(tenon_list){4, {0, 2, 1, 3}});
+  const copy_axes wanted = axes_of(shape.values, &(tenon_list){4, {0, 2, 1, 3}});
   return memcmp(own.sizes, wanted.sizes, sizeof own.sizes) == 0 &&
          memcmp(own.strides, wanted.strides, sizeof own.strides) == 0;
 }
@@ -136,7 +142,7 @@ static int64_t count_heads(tenon_tensor *operand) {
   for (int32_t axis = 0; source != NULL && axis < source->outputs[0]->type.rank; axis++) {
     const int64_t heads = source->outputs[0]->type.shape[axis];
     if (operand->type.shape[0] % heads == 0 &&
-        swaps_middle(source, head_shape(&operand->type, heads, true).values))
+        swaps_middle(source, head_shape(&operand->type, heads, true)))
       return heads;
   }
   return 1;
@@ -171,7 +177,7 @@ static tenon_status try_fusion(tenon_function *function, const node *second, nod
   const int32_t count = inputs[TENON_ATTENTION_MASK] != NULL ? 4 : 3;
   if (count == 4 && !shape_mask(&found, y->shape[0], &heads, &shapes[TENON_ATTENTION_MASK]))
     return TENON_OK;
-  if (end != second && !swaps_middle(end, head_shape(y, heads, false).values)) return TENON_OK;
+  if (end != second && !swaps_middle(end, head_shape(y, heads, false))) return TENON_OK;
 
   tenon_attention_attrs attrs = {found.scale, .swap_y = end != second};
   bool *const swaps[] = {&attrs.swap_q, &attrs.swap_k, &attrs.swap_v};
@@ -179,7 +185,7 @@ static tenon_status try_fusion(tenon_function *function, const node *second, nod
     const tenon_type *matrices = &inputs[i]->type;
     double *scale = i != TENON_ATTENTION_V ? &attrs.scale : NULL;
     inputs[i] = trace(inputs[i], scale, false);
-    *swaps[i] = swaps_middle(producer_of(inputs[i]), head_shape(matrices, heads, true).values);
+    *swaps[i] = swaps_middle(producer_of(inputs[i]), head_shape(matrices, heads, true));
     if (*swaps[i]) inputs[i] = trace(producer_of(inputs[i])->inputs[0], scale, false);
     shapes[i] = head_shape(matrices, heads, *swaps[i]);
   }

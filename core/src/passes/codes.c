@@ -44,7 +44,7 @@ tenon_status keep_codes(tenon_function *function, fusion_filter filter) {
     if (!dequantizes(source) || !is_exact(&source->inputs[0]->type.quantization)) continue;
     if (quantizes(each)) {
       TENON_TRY(skip_round_trip(function, each, source->inputs[0]));
-    } else if (only_picks(each)) {
+    } else if (only_picks(each) && has_one_use(each->inputs[0])) {
       TENON_TRY(dequantize_later(function, each, source->inputs[0], filter));
     }
   }
