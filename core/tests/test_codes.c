@@ -97,9 +97,11 @@ static void codes_go_through_the_nodes_that_only_pick(void **state) {
     (void)convert(&s, placeholder(&s, "b", F32(1)), TENON_F32);
     y = node(&s, "reshape", &(tenon_shape_attrs){{4, {1, 15, ROWS, 10}}}, VALUES(y));
     y = node(&s, "transpose", &(tenon_transpose_attrs){{4, {0, 2, 3, 1}}}, VALUES(y));
+    y = node(&s, "max_pool2d", &(tenon_pool_attrs){{3, 3}, {2, 2}, {1, 1, 1, 1}, {1, 1}},
+             VALUES(y));
     s.quantization.zero_point += rescales;
     output(&s, "y", convert(&s, y, TENON_QS8));
-    check(&s, 1 + 2 * rescales);
+    check(&s, 2 + 2 * rescales);
   }
 }
 
