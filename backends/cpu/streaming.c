@@ -38,7 +38,9 @@ bool outgrows_caches(const tenon_step *step) {
   if (cache.sharers == 0) known = cache = find_last_cache();
   const tenon_node *node = step->node;
   double bytes = (double)node->outputs[0]->bytes;
-  for (int32_t i = 0; i < node->input_count; i++) bytes += (double)node->inputs[i]->bytes;
+  for (int32_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] != NULL) bytes += (double)node->inputs[i]->bytes;
+  }
   const int64_t caches = tenon_ceil_div(step->host->thread_count, cache.sharers);
   return bytes > 0.75 * 1024 * (double)(cache.kilobytes * caches);
 }

@@ -4,7 +4,7 @@
 #include "simd/formats.h"
 #include "simd/keys.h"
 
-enum { MAX_VECTORS = 8, LINE = 64, LINES_AHEAD = 64 };
+enum { MAX_VECTORS = 12, LINE = 64 };
 
 typedef enum summing {
   SUM_FACTORED,  // (weight * scale) * code, with the sum of weight * offset added at the end
@@ -22,9 +22,11 @@ typedef struct sum_form {
 // Some vectors of one bag's columns.
 typedef struct strip {
   int64_t bag, column;
-  int64_t last;   // where the last vector starts in the strip; it may overlap the one before
-  int64_t lanes;  // of each vector
-  int64_t ahead;  // how many lookups early a row is prefetched
+  int64_t first, end;  // of the bag's indices
+  int64_t last;        // where the last vector starts in the strip; it may overlap the one before
+  int64_t lanes;       // of each vector
+  int64_t ahead;       // how many lookups early a row is prefetched
+  int64_t tail;  // the last byte that is read from a row, or 0 if the strip is whole lines
 } strip;
 
 typedef enum outcome { SUMMED, NOT_FINITE, BAD_INDEX } outcome;
@@ -45,18 +47,16 @@ INLINE void prefetch_in_row(const char *first, uint64_t row, int64_t stride, int
   __builtin_prefetch((const void *)((uintptr_t)first + row * stride + offset));
 }
 
+// A second prefetch of a line that is on its way costs as much as the first.
 INLINE void prefetch_strip(sum_form form, int32_t vectors, const sparse_bags *bags,
-                           const char *table, uint64_t row) {
+                           const char *table, strip at, uint64_t row) {
   const int64_t bytes = (int64_t)vectors * LANES * tenon_dtype_size(form.stored);
-  UNROLL for (int64_t at = 0; at < bytes; at += LINE)
-      prefetch_in_row(table, row, bags->row_bytes, at);
-  if (!form.is_fused || bytes >= LINE) prefetch_in_row(table, row, bags->row_bytes, bytes - 1);
-  if (form.is_fused) {
-    prefetch_in_row(bags->table, row, bags->row_bytes, bags->row_bytes - 1);
-  } else if (form.stored == TENON_U8) {
-    prefetch_in_row(bags->scales, row, tenon_dtype_size(form.dtype), 0);
-    prefetch_in_row(bags->offsets, row, tenon_dtype_size(form.dtype), 0);
-  }
+  UNROLL for (int64_t offset = 0; offset < bytes; offset += LINE)
+      prefetch_in_row(table, row, bags->row_bytes, offset);
+  if (form.is_fused || at.tail > 0) prefetch_in_row(table, row, bags->row_bytes, at.tail);
+  if (form.stored != TENON_U8 || form.is_fused) return;
+  prefetch_in_row(bags->scales, row, tenon_dtype_size(form.dtype), 0);
+  prefetch_in_row(bags->offsets, row, tenon_dtype_size(form.dtype), 0);
 }
 
 INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags, strip at) {
@@ -65,8 +65,9 @@ INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags
   const int64_t *later = bags->indices + at.ahead;
   vf sums[MAX_VECTORS] = {{0}};
   vf offsets = {0};
-  for (int64_t i = bags->starts[at.bag], end = bags->starts[at.bag + 1]; i < end; i++) {
-    prefetch_strip(form, vectors, bags, table, later[i]);
+  for (int64_t i = at.first; i < at.end; i++) {
+    if (form.stored != TENON_F32 || at.ahead > 0)
+      prefetch_strip(form, vectors, bags, table, at, later[i]);
     const int64_t row = bags->indices[i];
     if (__builtin_expect((uint64_t)row >= (uint64_t)bags->rows, 0)) return BAD_INDEX;
     vf weight = splat_real(form.dtype, bags->weights + i * size);
@@ -101,73 +102,96 @@ INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags
 }
 
 // An infinite factor times a code of 0 gives a NaN that is not in the true sum.
-static void sum_unfactored(const sparse_bags *bags, int64_t bag, int64_t begin, int64_t end) {
+static void sum_unfactored(const sparse_bags *bags, int64_t bag, int64_t first) {
   const sum_form form = {bags->dtype == TENON_F16 ? TENON_F16 : TENON_F32, TENON_U8, SUM_VALUES,
                          bags->format == TENON_TABLE_FUSED};
-  for (; begin < end; begin += LANES)
-    sum_strip(form, 1, bags, (strip){bag, begin, .lanes = end - begin});
+  strip at = {bag, 0, first, first + bags->lengths[bag]};
+  for (; at.column < bags->dim; at.column += LANES) {
+    at.lanes = bags->dim - at.column;
+    sum_strip(form, 1, bags, at);
+  }
 }
 
-// Strips are all as wide, so the last may overlap the one before it.
+// Strips are all as wide, so two may overlap. They go from the right, where a fused row has its
+// scale.
 INLINE bool sum_strips(sum_form form, int32_t vectors, int64_t lanes, const sparse_bags *given,
-                       int64_t begin, int64_t end) {
+                       bag_range range) {
   const sparse_bags bags = *given;
   const int64_t width = tenon_min((int64_t)vectors * LANES, bags.dim);
-  const int64_t ahead = LINES_AHEAD / (width * tenon_dtype_size(form.stored) / LINE + 1);
-  for (int64_t bag = begin; bag < end; bag++) {
-    strip at = {.bag = bag,
-                .last = vectors > 1 ? width - LANES : 0,
-                .lanes = lanes,
-                .ahead = tenon_min(ahead, bags.starts[end] - bags.starts[bag + 1])};
-    for (int64_t column = 0; column < bags.dim; column += width) {
-      at.column = tenon_min(column, bags.dim - width);
+  const int64_t bytes = width * tenon_dtype_size(form.stored);
+  const int64_t tail = !form.is_fused && ((uintptr_t)bags.table | bags.row_bytes | bytes) % LINE == 0 ? 0 : bytes - 1;
+  strip at = {.end = range.first, .last = vectors > 1 ? width - LANES : 0, .lanes = lanes};
+  for (at.bag = range.begin; at.bag < range.end; at.bag++) {
+    at.first = at.end;
+    at.end += bags.lengths[at.bag];
+    at.ahead = tenon_min(bags.ahead, bags.index_count - at.end);
+    at.tail = form.is_fused ? bags.row_bytes - (bags.dim - width) - 1 : tail;
+    for (int64_t right = bags.dim; right > 0; right -= width, at.tail = tail) {
+      at.column = tenon_max(right - width, 0);
       const outcome result = sum_strip(form, vectors, &bags, at);
       if (result == BAD_INDEX) return false;
-      if (result == NOT_FINITE) sum_unfactored(given, bag, at.column, at.column + width);
+      if (result == SUMMED) continue;
+      sum_unfactored(given, at.bag, at.first);
+      break;
     }
   }
   return true;
 }
 
-INLINE bool sum_in_form(sum_form form, const sparse_bags *bags, int64_t begin, int64_t end) {
-  if (bags->dim < LANES) return sum_strips(form, 1, bags->dim, bags, begin, end);
+INLINE bool sum_in_form(sum_form form, const sparse_bags *bags, bag_range range) {
+  if (bags->dim < LANES) return sum_strips(form, 1, bags->dim, bags, range);
   // Without instructions for f16, its conversions are all that takes time.
   if (LANES == 4 && form.dtype == TENON_F16) {
     return form.how == SUM_FACTORED && bags->dim >= (int64_t)4 * LANES
-               ? sum_strips(form, 4, LANES, bags, begin, end)
-               : sum_strips(form, 1, LANES, bags, begin, end);
+               ? sum_strips(form, 4, LANES, bags, range)
+               : sum_strips(form, 1, LANES, bags, range);
   }
   const int64_t all = tenon_ceil_div(bags->dim, LANES);
-  switch (tenon_ceil_div(all, tenon_ceil_div(all, MAX_VECTORS))) {
-    case 1: return sum_strips(form, 1, LANES, bags, begin, end);
-    case 2: return sum_strips(form, 2, LANES, bags, begin, end);
-    case 3: return sum_strips(form, 3, LANES, bags, begin, end);
-    case 4: return sum_strips(form, 4, LANES, bags, begin, end);
-    case 5: return sum_strips(form, 5, LANES, bags, begin, end);
-    case 6: return sum_strips(form, 6, LANES, bags, begin, end);
-    case 7: return sum_strips(form, 7, LANES, bags, begin, end);
-    default: return sum_strips(form, MAX_VECTORS, LANES, bags, begin, end);
-  }
+  // The widest strips are kept for f32, where the work for each row counts most.
+  const int64_t most = LANES > 4 && form.dtype == TENON_F32 ? MAX_VECTORS : 8;
+  const int64_t each = tenon_min(tenon_ceil_div(all, tenon_ceil_div(all, most)), most);
+  if (each == 12) return sum_strips(form, 12, LANES, bags, range);
+  if (each == 11) return sum_strips(form, 11, LANES, bags, range);
+  if (each == 10) return sum_strips(form, 10, LANES, bags, range);
+  if (each == 9) return sum_strips(form, 9, LANES, bags, range);
+  if (each == 8) return sum_strips(form, 8, LANES, bags, range);
+  if (each == 7) return sum_strips(form, 7, LANES, bags, range);
+  if (each == 6) return sum_strips(form, 6, LANES, bags, range);
+  if (each == 5) return sum_strips(form, 5, LANES, bags, range);
+  if (each == 4) return sum_strips(form, 4, LANES, bags, range);
+  if (each == 3) return sum_strips(form, 3, LANES, bags, range);
+  if (each == 2) return sum_strips(form, 2, LANES, bags, range);
+  return sum_strips(form, 1, LANES, bags, range);
 }
 
 // Sums in f16 are bound by their roundings, so they do with less specialised code.
-INLINE bool sum_in_f16(tenon_dtype stored, const sparse_bags *bags, int64_t begin, int64_t end) {
+INLINE bool sum_in_f16(tenon_dtype stored, const sparse_bags *bags, bag_range range) {
   const sum_form form = {TENON_F16, stored, SUM_F16,
                          bags->format == TENON_TABLE_FUSED && stored == TENON_U8};
-  return sum_in_form(form, bags, begin, end);
+  return sum_in_form(form, bags, range);
 }
 
-INLINE bool sum_in_f32(tenon_dtype dtype, const sparse_bags *bags, int64_t begin, int64_t end) {
+INLINE bool sum_in_f32(tenon_dtype dtype, const sparse_bags *bags, bag_range range) {
   if (bags->format == TENON_TABLE_PLAIN)
-    return sum_in_form((sum_form){dtype, dtype, SUM_VALUES}, bags, begin, end);
+    return sum_in_form((sum_form){dtype, dtype, SUM_VALUES}, bags, range);
   if (bags->format == TENON_TABLE_FUSED)
-    return sum_in_form((sum_form){dtype, TENON_U8, SUM_FACTORED, true}, bags, begin, end);
-  return sum_in_form((sum_form){dtype, TENON_U8, SUM_FACTORED, false}, bags, begin, end);
+    return sum_in_form((sum_form){dtype, TENON_U8, SUM_FACTORED, true}, bags, range);
+  return sum_in_form((sum_form){dtype, TENON_U8, SUM_FACTORED, false}, bags, range);
 }
 
-bool FOR_ISA(sum_bags)(const sparse_bags *bags, int64_t begin, int64_t end) {
-  if (bags->dtype == TENON_F32) return sum_in_f32(TENON_F32, bags, begin, end);
-  if (!bags->in_f16) return sum_in_f32(TENON_F16, bags, begin, end);
-  return bags->format == TENON_TABLE_PLAIN ? sum_in_f16(TENON_F16, bags, begin, end)
-                                           : sum_in_f16(TENON_U8, bags, begin, end);
+bool FOR_ISA(sum_bags)(const sparse_bags *bags, bag_range range) {
+  if (bags->dtype == TENON_F32) return sum_in_f32(TENON_F32, bags, range);
+  if (!bags->in_f16) return sum_in_f32(TENON_F16, bags, range);
+  return bags->format == TENON_TABLE_PLAIN ? sum_in_f16(TENON_F16, bags, range)
+                                           : sum_in_f16(TENON_U8, bags, range);
+}
+
+int64_t FOR_ISA(sum_lengths)(const int32_t *lengths, int64_t count) {
+  uint64_t total = 0;
+  int32_t signs = 0;
+  for (int64_t i = 0; i < count; i++) {
+    total += (uint32_t)lengths[i];
+    signs |= lengths[i];
+  }
+  return signs < 0 ? -1 : (int64_t)total;
 }

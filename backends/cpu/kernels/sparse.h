@@ -13,15 +13,25 @@ typedef struct sparse_bags {
   const char *scales, *offsets;  // of a rowwise table
   const int64_t *indices;
   const char *weights;
-  const int64_t *starts;  // each bag's first index, and then the count of indices
+  int64_t index_count;
+  const int32_t *lengths;
+  int64_t ahead;  // how many lookups early a row is prefetched; 0 where that does not pay
   char *y;
 } sparse_bags;
 
-// Sums the bags from `begin` to before `end`. It gives up, and returns false, at an index that is
-// no row of the table.
-typedef bool sum_bags_function(const sparse_bags *bags, int64_t begin, int64_t end);
+// The bags from `begin` to before `end`, whose indices start at `first`.
+typedef struct bag_range {
+  int64_t begin, end, first;
+} bag_range;
 
-#define SPARSE_KERNELS(KERNEL) KERNEL(sum_bags)
+// It gives up, and returns false, at an index that is no row of the table.
+typedef bool sum_bags_function(const sparse_bags *bags, bag_range range);
+// Returns -1 if a length is negative.
+typedef int64_t sum_lengths_function(const int32_t *lengths, int64_t count);
+
+#define SPARSE_KERNELS(KERNEL) \
+  KERNEL(sum_bags)             \
+  KERNEL(sum_lengths)
 DECLARE_KERNELS(SPARSE_KERNELS)
 
 #endif
