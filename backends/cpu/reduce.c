@@ -1,6 +1,8 @@
 // reduce. A task has a block of outputs that are neighbours along the innermost kept axis. Where
 // there are too few blocks for the threads, the reduced positions are split into parts too, and a
 // second, small reduction over the parts picks among their winners.
+#include <string.h>
+
 #include "common/reduce_shape.h"
 #include "cpu.h"
 
@@ -23,6 +25,7 @@ typedef struct reduce_plan {
 // Room for the winners of a block that cannot be kept in y.
 typedef struct block_winners {
   _Alignas(64) char bytes[MAX_BLOCK * sizeof(double)];
+  int32_t positions[MAX_BLOCK];
 } block_winners;
 
 static tenon_status prepare(tenon_step *step) {
@@ -41,16 +44,19 @@ static tenon_status prepare(tenon_step *step) {
   const int64_t line_bytes = kept->sizes[0] * kept->strides[0] * size;
   const int64_t across = tenon_max(tenon_min(tenon_ceil_div(tasks, lines), line_bytes / RUN_BYTES),
                                    tenon_ceil_div(kept->sizes[0], MAX_BLOCK));
-  plan.block = tenon_round_up(tenon_ceil_div(kept->sizes[0], across),
-                              plan.shape.is_along_rows ? 1 : 64 / size);
+  // Blocks do not share a line of y, unless it is seldom written.
+  const bool has_long_rows = kept->strides[0] * size >= RUN_BYTES;
+  plan.block =
+      tenon_round_up(tenon_ceil_div(kept->sizes[0], across), has_long_rows ? 1 : 64 / size);
   plan.blocks_across = tenon_ceil_div(kept->sizes[0], plan.block);
   plan.block_count = lines * plan.blocks_across;
   // One thread merges the parts, so they are long enough for that to be a small share of the time.
-  const int64_t parts = tenon_max(tasks / plan.block_count, 1);
+  int64_t parts = 1;
+  while (parts * plan.block_count < tasks && parts * plan.block_count % threads != 0) parts++;
   plan.part_length =
       tenon_min(tenon_max(tenon_ceil_div(reduced->total, parts), 16 * threads), MAX_PART);
   plan.parts = tenon_ceil_div(reduced->total, plan.part_length);
-  plan.part_stride = tenon_round_up(kept->total, 64 / tenon_min(size, sizeof(int32_t)));
+  plan.part_stride = tenon_round_up(kept->total, sizeof(int32_t));
   if (plan.parts > 1)
     step->workspace_bytes = plan.parts * plan.part_stride * (size + (int64_t)sizeof(int32_t));
   return cpu_keep_state(step, &plan, sizeof plan);
@@ -115,20 +121,27 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
     const int64_t part = task / plan->block_count;
     int64_t output = 0;
     reduce_scan scan = start_block(call, task % plan->block_count, &room, &output);
-    if (plan->parts > 1) scan.winners = part_winners(call, part, output);
-    if (scan.attrs->index) {
-      scan.positions = plan->parts > 1 ? part_positions(call, part, output)
-                                       : (int32_t *)call->outputs[1].data + output;
+    if (plan->parts == 1) {
+      if (scan.attrs->index) scan.positions = (int32_t *)call->outputs[1].data + output;
+      scan_part(call, &scan, output, 0);
+      finish_block(call, &scan, output);
+      continue;
     }
+    // In the workspace, a part's winners would be too near those that other threads keep writing.
+    scan.winners = room.bytes;
+    if (scan.attrs->index) scan.positions = room.positions;
     scan_part(call, &scan, output, part);
-    if (plan->parts == 1) finish_block(call, &scan, output);
+    memcpy(part_winners(call, part, output), room.bytes,
+           scan.outputs * tenon_dtype_size(scan.dtype));
+    if (scan.attrs->index)
+      memcpy(part_positions(call, part, output), room.positions, scan.outputs * sizeof(int32_t));
   }
 }
 
 static void merge_parts(const tenon_call *call, int64_t index) {
   const reduce_plan *plan = call->step->state;
   block_winners room;
-  int32_t parts[MAX_BLOCK];
+  int32_t *parts = room.positions;
   int64_t output = 0;
   reduce_scan scan = start_block(call, index, &room, &output);
   scan.x = part_winners(call, 0, output);

@@ -7,8 +7,13 @@
 // A byte can count this many steps down a column or along a row.
 enum { MAX_STEPS = INT8_MAX, GROUP = 4, AHEAD_BYTES = 1024 };
 
+// GCC would load it again for each use, and most of these loads straddle two lines.
 INLINE vi load_vector(const char *from) {
-  return load_lanes(from, 4, LANES);
+  vi loaded = load_lanes(from, 4, LANES);
+#if LANES > 4
+  __asm__("" : "+v"(loaded));
+#endif
+  return loaded;
 }
 
 // A row is read in groups of vectors. These overlap where the row is short, and the last group
@@ -34,12 +39,19 @@ INLINE vi rank_group(const ranking *by, const row_layout *layout, const char *x,
 // The offset of the first element of a group that has the rank `top`. It has no branch, since none
 // could be predicted.
 INLINE int64_t find_in_group(const ranking *by, const row_layout *layout, const char *x, vi top) {
+  const int32_t unit = bytes_per_bit(by->size);
+  const int32_t per_word = (int32_t)tenon_min(64 * unit / VECTOR_BYTES, GROUP);
   uint64_t found = UINT64_MAX;
-  UNROLL for (int32_t i = 0; i < GROUP; i++) {
-    const uint64_t ties =
-        byte_bits(ties_with(by, top, rank_of(by, load_vector(x + layout->offsets[i]))));
-    const uint64_t here =
-        (layout->offsets[i] + __builtin_ctzll(ties | UINT64_C(1) << 63)) | -(uint64_t)(ties == 0);
+  UNROLL for (int32_t first = 0; first < GROUP; first += per_word) {
+    const int64_t *offsets = layout->offsets + first;
+    uint64_t ties = 0;
+    UNROLL for (int32_t i = 0; i < per_word; i++) {
+      const vi same = ties_with(by, top, rank_of(by, load_vector(x + offsets[i])));
+      ties |= mask_bits(unit, same) << (uint64_t)(offsets[i] - offsets[0]) / unit;
+    }
+    if (per_word == GROUP) return (int64_t)__builtin_ctzll(ties) * unit;
+    const uint64_t here = (offsets[0] + (int64_t)__builtin_ctzll(ties | UINT64_C(1) << 63) * unit) |
+                          -(uint64_t)(ties == 0);
     found = here < found ? here : found;
   }
   return (int64_t)found;
@@ -97,7 +109,7 @@ INLINE bool scan_rows(const ranking *by, const reduce_scan *scan) {
   const int64_t bytes = scan->length * by->size;
   row_layout layout = {.last_group = tenon_max(bytes - (int64_t)GROUP * VECTOR_BYTES, 0),
                        .inside = first_bytes(tenon_min(bytes, VECTOR_BYTES))};
-  UNROLL for (int64_t i = 0; i < GROUP; i++) layout.offsets[i] =
+  UNROLL for (int64_t i = 1; i < GROUP; i++) layout.offsets[i] =
       tenon_min(i * VECTOR_BYTES, tenon_max(bytes - VECTOR_BYTES, 0));
   for (int64_t output = 0; output < scan->outputs; output++) {
     if (!scan_row(by, &layout, scan, output)) return false;
@@ -124,38 +136,54 @@ INLINE void note_positions(int32_t size, vi steps, int32_t first, int32_t *posit
   }
 }
 
-// Takes a band of at most MAX_STEPS rows, a vector of columns at a time. The last vector overlaps
-// the one before it. Returns false if its probe finds a NaN: the winners are then no worse than
-// they were, so the band can be searched again.
+// Takes a band of at most MAX_STEPS rows, a line's worth of columns at a time. The last vectors
+// overlap those before them. Returns false if its probe finds a NaN: the winners are then no worse
+// than they were, so the band can be searched again.
 INLINE bool scan_columns(const ranking *by, bool has_index, const reduce_scan *scan) {
+  enum { WIDTH = LANES == 16 ? 1 : 2 };
   const int32_t size = by->size;
   const int64_t bytes = scan->outputs * size;
-  const int64_t ahead = scan->stride < AHEAD_BYTES ? scan->length * scan->stride : AHEAD_BYTES / 2;
+  const int64_t last = tenon_max(bytes - VECTOR_BYTES, 0);
+  const int64_t lead = tenon_min(bytes, AHEAD_BYTES / 2);
   const bool is_fresh = scan->first == 0;
   const char *end = scan->x + scan->length * scan->stride;
   vi nans = {0};
-  for (int64_t next = 0; next < bytes; next += VECTOR_BYTES) {
-    const int64_t at = tenon_min(next, tenon_max(bytes - VECTOR_BYTES, 0));
-    vi winners = load_vector((is_fresh ? scan->x : scan->winners) + at);
-    vi best = rank_of(by, winners);
-    vi probe = best;
+  for (int64_t next = 0; next < bytes; next += (int64_t)WIDTH * VECTOR_BYTES) {
+    // Prefetches run on from the end of this band into the next.
+    const int64_t ahead = next + lead + (next + lead < bytes ? 0 : end - scan->x - bytes);
+    int64_t at[WIDTH];
+    vi winners[WIDTH];
+    vi best[WIDTH];
+    vi steps[WIDTH];
+    vi probes[WIDTH];
     vi step = splat_key(size, is_fresh);
-    vi steps = step;
-    __builtin_prefetch(scan->x + at + ahead);
-    for (const char *x = scan->x + is_fresh * scan->stride + at; x < end; x += scan->stride) {
-      __builtin_prefetch(x + ahead);
-      const vi bits = load_vector(x);
-      const vi ranks = rank_of(by, bits);
-      const vi wins = outranks(by, ranks, best);
-      step += splat_key(size, 1);
-      steps = select_lanes(wins, step, steps);
-      winners = select_lanes(wins, bits, winners);
-      best = higher_rank(by, ranks, best);
-      probe = add_to_probe(by, probe, ranks);
+    UNROLL for (int64_t i = 0; i < WIDTH; i++) {
+      at[i] = tenon_min(next + i * VECTOR_BYTES, last);
+      winners[i] = load_vector((is_fresh ? scan->x : scan->winners) + at[i]);
+      probes[i] = best[i] = rank_of(by, winners[i]);
+      steps[i] = step;
     }
-    nans |= probe_nans(by, probe);
-    store_lanes(scan->winners + at, 4, LANES, by->is_quick ? ranked_element(by, best) : winners);
-    if (has_index) note_positions(size, steps, scan->first, scan->positions + (uint64_t)at / size);
+    __builtin_prefetch(scan->x + ahead);
+    for (const char *x = scan->x + is_fresh * scan->stride; x < end; x += scan->stride) {
+      __builtin_prefetch(x + ahead);
+      step += splat_key(size, 1);
+      UNROLL for (int64_t i = 0; i < WIDTH; i++) {
+        const vi bits = load_vector(x + at[i]);
+        const vi ranks = rank_of(by, bits);
+        const vi wins = outranks(by, ranks, best[i]);
+        steps[i] = select_lanes(wins, step, steps[i]);
+        winners[i] = select_lanes(wins, bits, winners[i]);
+        best[i] = higher_rank(by, ranks, best[i]);
+        probes[i] = add_to_probe(by, probes[i], ranks);
+      }
+    }
+    UNROLL for (int64_t i = 0; i < WIDTH; i++) {
+      nans |= probe_nans(by, probes[i]);
+      store_lanes(scan->winners + at[i], 4, LANES,
+                  by->is_quick ? ranked_element(by, best[i]) : winners[i]);
+      if (has_index)
+        note_positions(size, steps[i], scan->first, scan->positions + (uint64_t)at[i] / size);
+    }
   }
   return !any_lane(nans);
 }

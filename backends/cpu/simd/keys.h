@@ -137,12 +137,17 @@ INLINE vi first_bytes(int64_t count) {
   return load_lanes((const char *)edge + 64 - count, 4, LANES);
 }
 
-// A bit for each byte of a mask.
-INLINE uint64_t byte_bits(vi mask) {
+// How many bytes of a mask of keys mask_bits can give one bit for.
+INLINE int32_t bytes_per_bit(int32_t size) {
+  return LANES > 4 && size >= 4 ? 4 : 1;
+}
+
+INLINE uint64_t mask_bits(int32_t bytes, vi mask) {
 #if LANES == 16
-  return _mm512_movepi8_mask((__m512i)mask);
+  return bytes == 4 ? _mm512_movepi32_mask((__m512i)mask) : _mm512_movepi8_mask((__m512i)mask);
 #elif LANES == 8
-  return (uint32_t)_mm256_movemask_epi8((__m256i)mask);
+  return (uint32_t)(bytes == 4 ? _mm256_movemask_ps((vf)mask)
+                               : _mm256_movemask_epi8((__m256i)mask));
 #else
   uint64_t bits = 0;
   UNROLL for (int32_t half = 0; half < 2; half++) {
