@@ -12,6 +12,7 @@ enum {
   IN_PLACE_SLICE_WORDS = 16,  // rows of B that hardware prefetchers can follow at once
   MAX_GROUP_COLUMNS = 512,
   MAX_TASK_ROWS = 512,
+  MAX_KNOWN_ENTRIES = 1024,
   LINE = 64,
 };
 
@@ -104,7 +105,7 @@ static product_cost cost_of(const gemm_plan *plan) {
   const double steps = plan->micro.lanes == 1 ? vectors : (double)(a->taps * a->words);
   product_cost cost = {
       block_cycles(&plan->micro, problem->m, problem->n, steps + 0.5 * (double)a->taps),
-      (double)problem->m * (gemm_row_cycles(a, lanes) + (plan->b_zero != 0 ? 6 + 2 * vectors : 0)),
+      (double)problem->m * (gemm_row_cycles(a) + (plan->b_zero != 0 ? 6 + 2 * vectors : 0)),
       gemm_fetch_cycles(plan->b_bytes)};
   if (plan->b_form == B_PACKED_BY_TASKS) {
     const bool turns = (plan->micro.lanes == 1 ? plan->b.row_stride : plan->b.column_stride) != 1;
@@ -140,8 +141,8 @@ static void cut_slices(gemm_plan *plan) {
 
 static int64_t most_task_rows(const gemm_plan *plan) {
   const gemm_source *a = &plan->problem.a;
-  const int64_t bytes = gemm_staged_bytes(a, MAX_TASK_ROWS) / (a->kind == SOURCE_IMAGE ? 2 : 1) +
-                        MAX_TASK_ROWS * a->taps * (int64_t)sizeof(char *);
+  const int64_t bytes =
+      gemm_staged_bytes(a, MAX_TASK_ROWS) + MAX_TASK_ROWS * a->taps * (int64_t)sizeof(char *);
   // Staged rows and their table should stay in L2, unless B would then be fetched too often.
   const int64_t fitting = MAX_TASK_ROWS * (cpu_cache_bytes() / 4) / tenon_max(bytes, 1);
   return tenon_min(tenon_max(fitting, plan->b_form == B_PACKED ? 96 : 256), MAX_TASK_ROWS);
@@ -206,11 +207,14 @@ static int64_t reserve(int64_t *end, int64_t bytes) {
   return start;
 }
 
+static bool is_sliced(const gemm_plan *plan) {
+  return plan->slice_taps < plan->problem.a.taps || plan->slice_words < plan->problem.a.words;
+}
+
 static void lay_out_scratch(gemm_plan *plan) {
   const gemm_source *a = &plan->problem.a;
-  const bool is_sliced = plan->slice_taps < a->taps || plan->slice_words < a->words;
   const int64_t sum_rows =
-      is_sliced ? plan->task_rows : tenon_min(plan->finish_rows + 2, plan->task_rows);
+      is_sliced(plan) ? plan->task_rows : tenon_min(plan->finish_rows + 2, plan->task_rows);
   const int64_t chunk_bytes = plan->group_columns * plan->slice_taps * plan->slice_words *
                               gemm_lane_bytes(plan->micro.arithmetic);
   int64_t *end = &plan->scratch_bytes;
@@ -234,6 +238,21 @@ void gemm_widen_bias(const tenon_step *step, int64_t rows, int64_t pitch, char *
   variant_of(step)->kernels->gemm_stage(GEMM_F32, &matrix, to, 4 * pitch);
 }
 
+static void describe_block(gemm_plan *plan) {
+  const gemm_problem *problem = &plan->problem;
+  const bool is_direct = plan->direct_n == problem->n;
+  plan->block = (gemm_block){problem->m,
+                             problem->n,
+                             .a_pitch = problem->m,
+                             .taps = problem->a.taps,
+                             .words = problem->a.words,
+                             .start = plan->bias,
+                             .out_stride = plan->sums_stride};
+  plan->is_one_block = plan->b_form == B_PACKED && problem->batch * plan->row_tasks == 1 &&
+                       plan->group_columns >= problem->n && !is_sliced(plan) &&
+                       problem->y_block == 0 && (is_direct || problem->m <= plan->finish_rows);
+}
+
 tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   gemm_plan draft = start_plan(step, problem);
   const product_cost cost = cost_of(&draft);
@@ -248,8 +267,12 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   const int64_t zeros_bytes = tenon_round_up(4 * draft.problem.a.words + 1, LINE);
   const int64_t biases = (step->node->features & TENON_FEATURE_BIAS) != 0 ? problem->batch : 1;
   const int64_t plan_bytes = tenon_round_up(sizeof draft, LINE);
-  gemm_plan *plan = aligned_alloc(
-      LINE, plan_bytes + zeros_bytes + tenon_round_up(4 * biases * draft.padded_n, LINE));
+  const int64_t bias_bytes = tenon_round_up(4 * biases * draft.padded_n, LINE);
+  const int64_t entries = problem->m * draft.problem.a.taps;
+  const bool learns =
+      problem->a.kind == SOURCE_IMAGE && draft.row_tasks == 1 && entries <= MAX_KNOWN_ENTRIES;
+  const int64_t table_bytes = learns ? tenon_round_up(entries * (int64_t)sizeof(char *), LINE) : 0;
+  gemm_plan *plan = aligned_alloc(LINE, plan_bytes + zeros_bytes + bias_bytes + table_bytes);
   if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan = draft;
@@ -262,5 +285,8 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   plan->bias = plan->zeros + zeros_bytes;
   plan->bias_stride = biases > 1 ? 4 * plan->padded_n : 0;
   gemm_widen_bias(step, biases, plan->padded_n, plan->bias);
+  if (learns)
+    gemm_learn_rows(&plan->problem.a, problem->m, (const char **)(plan->bias + bias_bytes));
+  describe_block(plan);
   return plan->b_form == B_PACKED ? gemm_pack_weights(step) : TENON_OK;
 }

@@ -7,21 +7,31 @@ typedef struct task {
   const gemm_plan *plan;
   char *scratch;
   int64_t top, rows;
+  const int32_t *row_terms;  // may be NULL
   gemm_chunk chunk;
   const int32_t *column_sums;  // of the chunk
-  gemm_block block;            // all of the task's rows by the chunk
+  gemm_block block;
 } task;
 
 // Σ(a - za)(b - zb) = Σab - za·Σb + zb·(k·za - Σa). The last term is the same along a row.
-static void fill_row_terms(const task *work) {
-  const gemm_plan *plan = work->plan;
+static const int32_t *fill_row_terms(const gemm_plan *plan, char *scratch, int64_t rows) {
   const gemm_source *a = &plan->problem.a;
-  int32_t *terms = (int32_t *)(work->scratch + plan->row_terms_at);
-  const gemm_block all = {work->rows, .a = work->block.a, .a_pitch = work->rows, .taps = a->taps};
-  plan->kernels->gemm_sum_rows(a->arithmetic, &all, a->depth, terms);
+  int32_t *terms = (int32_t *)(scratch + plan->row_terms_at);
+  plan->kernels->gemm_sum_rows(a->arithmetic, (const char *const *)scratch, rows, a->taps, a->depth,
+                               terms);
   const uint32_t zeros = (uint32_t)(a->taps * a->depth * plan->a_zero);
-  for (int64_t row = 0; row < work->rows; row++)
+  for (int64_t row = 0; row < rows; row++)
     terms[row] = (int32_t)((zeros - (uint32_t)terms[row]) * (uint32_t)plan->b_zero);
+  return terms;
+}
+
+// Puts their table at the start of the scratch area. Returns their terms, if they have any.
+static const int32_t *find_rows(const tenon_call *call, char *scratch, int64_t product, int64_t top,
+                                int64_t rows) {
+  const gemm_plan *plan = call->step->state;
+  gemm_find_rows(&plan->problem.a, &(gemm_rows){call, product, top, rows, plan->zeros,
+                                                (const char **)scratch, scratch + plan->staged_at});
+  return plan->b_zero != 0 ? fill_row_terms(plan, scratch, rows) : NULL;
 }
 
 static void find_b(task *work) {
@@ -59,68 +69,73 @@ static void aim_at(const task *work, int64_t row, int64_t column, gemm_finish *f
              column + (problem->has_groups ? product * problem->n : 0), finish);
 }
 
-// Stores the sums of a part of the block, which starts at a row and a column of the task's chunk.
-static void finish_part(const task *work, const gemm_block *part, int64_t row, int64_t column) {
+// Stores the block's sums, which start at a row of the task and a column of its chunk.
+static void finish_block(const task *work, int64_t row, int64_t column) {
   const gemm_plan *plan = work->plan;
   const gemm_problem *problem = &plan->problem;
   gemm_finish finish = plan->finish;
-  finish.rows = part->rows;
-  if (plan->b_zero != 0)
-    finish.row_terms = (const int32_t *)(work->scratch + plan->row_terms_at) + row;
-  for (int64_t done = 0; done < part->columns; done += finish.columns) {
+  finish.rows = work->block.rows;
+  if (work->row_terms != NULL) finish.row_terms = work->row_terms + row;
+  for (int64_t done = 0; done < work->block.columns; done += finish.columns) {
     const int64_t left = work->chunk.left + column + done;
     aim_at(work, row, left, &finish);
-    finish.columns = part->columns - done;
+    finish.columns = work->block.columns - done;
     if (problem->y_block > 0) {
       finish.columns = tenon_min(finish.columns, problem->y_block - left % problem->y_block);
       finish.y += left / problem->y_block * (problem->y_block_stride - problem->y_block) *
                   tenon_dtype_size(finish.dtype);
     }
-    finish.sums = part->out + 4 * done;
+    finish.sums = work->block.out + 4 * done;
     if (plan->a_zero != 0) finish.column_sums = work->column_sums + column + done;
     plan->kernels->gemm_finish(&finish);
   }
 }
 
-static void aim_at_result(const task *work, int64_t row, gemm_block *part) {
-  gemm_finish finish = work->plan->finish;
-  aim_at(work, row, work->chunk.left, &finish);
-  part->out = finish.y;
-  part->out_stride = finish.y_stride;
-  part->addend = finish.addend;
-  part->addend_stride = finish.addend_stride;
-  part->clamp = finish.clamp;
+// Lets the microkernel do the last store.
+static void aim_at_result(const gemm_finish *finish, gemm_block *block) {
+  block->out = finish->y;
+  block->out_stride = finish->y_stride;
+  block->addend = finish->addend;
+  block->addend_stride = finish->addend_stride;
+  block->clamp = finish->clamp;
+}
+
+static void aim_at_sums(const gemm_plan *plan, char *sums, gemm_block *block) {
+  block->out = sums;
+  block->out_stride = plan->sums_stride;
+  block->addend = NULL;
+  block->clamp = NULL;
 }
 
 // Sums that need a last store of their own get it a few rows at a time, while they are in L1.
-static void run_last_slice(const task *work) {
+static void run_last_slice(task *work) {
   const gemm_plan *plan = work->plan;
-  const gemm_block *all = &work->block;
-  const int64_t direct = tenon_min(tenon_max(plan->direct_n - work->chunk.left, 0), all->columns);
+  gemm_block *block = &work->block;
+  const int64_t columns = work->chunk.columns;
+  const int64_t direct = tenon_min(tenon_max(plan->direct_n - work->chunk.left, 0), columns);
   const int64_t skipped = direct * gemm_lane_bytes(plan->micro.arithmetic) *
-                          (all->b_stride == 0 ? all->taps * all->words : 1);
-  uintptr_t ahead = all->ahead;
-  for (int64_t row = 0, rows = 0; row < all->rows; row += rows) {
-    rows = all->rows - row;
-    if (direct < all->columns && rows > plan->finish_rows + 2) rows = plan->finish_rows;
-    gemm_block part = *all;
-    part.rows = rows;
-    part.a += row;
-    part.start += row * all->start_stride;
-    part.ahead = ahead;
+                          (block->b_stride == 0 ? block->taps * block->words : 1);
+  for (int64_t row = 0; row < work->rows; row += block->rows) {
+    block->rows = work->rows - row;
+    if (direct < columns && block->rows > plan->finish_rows + 2) block->rows = plan->finish_rows;
     if (direct > 0) {
-      gemm_block straight = part;
-      straight.columns = direct;
-      aim_at_result(work, row, &straight);
-      part.ahead = plan->micro.run(&straight);
-      if (direct == all->columns) return;
+      gemm_finish finish = plan->finish;
+      aim_at(work, row, work->chunk.left, &finish);
+      aim_at_result(&finish, block);
+      block->columns = direct;
+      block->ahead = plan->micro.run(block);
+      if (direct == columns) return;
     }
-    part.columns -= direct;
-    part.b += skipped;
-    part.start += 4 * direct;
-    part.out += row * all->start_stride + 4 * direct;
-    ahead = plan->micro.run(&part);
-    finish_part(work, &part, row, direct);
+    aim_at_sums(plan, work->scratch + plan->sums_at + row * block->start_stride + 4 * direct,
+                block);
+    block->columns = columns - direct;
+    block->b += skipped;
+    block->start += 4 * direct;
+    block->ahead = plan->micro.run(block);
+    finish_block(work, row, direct);
+    block->a += block->rows;
+    block->b -= skipped;
+    block->start += block->rows * block->start_stride - 4 * direct;
   }
 }
 
@@ -129,19 +144,20 @@ static void run_group(task *work, int64_t right, int64_t end) {
   const gemm_plan *plan = work->plan;
   gemm_chunk *chunk = &work->chunk;
   gemm_block *block = &work->block;
+  block->rows = work->rows;
   block->columns = chunk->columns;
   block->start = plan->bias + chunk->product * plan->bias_stride + 4 * chunk->left;
   block->start_stride = 0;
+  aim_at_sums(plan, work->scratch + plan->sums_at, block);
   for (;;) {
     block->a = (const char *const *)work->scratch + chunk->tap * work->rows;
     block->a_offset = 4 * chunk->word;
     block->taps = chunk->taps;
     block->words = chunk->words;
     find_b(work);
-    gemm_chunk next = *chunk;
-    const bool is_last = !gemm_next_slice(plan, &next);
+    const bool is_last = !gemm_next_slice(plan, chunk);
     if (plan->ahead_step > 0) {
-      if (is_last) next = gemm_first_slice(plan, chunk->product, right, 0);
+      const gemm_chunk next = is_last ? gemm_first_slice(plan, chunk->product, right, 0) : *chunk;
       block->ahead = (uintptr_t)work->call->inputs[1].data + gemm_chunk_offset(plan, &next);
       block->ahead_step = is_last && right == end ? 0 : plan->ahead_step;
     }
@@ -149,7 +165,6 @@ static void run_group(task *work, int64_t right, int64_t end) {
     plan->micro.run(block);
     block->start = block->out;
     block->start_stride = block->out_stride;
-    *chunk = next;
   }
   run_last_slice(work);
 }
@@ -160,8 +175,12 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
   const gemm_plan *plan = call->step->state;
   const gemm_problem *problem = &plan->problem;
   char *scratch = (char *)call->workspace.data + thread * plan->scratch_bytes;
-  task work = {call, plan, scratch,
-               .block = {.out = scratch + plan->sums_at, .out_stride = plan->sums_stride}};
+  task work;
+  work.call = call;
+  work.plan = plan;
+  work.scratch = scratch;
+  work.top = 0;
+  work.block = plan->block;
   int64_t product = 0;
   int64_t left = 0;
   if (begin > 0) {
@@ -171,11 +190,8 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
   }
   for (; begin < end; begin++) {
     work.rows = tenon_min(plan->task_rows, problem->m - work.top);
-    work.block.rows = work.block.a_pitch = work.rows;
-    work.block.a = (const char *const *)scratch;
-    gemm_find_rows(&problem->a, &(gemm_rows){call, product, work.top, work.rows, plan->zeros,
-                                             (const char **)scratch, scratch + plan->staged_at});
-    if (plan->b_zero != 0) fill_row_terms(&work);
+    work.block.a_pitch = work.rows;
+    work.row_terms = find_rows(call, scratch, product, work.top, work.rows);
     const int64_t right = tenon_min(left + plan->task_columns, problem->n);
     for (int64_t column = left; column < right; column += plan->group_columns) {
       const int64_t columns = tenon_min(plan->group_columns, right - column);
@@ -190,8 +206,31 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
   }
 }
 
+static void run_one_block(const tenon_call *call, const gemm_plan *plan) {
+  char *scratch = call->workspace.data;
+  gemm_block block = plan->block;
+  gemm_finish finish = plan->finish;
+  finish.row_terms = find_rows(call, scratch, 0, 0, block.rows);
+  block.a = (const char *const *)scratch;
+  block.b = call->inputs[1].data;
+  block.out = scratch + plan->sums_at;
+  aim_finish(call, 0, 0, &finish);
+  const bool is_direct = plan->direct_n == block.columns;
+  if (is_direct) aim_at_result(&finish, &block);
+  plan->micro.run(&block);
+  if (is_direct) return;
+  finish.rows = block.rows;
+  finish.sums = block.out;
+  finish.column_sums = (const int32_t *)(block.b + plan->b_bytes);
+  plan->kernels->gemm_finish(&finish);
+}
+
 tenon_status gemm_run(const tenon_call *call) {
   const gemm_plan *plan = call->step->state;
+  if (plan->is_one_block) {
+    run_one_block(call, plan);
+    return TENON_OK;
+  }
   cpu_for_ranges(call->step->host, plan->problem.batch * plan->row_tasks * plan->column_tasks, 1,
                  plan->cycles, run_tasks, call);
   return TENON_OK;

@@ -11,17 +11,29 @@ static const tenon_conv2d_attrs *attrs_of(const gemm_source *source) {
   return source->node->attrs;
 }
 
-// The pixels of a line that `count` windows side by side reach.
-static int64_t span_of(const gemm_source *source, int64_t count) {
-  const int64_t width = source->node->inputs[TENON_INPUT_W]->type.shape[2];
-  return (count - 1) * attrs_of(source)->stride[1] + (width - 1) * attrs_of(source)->dilation[1] +
-         1;
+// The pixels that `count` windows in a row reach, along an axis.
+static int64_t reach_of(const gemm_source *source, int32_t axis, int64_t count) {
+  const int64_t size = source->node->inputs[TENON_INPUT_W]->type.shape[1 + axis];
+  return (count - 1) * attrs_of(source)->stride[axis] +
+         (size - 1) * attrs_of(source)->dilation[axis] + 1;
+}
+
+static int64_t staged_line_bytes(const gemm_source *source, int64_t span) {
+  return tenon_round_up(span * source->pitch + 4, LINE_ALIGNMENT);
+}
+
+// For one row of the result, staged either way.
+static double staging_cycles(const gemm_source *source, gemm_staging staging, int64_t taps) {
+  const double copy = (double)(source->a.columns * gemm_value_bytes(source->arithmetic)) / 24;
+  if (staging == STAGE_ENTRIES) return (double)taps * (40 + copy);
+  if (source->kind == SOURCE_MATRIX) return copy * (source->a.column_stride == 1 ? 1 : 3);
+  return copy * (double)attrs_of(source)->stride[0] * (double)attrs_of(source)->stride[1];
 }
 
 static bool is_made_of_words(const gemm_source *source) {
   const gemm_matrix *a = &source->a;
   const gemm_arithmetic arithmetic = source->arithmetic;
-  const bool has_values = tenon_dtype_size(a->dtype) == gemm_value_bytes(arithmetic) &&
+  const bool has_values = source->element_bytes == gemm_value_bytes(arithmetic) &&
                           (arithmetic != GEMM_VNNI || a->dtype == TENON_QU8);
   return has_values && a->column_stride == 1 && source->panel == 0 &&
          a->columns % gemm_kr(arithmetic) == 0;
@@ -36,7 +48,9 @@ static void plan_image(gemm_source *source) {
   // need not be zero.
   const bool may_join = attrs->dilation[1] == 1 && width > 1 &&
                         (source->arithmetic != GEMM_BF16_DOT || channels % 2 == 0);
-  const bool is_sparse = attrs->stride[1] > 2 * width || attrs->dilation[1] > 4;
+  const bool is_sparse = tenon_max(attrs->dilation[0], attrs->dilation[1]) > 4 ||
+                         staging_cycles(source, STAGE_RUNS, source->taps) >
+                             staging_cycles(source, STAGE_ENTRIES, source->taps);
   if (may_join && !is_dense && !is_sparse && channels < FEW_CHANNELS) source->staging = STAGE_RUNS;
   if (source->staging == STAGE_RUNS && is_sparse) source->staging = STAGE_ENTRIES;
   source->across = width;
@@ -52,80 +66,84 @@ void gemm_plan_source(const tenon_node *node, gemm_arithmetic arithmetic, gemm_s
   source->node = node;
   source->arithmetic = arithmetic;
   source->depth = source->a.columns;
+  source->element_bytes = tenon_dtype_size(source->a.dtype);
   source->staging = source->kind == SOURCE_TABLE ? STAGE_ENTRIES : STAGE_RUNS;
   if (is_made_of_words(source)) source->staging = STAGE_NOTHING;
   if (source->kind == SOURCE_IMAGE) plan_image(source);
   source->words = tenon_ceil_div(source->depth, gemm_kr(arithmetic));
   if (source->staging != STAGE_RUNS) {
-    source->pitch = source->a.row_stride * tenon_dtype_size(source->a.dtype);
+    source->pitch = source->a.row_stride * source->element_bytes;
   } else if (source->depth > source->a.columns) {
     source->pitch = source->a.columns * gemm_value_bytes(arithmetic);
   } else {
     source->pitch = 4 * source->words;
   }
+  source->is_flat = source->a.column_stride == 1 && source->a.row_stride == source->a.columns &&
+                    source->pitch == source->a.columns * gemm_value_bytes(arithmetic);
+  source->is_empty = node->inputs[0]->elements == 0 || source->words == 0;
 }
 
 int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows) {
   if (source->staging == STAGE_NOTHING) return 0;
   if (source->kind != SOURCE_IMAGE || source->staging == STAGE_ENTRIES)
     return rows * source->taps * 4 * source->words;
-  const int64_t runs = tenon_min(rows, rows / source->node->outputs[0]->type.shape[2] + 2);
-  const int64_t pixels = span_of(source, rows) + (runs - 1) * span_of(source, 1);
-  return source->taps / source->across * (pixels * source->pitch + runs * (4 + LINE_ALIGNMENT));
+  const int64_t *x = source->node->inputs[TENON_INPUT_X]->type.shape;
+  const int64_t *y = source->node->outputs[0]->type.shape;
+  const int64_t y_lines = rows / y[2] + 2;
+  const int64_t images = y_lines / y[1] + 2;
+  const int64_t lines = reach_of(source, 0, y_lines) + images * reach_of(source, 0, 2);
+  return tenon_min(lines, x[0] * x[1]) * staged_line_bytes(source, reach_of(source, 1, y[2]));
 }
 
-double gemm_row_cycles(const gemm_source *source, int32_t lanes) {
-  const double taps = (double)source->taps;
-  const double vectors = (double)source->pitch / (4 * lanes);
-  if (source->staging == STAGE_NOTHING) return taps;
-  if (source->staging == STAGE_ENTRIES) return taps * (40 + 1.5 * (double)source->words / lanes);
-  if (source->kind == SOURCE_MATRIX) return 2 + vectors * (source->a.column_stride == 1 ? 1.5 : 4);
-  return taps + 2 * vectors * (double)(attrs_of(source)->stride[0] * attrs_of(source)->stride[1]);
+double gemm_row_cycles(const gemm_source *source) {
+  if (source->staging == STAGE_NOTHING) return (double)source->taps;
+  return (double)source->taps + staging_cycles(source, source->staging, source->taps);
 }
 
-// The matrix of the request's product.
-static gemm_matrix matrix_of(const gemm_source *source, const gemm_rows *rows) {
-  gemm_matrix a = source->a;
-  const char *data = rows->call->inputs[0].data;
-  a.data =
-      data + (source->offset + rows->product * source->batch_stride) * tenon_dtype_size(a.dtype);
-  a.end = data + source->node->inputs[0]->bytes;
-  return a;
+// Of the request's product.
+static const char *start_of(const gemm_source *source, const gemm_rows *rows) {
+  return (const char *)rows->call->inputs[0].data +
+         (source->offset + rows->product * source->batch_stride) * source->element_bytes;
 }
 
-static void stage_rows(const gemm_source *source, const gemm_rows *rows, gemm_matrix a,
-                       int64_t count, char *to) {
-  a.rows = count;
-  const bool is_flat = a.column_stride == 1 && a.row_stride == a.columns &&
-                       source->pitch == a.columns * gemm_value_bytes(source->arithmetic);
-  if (is_flat) {
-    a.columns *= count;
-    a.rows = 1;
-  }
-  kernels_of(rows->call)->gemm_stage(source->arithmetic, &a, to, source->pitch);
+// Gives the product's matrix, from an element on.
+static void find_matrix(const gemm_source *source, const gemm_rows *rows, int64_t element,
+                        gemm_matrix *out) {
+  *out = source->a;
+  out->data = start_of(source, rows) + element * source->element_bytes;
+  out->end = (const char *)rows->call->inputs[0].data + source->node->inputs[0]->bytes;
+}
+
+static void stage(const gemm_source *source, const gemm_rows *rows, gemm_matrix *a, int64_t count,
+                  char *to, int64_t to_stride) {
+  a->rows = count;
+  kernels_of(rows->call)->gemm_stage(source->arithmetic, a, to, to_stride);
 }
 
 static void find_matrix_rows(const gemm_source *source, const gemm_rows *rows) {
-  const gemm_matrix whole = matrix_of(source, rows);
   if (source->staging == STAGE_NOTHING) {
-    fill_entries(rows->table, rows->count, whole.data + rows->first * source->pitch, source->pitch);
+    fill_entries(rows->table, rows->count, start_of(source, rows) + rows->first * source->pitch,
+                 source->pitch);
     return;
   }
   fill_entries(rows->table, rows->count, rows->staged, source->pitch);
-  for (int64_t done = 0, count = 0; done < rows->count; done += count) {
-    const int64_t row = rows->first + done;
-    const int64_t within = source->panel > 0 ? row % source->panel : 0;
-    const int64_t start =
-        source->panel > 0 ? (row - within) * whole.columns + within : row * whole.row_stride;
-    count = tenon_min(rows->count - done, source->panel > 0 ? source->panel - within : INT64_MAX);
-    gemm_matrix part = whole;
-    part.data += start * tenon_dtype_size(whole.dtype);
-    stage_rows(source, rows, part, count, rows->staged + done * source->pitch);
+  gemm_matrix part;
+  if (source->panel == 0) {
+    find_matrix(source, rows, rows->first * source->a.row_stride, &part);
+    if (source->is_flat) part.columns *= rows->count;
+    stage(source, rows, &part, source->is_flat ? 1 : rows->count, rows->staged, source->pitch);
+    return;
+  }
+  for (int64_t done = 0; done < rows->count; done += part.rows) {
+    const int64_t within = (rows->first + done) % source->panel;
+    find_matrix(source, rows, (rows->first + done - within) * source->a.columns + within, &part);
+    stage(source, rows, &part, tenon_min(rows->count - done, source->panel - within),
+          rows->staged + done * source->pitch, source->pitch);
   }
 }
 
 static void find_table_rows(const gemm_source *source, const gemm_rows *rows) {
-  const char *a = matrix_of(source, rows).data;
+  const char *a = start_of(source, rows);
   const int64_t *named =
       (const int64_t *)rows->call->inputs[TENON_INPUT_TABLE].data + rows->first * source->taps;
   for (int64_t row = 0; row < rows->count; row++) {
@@ -134,66 +152,83 @@ static void find_table_rows(const gemm_source *source, const gemm_rows *rows) {
   }
 }
 
-// Some windows side by side, and one line of the image under them.
-typedef struct window_line {
-  int64_t windows;
-  int64_t left;  // the column of the first window's first tap
-  int64_t width;
-  gemm_matrix pixels;
-} window_line;
-
-// Returns the bytes that it took.
-static int64_t stage_line(const gemm_source *source, const gemm_rows *rows, const window_line *line,
-                          char *to) {
-  const int64_t span = span_of(source, line->windows);
-  const int64_t before = tenon_min(tenon_max(-line->left, 0), span);
-  const int64_t end = tenon_max(tenon_min(line->width - line->left, span), before);
-  if (before > 0) memset(to, rows->zeros[0], before * source->pitch);
-  if (end > before) {
-    gemm_matrix part = line->pixels;
-    part.data += (line->left + before) * part.row_stride * tenon_dtype_size(part.dtype);
-    stage_rows(source, rows, part, end - before, to + before * source->pitch);
-  }
-  memset(to + end * source->pitch, rows->zeros[0], (span - end) * source->pitch + 4);
-  return tenon_round_up(span * source->pitch + 4, LINE_ALIGNMENT);
+// The image, row and column of a pixel of the result.
+static void locate_window(const gemm_source *source, int64_t pixel, int64_t at[3]) {
+  const int64_t *y = source->node->outputs[0]->type.shape;
+  at[0] = pixel / y[2] / y[1];
+  at[1] = pixel / y[2] % y[1];
+  at[2] = pixel % y[2];
 }
 
-static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
+static gemm_band band_of(const gemm_source *source, int64_t first, int64_t count) {
   const tenon_conv2d_attrs *attrs = attrs_of(source);
   const tenon_type *x = &source->node->inputs[TENON_INPUT_X]->type;
-  const int64_t *y = source->node->outputs[0]->type.shape;
-  const int64_t height = source->node->inputs[TENON_INPUT_W]->type.shape[1];
-  const gemm_matrix whole = matrix_of(source, rows);
-  const int64_t line_entries = source->across * rows->count;
-  int64_t at[3] = {0};
-  if (rows->first > 0) {
-    at[0] = rows->first / y[2] / y[1];
-    at[1] = rows->first / y[2] % y[1];
-    at[2] = rows->first % y[2];
+  if (source->staging != STAGE_RUNS)
+    return (gemm_band){.span = x->shape[2], .line_bytes = x->shape[2] * source->pitch};
+  int64_t begin[3];
+  int64_t last[3];
+  locate_window(source, first, begin);
+  locate_window(source, first + count - 1, last);
+  const int64_t top = begin[1] * attrs->stride[0] - attrs->pad[0];
+  const int64_t bottom = last[1] * attrs->stride[0] - attrs->pad[0] + reach_of(source, 0, 1);
+  const bool is_one_row = last[2] - begin[2] == count - 1;
+  gemm_band band = {
+      begin[0] * x->shape[1] + tenon_min(tenon_max(top, 0), x->shape[1]),
+      last[0] * x->shape[1] + tenon_min(tenon_max(bottom, 0), x->shape[1]),
+      (is_one_row ? begin[2] * attrs->stride[1] : 0) - attrs->pad[1],
+      reach_of(source, 1, is_one_row ? count : source->node->outputs[0]->type.shape[2])};
+  band.line_bytes = staged_line_bytes(source, band.span);
+  return band;
+}
+
+static void stage_band(const gemm_source *source, const gemm_rows *rows, const gemm_band *band) {
+  const int64_t width = source->node->inputs[TENON_INPUT_X]->type.shape[2];
+  const int64_t before = tenon_min(tenon_max(-band->left, 0), band->span);
+  const int64_t end = tenon_max(tenon_min(width - band->left, band->span), before);
+  const int64_t lines = band->bottom - band->top;
+  if (end > before && lines > 0) {
+    gemm_matrix part;
+    find_matrix(source, rows, (band->top * width + band->left + before) * source->a.row_stride,
+                &part);
+    char *to = rows->staged + before * source->pitch;
+    if (source->is_flat) {
+      part.columns *= end - before;
+      part.row_stride *= width;
+      stage(source, rows, &part, lines, to, band->line_bytes);
+    }
+    for (int64_t line = 0; !source->is_flat && line < lines; line++) {
+      stage(source, rows, &part, end - before, to + line * band->line_bytes, source->pitch);
+      part.data += width * part.row_stride * source->element_bytes;
+    }
   }
-  char *staged = rows->staged;
-  window_line line = {.width = x->shape[2], .pixels = whole};
-  for (int64_t done = 0; done < rows->count; done += line.windows, at[2] = 0) {
-    // The windows above these have staged most of their lines.
-    const bool follows = line.windows == y[2] && at[1] > 0 && attrs->dilation[0] == 1;
-    line.windows = tenon_min(y[2] - at[2], rows->count - done);
-    line.left = at[2] * attrs->stride[1] - attrs->pad[1];
-    for (int64_t i = 0; i < height; i++) {
+  for (int64_t line = 0; end - before < band->span && line < lines; line++) {
+    char *to = rows->staged + line * band->line_bytes;
+    memset(to, rows->zeros[0], before * source->pitch);
+    memset(to + end * source->pitch, rows->zeros[0], (band->span - end) * source->pitch);
+  }
+}
+
+// `pixels` is where the band starts.
+static void point_at_windows(const gemm_source *source, const gemm_rows *rows,
+                             const gemm_band *band, const char *pixels) {
+  const tenon_conv2d_attrs *attrs = attrs_of(source);
+  const int64_t x_height = source->node->inputs[TENON_INPUT_X]->type.shape[1];
+  const int64_t w_height = source->node->inputs[TENON_INPUT_W]->type.shape[1];
+  const int64_t *y = source->node->outputs[0]->type.shape;
+  pixel_line line = {NULL, band->left, band->left + band->span, source->pitch, rows->zeros};
+  int64_t at[3];
+  locate_window(source, rows->first, at);
+  for (int64_t done = 0, windows = 0; done < rows->count; done += windows, at[2] = 0) {
+    windows = tenon_min(y[2] - at[2], rows->count - done);
+    const char **entries = rows->table + done;
+    for (int64_t i = 0; i < w_height; i++) {
       const int64_t row = at[1] * attrs->stride[0] - attrs->pad[0] + i * attrs->dilation[0];
-      const char **entries = rows->table + i * line_entries + done;
-      pixel_line found = line_of_image(x, whole.data, at[0], row, rows->zeros);
-      line.pixels.data = found.first;
-      found.pitch = source->pitch;
-      if (found.first != NULL && source->staging == STAGE_RUNS) {
-        const bool is_staged = follows && i + attrs->stride[0] < height;
-        found.first = is_staged ? entries[attrs->stride[0] * line_entries - y[2]] : staged;
-        found.begin = line.left;
-        found.end = INT64_MAX;
-        if (!is_staged) staged += stage_line(source, rows, &line, staged);
-      }
+      line.first = row >= 0 && row < x_height
+                       ? pixels + (at[0] * x_height + row - band->top) * band->line_bytes
+                       : NULL;
       for (int64_t j = 0; j < source->across; j++, entries += rows->count) {
-        point_at_pixels(&found, line.left + j * attrs->dilation[1], attrs->stride[1], line.windows,
-                        entries);
+        point_at_pixels(&line, at[2] * attrs->stride[1] - attrs->pad[1] + j * attrs->dilation[1],
+                        attrs->stride[1], windows, entries);
       }
     }
     if (++at[1] < y[1]) continue;
@@ -202,20 +237,46 @@ static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
   }
 }
 
+// A known table is made for pixels at this address, and for a row of zeros at none.
+enum { KNOWN_ORIGIN = 64 };
+
+void gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
+  source->known_band = band_of(source, 0, count);
+  point_at_windows(source, &(gemm_rows){.count = count, .table = table}, &source->known_band,
+                   (const char *)KNOWN_ORIGIN);
+  source->known_table = table;
+}
+
+static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
+  const char *const *known = source->known_table;
+  const gemm_band band =
+      known != NULL ? source->known_band : band_of(source, rows->first, rows->count);
+  const char *pixels = source->staging == STAGE_RUNS ? rows->staged : start_of(source, rows);
+  if (source->staging == STAGE_RUNS) stage_band(source, rows, &band);
+  if (known == NULL) {
+    point_at_windows(source, rows, &band, pixels);
+    return;
+  }
+  const char *zeros = rows->zeros;
+  const char **table = rows->table;
+  for (int64_t i = source->taps * rows->count - 1; i >= 0; i--)
+    table[i] = known[i] == NULL ? zeros : pixels + ((uintptr_t)known[i] - KNOWN_ORIGIN);
+}
+
 static void stage_entries(const gemm_source *source, const gemm_rows *rows) {
-  gemm_matrix tap = matrix_of(source, rows);
-  tap.rows = 1;
+  gemm_matrix tap;
+  find_matrix(source, rows, 0, &tap);
   for (int64_t i = 0; i < source->taps * rows->count; i++) {
     if (rows->table[i] == rows->zeros) continue;
     char *to = rows->staged + i * 4 * source->words;
     tap.data = rows->table[i];
-    kernels_of(rows->call)->gemm_stage(source->arithmetic, &tap, to, 0);
+    stage(source, rows, &tap, 1, to, 0);
     rows->table[i] = to;
   }
 }
 
 void gemm_find_rows(const gemm_source *source, const gemm_rows *rows) {
-  if (source->node->inputs[0]->elements == 0 || source->words == 0) {
+  if (source->is_empty) {
     fill_entries(rows->table, source->taps * rows->count, rows->zeros, 0);
     return;
   }

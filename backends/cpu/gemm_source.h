@@ -18,6 +18,13 @@ typedef enum gemm_staging {
   STAGE_ENTRIES,  // each tap of each row
 } gemm_staging;
 
+// The part of an image that some windows lie on. Lines count through the whole batch.
+typedef struct gemm_band {
+  int64_t top, bottom;
+  int64_t left, span;  // columns, with the padding if it is staged
+  int64_t line_bytes;
+} gemm_band;
+
 // A is the node's first input. Distances count elements.
 typedef struct gemm_source {
   gemm_source_kind kind;
@@ -33,6 +40,12 @@ typedef struct gemm_source {
   int64_t depth, words;  // of one tap
   int64_t across;        // taps in one row of a window
   int64_t pitch;         // bytes from one row of `a` to the next, as the microkernel reads them
+  int64_t element_bytes;
+  bool is_flat;  // rows follow each other with no gap, staged or not
+  bool is_empty;
+
+  gemm_band known_band;
+  const char *const *known_table;  // may be NULL
 } gemm_source;
 
 // A request for the table of some rows of one product.
@@ -48,7 +61,9 @@ void gemm_plan_source(const tenon_node *node, gemm_arithmetic arithmetic, gemm_s
 // Room for staging so many rows.
 int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows);
 // The estimated cycles for one row's entries and staging.
-double gemm_row_cycles(const gemm_source *source, int32_t lanes);
+double gemm_row_cycles(const gemm_source *source);
+// For an image whose every request is for its first `count` rows: works out their table once.
+void gemm_learn_rows(gemm_source *source, int64_t count, const char **table);
 void gemm_find_rows(const gemm_source *source, const gemm_rows *rows);
 
 #endif

@@ -18,31 +18,35 @@ int64_t cpu_cache_bytes(void) {
 }
 
 int32_t cpu_threads_for(const tenon_host *host, double cycles) {
+  if (cycles < 2 * CYCLES_PER_THREAD) return 1;
   if (cycles >= (double)host->thread_count * CYCLES_PER_THREAD) return host->thread_count;
-  return (int32_t)tenon_max((int64_t)(cycles / CYCLES_PER_THREAD), 1);
+  return (int32_t)(cycles / CYCLES_PER_THREAD);
 }
 
 typedef struct range_job {
   cpu_range_function *function;
   const void *argument;
-  int64_t count, length;
+  int64_t count, grain;
+  int64_t length, longer;  // in grains; the first `longer` ranges have one more
 } range_job;
 
 static void run_range(void *argument, int64_t index, int32_t thread) {
   const range_job *job = argument;
-  job->function(job->argument, index * job->length,
-                tenon_min((index + 1) * job->length, job->count), thread);
+  const int64_t begin = index * job->length + tenon_min(index, job->longer);
+  const int64_t end = begin + job->length + (index < job->longer);
+  job->function(job->argument, begin * job->grain, tenon_min(end * job->grain, job->count), thread);
 }
 
 void cpu_for_ranges(const tenon_host *host, int64_t count, int64_t grain, double cycles,
                     cpu_range_function *function, const void *argument) {
-  const int32_t threads = cpu_threads_for(host, cycles);
-  if (threads == 1 || count <= grain) {
+  const int32_t threads = count <= grain ? 1 : cpu_threads_for(host, cycles);
+  if (threads == 1) {
     if (count > 0) function(argument, 0, count, 0);
     return;
   }
   const int64_t each = (int64_t)fmin(cycles / threads / CYCLES_PER_RANGE + 1, RANGES_PER_THREAD);
-  range_job job = {function, argument, count,
-                   tenon_round_up(tenon_ceil_div(count, each * threads), grain)};
-  host->parallel_for(host, tenon_ceil_div(count, job.length), threads, run_range, &job);
+  const int64_t grains = tenon_ceil_div(count, grain);
+  const int64_t ranges = tenon_min(each * threads, grains);
+  range_job job = {function, argument, count, grain, grains / ranges, grains % ranges};
+  host->parallel_for(host, ranges, threads, run_range, &job);
 }

@@ -121,9 +121,9 @@ typedef struct gemm_panels {
 typedef void gemm_pack_function(const gemm_microkernel *kernel, const gemm_matrix *b,
                                 const gemm_panels *to);
 
-// Adds up the first `depth` integers of every tap, for each row of the block's A.
-typedef void gemm_sum_rows_function(gemm_arithmetic arithmetic, const gemm_block *block,
-                                    int64_t depth, int32_t *sums);
+// Adds up the first `depth` integers of every tap, for each row of a table of A.
+typedef void gemm_sum_rows_function(gemm_arithmetic arithmetic, const char *const *table,
+                                    int64_t rows, int64_t taps, int64_t depth, int32_t *sums);
 
 typedef void gemm_finish_function(const gemm_finish *finish);
 

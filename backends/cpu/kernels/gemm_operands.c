@@ -67,7 +67,7 @@ INLINE int64_t stage_whole(reading how, int32_t value_bytes, const char *from, i
   typedef int16_t halves __attribute__((vector_size(sizeof(vi))));
   const int64_t step = (int64_t)sizeof(vi) / value_bytes;
   int64_t k = 0;
-  for (; k + step <= count; k += step) {
+  ROLLED for (; k + step <= count; k += step) {
     const char *next = from + k * how.size;
     vi values = value_bytes == 4 ? load_values(how, next, LANES) : splat_int(0);
     if (value_bytes == 1) values = (vi)((bytes)load_lanes(next, 4, LANES) ^ (uint8_t)how.flip);
@@ -86,19 +86,19 @@ INLINE void stage_rows(reading how, int32_t value_bytes, const gemm_matrix *a, c
   const int64_t padded = tenon_round_up(a->columns, 4 / value_bytes);
   const char *from = a->data;
   for (int64_t row = 0; row < a->rows; row++, from += a->row_stride * how.size, to += to_stride) {
-    for (int64_t k = stage_whole(how, value_bytes, from, a->columns, to); k < padded; k += LANES) {
+    int64_t k = stage_whole(how, value_bytes, from, a->columns, to);
+    for (; value_bytes < 4 && k + LANES <= a->columns; k += LANES)
+      store_lanes(to + k * value_bytes, value_bytes, LANES,
+                  load_values(how, from + k * how.size, LANES));
+    if (k < padded) {
       store_lanes(to + k * value_bytes, value_bytes, padded - k,
                   load_few_values(how, from + k * how.size, a->columns - k, a->end));
     }
   }
 }
 
-INLINE void stage(reading how, int32_t value_bytes, const gemm_matrix *a, char *to,
-                  int64_t to_stride) {
-  if (a->column_stride == 1) {
-    stage_rows(how, value_bytes, a, to, to_stride);
-    return;
-  }
+INLINE void stage_columns(reading how, int32_t value_bytes, const gemm_matrix *a, char *to,
+                          int64_t to_stride) {
   const int64_t padded = tenon_round_up(a->columns, 4 / value_bytes);
   for (int64_t row = 0; row < a->rows; row += LANES, to += LANES * to_stride) {
     const int64_t rows = tenon_min(a->rows - row, LANES);
@@ -116,21 +116,44 @@ INLINE void stage(reading how, int32_t value_bytes, const gemm_matrix *a, char *
   }
 }
 
+INLINE void stage_as(bool by_rows, reading how, int32_t value_bytes, const gemm_matrix *a, char *to,
+                     int64_t to_stride) {
+  const gemm_matrix matrix = *a;
+  if (by_rows) {
+    stage_rows(how, value_bytes, &matrix, to, to_stride);
+  } else {
+    stage_columns(how, value_bytes, &matrix, to, to_stride);
+  }
+}
+
+INLINE void stage(bool by_rows, gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
+                  int64_t to_stride) {
+  if (LANES > 4 && arithmetic == GEMM_VNNI) {
+    stage_as(by_rows, unsigned_bytes(a, false), 1, a, to, to_stride);
+  } else if (gemm_is_integer(arithmetic)) {
+    stage_as(by_rows, unsigned_bytes(a, true), 2, a, to, to_stride);
+  } else if (LANES == 16 && arithmetic == GEMM_BF16_DOT) {
+    stage_as(by_rows, bits(2, 0, 0), 2, a, to, to_stride);
+  } else if (a->dtype == TENON_F16) {
+    stage_as(by_rows, reals(TENON_F16), 4, a, to, to_stride);
+  } else if (a->dtype == TENON_BF16) {
+    stage_as(by_rows, reals(TENON_BF16), 4, a, to, to_stride);
+  } else {
+    stage_as(by_rows, reals(TENON_F32), 4, a, to, to_stride);
+  }
+}
+
+APART void stage_transposed(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
+                            int64_t to_stride) {
+  stage(false, arithmetic, a, to, to_stride);
+}
+
 void FOR_ISA(gemm_stage)(gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
                          int64_t to_stride) {
-  const gemm_matrix matrix = *a;
-  if (arithmetic == GEMM_VNNI) {
-    stage(unsigned_bytes(a, false), 1, &matrix, to, to_stride);
-  } else if (gemm_is_integer(arithmetic)) {
-    stage(unsigned_bytes(a, true), 2, &matrix, to, to_stride);
-  } else if (arithmetic == GEMM_BF16_DOT) {
-    stage(bits(2, 0, 0), 2, &matrix, to, to_stride);
-  } else if (a->dtype == TENON_F16) {
-    stage(reals(TENON_F16), 4, &matrix, to, to_stride);
-  } else if (a->dtype == TENON_BF16) {
-    stage(reals(TENON_BF16), 4, &matrix, to, to_stride);
+  if (a->column_stride == 1) {
+    stage(true, arithmetic, a, to, to_stride);
   } else {
-    stage(reals(TENON_F32), 4, &matrix, to, to_stride);
+    stage_transposed(arithmetic, a, to, to_stride);
   }
 }
 
@@ -214,17 +237,18 @@ INLINE vi sum_words(gemm_arithmetic arithmetic, vi words) {
   return dot_pairs(pairs, splat_int(0x10001));
 }
 
-void FOR_ISA(gemm_sum_rows)(gemm_arithmetic arithmetic, const gemm_block *block, int64_t depth,
-                            int32_t *sums) {
+void FOR_ISA(gemm_sum_rows)(gemm_arithmetic arithmetic, const char *const *table, int64_t rows,
+                            int64_t taps, int64_t depth, int32_t *sums) {
   const int64_t bytes = depth * gemm_value_bytes(arithmetic);
   const int64_t whole = bytes - bytes % (int64_t)sizeof(vi);
   const int64_t last_words = tenon_ceil_div(bytes - whole, 4);
-  vi inside = {0};
-  memset(&inside, 0xff, bytes - whole);
-  for (int64_t row = 0; row < block->rows; row++) {
+  const int32_t last_bits = (int32_t)(8 * (bytes % 4));
+  const vi inside =
+      first_lanes((bytes - whole) / 4) | (first_lanes(last_words) & ((1 << last_bits) - 1));
+  for (int64_t row = 0; row < rows; row++) {
     vi sum = {0};
-    for (int64_t tap = 0; tap < block->taps; tap++) {
-      const char *a = block->a[tap * block->a_pitch + row];
+    for (int64_t tap = 0; tap < taps; tap++) {
+      const char *a = table[tap * rows + row];
       for (int64_t at = 0; at < whole; at += sizeof(vi))
         sum = add_ints(sum, sum_words(arithmetic, load_lanes(a + at, 4, LANES)));
       if (last_words > 0)

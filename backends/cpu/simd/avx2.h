@@ -129,9 +129,14 @@ INLINE vi dot_pairs(vi a, vi b) {
   return (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-INLINE vi pack_bytes(const vi four[4]) {
-  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]),
-                                           _mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]));
+INLINE vi round_to_bytes(const vf four[4], int32_t plus) {
+  __m256i halves[2];
+  for (int64_t i = 0; i < 2; i++) {
+    halves[i] = _mm256_adds_epi16(
+        _mm256_packs_epi32(_mm256_cvtps_epi32(four[2 * i]), _mm256_cvtps_epi32(four[2 * i + 1])),
+        _mm256_set1_epi16((int16_t)plus));
+  }
+  const __m256i bytes = _mm256_packs_epi16(halves[0], halves[1]);
   return (vi)_mm256_permutevar8x32_epi32(bytes, (__m256i)(vi){0, 4, 1, 5, 2, 6, 3, 7});
 }
 

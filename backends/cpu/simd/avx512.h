@@ -81,9 +81,14 @@ INLINE vi dot_pairs(vi a, vi b) {
   return (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 
-INLINE vi pack_bytes(const vi four[4]) {
-  const __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)four[0], (__m512i)four[1]),
-                                           _mm512_packs_epi32((__m512i)four[2], (__m512i)four[3]));
+INLINE vi round_to_bytes(const vf four[4], int32_t plus) {
+  __m512i halves[2];
+  for (int64_t i = 0; i < 2; i++) {
+    halves[i] = _mm512_adds_epi16(
+        _mm512_packs_epi32(_mm512_cvtps_epi32(four[2 * i]), _mm512_cvtps_epi32(four[2 * i + 1])),
+        _mm512_set1_epi16((int16_t)plus));
+  }
+  const __m512i bytes = _mm512_packs_epi16(halves[0], halves[1]);
   const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
   return (vi)_mm512_permutexvar_epi32((__m512i)order, bytes);
 }

@@ -87,9 +87,15 @@ INLINE vi dot_pairs(vi a, vi b) {
   return ((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16) + (a >> 16) * (b >> 16);
 }
 
-INLINE vi pack_bytes(const vi four[4]) {
+INLINE vi round_to_bytes(const vf four[4], int32_t plus) {
+  const vf zeros = {0};
+  const vf big = zeros + 0x1.8p23F;
   narrow_bytes bytes[4];
-  for (int32_t i = 0; i < 4; i++) bytes[i] = __builtin_convertvector(four[i], narrow_bytes);
+  for (int32_t i = 0; i < 4; i++) {
+    const vf held = at_most(at_least(four[i], zeros + (float)(INT8_MIN - plus)),
+                            zeros + (float)(INT8_MAX - plus));
+    bytes[i] = __builtin_convertvector((vi)(held + big) - (vi)big + plus, narrow_bytes);
+  }
   return load_lanes(bytes, 4, LANES);
 }
 

@@ -11,7 +11,8 @@
 //   load_i8(from)                      a whole vector, sign-extended
 //   load_byte_pairs(from)              two i8 for each lane, widened to two i16
 //   dot_pairs(a, b)                    the sum of the two i16 products in each lane
-//   pack_bytes(four)                   four vectors of values that fit i8, as one of bytes
+//   round_to_bytes(four, plus)         four vectors of numbers below 2^31, rounded to even, plus a
+//                                      byte, as one vector of saturated i8
 //   select_lanes(mask, yes, no)        each byte of `mask` has all bits set or none
 //   any_lane(mask)
 #ifndef TENON_CPU_SIMD_SIMD_H
@@ -22,6 +23,8 @@
 #include "tenon/backend.h"
 
 #define INLINE static inline __attribute__((always_inline, unused))
+// For rare or large paths, whose set-up the others should not pay for.
+#define APART static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 32")
 #define ROLLED _Pragma("GCC unroll 1")
 

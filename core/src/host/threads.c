@@ -16,19 +16,21 @@
 // which bridges the gaps between nodes and between runs. A worker then sleeps.
 enum { SPINS = 500, YIELDS = 1500 };
 
-typedef enum worker_state { IDLE, ASLEEP, OFFERED, WORKING, STOPPED } worker_state;
+typedef enum worker_state { IDLE, OFFERED, WORKING, STOPPED } worker_state;
 
 typedef struct job {
   tenon_task task;
   void *argument;
   int64_t count;
-  _Atomic int64_t next;
+  _Atomic int64_t *next;  // NULL where each thread has just one task
 } job;
 
+// An offer takes one cache line.
 typedef struct worker {
   _Alignas(64) _Atomic worker_state state;
-  job *job;
+  job offer;
   int32_t number;
+  _Alignas(64) atomic_bool is_asleep;
   sem_t wake;
   pthread_t thread;
 } worker;
@@ -55,26 +57,34 @@ static void pause_for(int32_t turn) {
 }
 
 // A thread's first task is always the same, which keeps its cache warm.
-static void work(job *shared, int32_t thread) {
-  for (int64_t index = thread; index < shared->count; index = shared->next++) {
-    shared->task(shared->argument, index, thread);
-  }
+static void work(const job *own, int32_t thread) {
+  int64_t index = thread;
+  do {
+    own->task(own->argument, index, thread);
+  } while (own->next != NULL && (index = (*own->next)++) < own->count);
 }
 
 static bool change_state(worker *self, worker_state from, worker_state to) {
   return self->state == from && atomic_compare_exchange_strong(&self->state, &from, to);
 }
 
+// Whoever clears the flag that the worker has set owes it a post.
+static void sleep_until_told(worker *self) {
+  self->is_asleep = true;
+  if (self->state != IDLE && atomic_exchange(&self->is_asleep, false)) return;
+  while (sem_wait(&self->wake) != 0) {
+  }
+}
+
 static void *serve(void *argument) {
   worker *self = argument;
   for (int32_t turn = 0; self->state != STOPPED; turn++) {
     if (change_state(self, OFFERED, WORKING)) {
-      work(self->job, self->number);
+      work(&self->offer, self->number);
       atomic_store_explicit(&self->state, IDLE, memory_order_release);
       turn = 0;
-    } else if (turn > SPINS + YIELDS && change_state(self, IDLE, ASLEEP)) {
-      while (sem_wait(&self->wake) != 0) {
-      }
+    } else if (turn > SPINS + YIELDS) {
+      sleep_until_told(self);
       turn = 0;
     } else {
       pause_for(turn);
@@ -83,13 +93,14 @@ static void *serve(void *argument) {
   return NULL;
 }
 
-static void tell(worker *told, worker_state state) {
-  if (atomic_exchange(&told->state, state) == ASLEEP) sem_post(&told->wake);
+static void wake(worker *told) {
+  if (told->is_asleep && atomic_exchange(&told->is_asleep, false)) sem_post(&told->wake);
 }
 
 static void destroy_pool(thread_pool *pool) {
   for (worker *each = pool->workers + 1; each < pool->workers + pool->threads; each++) {
-    tell(each, STOPPED);
+    each->state = STOPPED;
+    wake(each);
     pthread_join(each->thread, NULL);
     sem_destroy(&each->wake);
   }
@@ -150,10 +161,14 @@ void thread_pool_run(thread_pool *pool, int64_t count, int32_t threads, tenon_ta
     for (int64_t index = 0; index < count; index++) task(argument, index, 0);
     return;
   }
-  job shared = {.task = task, .argument = argument, .count = count, .next = team};
+  _Alignas(64) _Atomic int64_t next = team;
+  const job shared = {task, argument, count, count > team ? &next : NULL};
+  // Plain stores fetch the workers' cache lines all at once. A worker that is just falling asleep
+  // may miss its offer, which is then taken back like any other.
   for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
-    each->job = &shared;
-    tell(each, OFFERED);
+    each->offer = shared;
+    atomic_store_explicit(&each->state, OFFERED, memory_order_release);
+    wake(each);
   }
   work(&shared, 0);
   for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
