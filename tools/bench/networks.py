@@ -211,13 +211,19 @@ def quantize(name: str, source: Path, path: Path) -> None:
     each = ({port: values[[i]] for port, values in samples.items()} for i in range(SAMPLES))
     onnx.save(onnx.version_converter.convert_version(onnx.load(source), OPSET), path)
     quant_pre_process(path, path, skip_symbolic_shape=True)
+    graph = onnx.load(path).graph
+    results = {name for node in graph.node for name in node.output}
     quantize_static(
         path,
         path,
         SimpleNamespace(get_next=lambda: next(each, None)),
         op_types_to_quantize=["MatMul"] if "input_ids" in samples else None,
         # It is quicker, and loses less, with the products of attention left in f32.
-        extra_options={"MatMulConstBOnly": True},
+        nodes_to_exclude=[
+            node.name
+            for node in graph.node
+            if node.op_type == "MatMul" and node.input[1] in results
+        ],
         per_channel=True,
         # Without VNNI, ONNX Runtime's sums saturate unless weights have 7 bits.
         reduce_range="vnni" not in Path("/proc/cpuinfo").read_text(),
