@@ -218,7 +218,7 @@ def quantize(name: str, source: Path, path: Path) -> None:
         path,
         SimpleNamespace(get_next=lambda: next(each, None)),
         op_types_to_quantize=["MatMul"] if "input_ids" in samples else None,
-        # It is quicker, and loses less, with the products of attention left in f32.
+        # It is quicker with the products of attention left in f32.
         nodes_to_exclude=[
             node.name
             for node in graph.node
