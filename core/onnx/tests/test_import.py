@@ -37,6 +37,15 @@ def test_an_image_changes_its_layout_once(model, draw):
     assert model.ops().count("transpose") == 1
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_batch_norm_becomes_part_of_a_matrix(model, draw, dtype):
+    x, w, gamma, beta = (draw(*shape).astype(dtype) for shape in [(2, 3), (3, 4), [4], [4]])
+    a = model("MatMul", model.input(x), w)
+    a = model("BatchNormalization", a, gamma, beta, 0 * beta, np.ones(4, dtype), epsilon=0.0)
+    assert_allclose(model.result(a, "--profile", dtype=dtype), x @ w * gamma + beta, atol=1e-2)
+    assert model.ops() == ["fully_connected"]
+
+
 def test_batch_norm_leaves_a_shared_convolution_alone(model, draw):
     x, w, ones = draw(1, 2, 3, 3), draw(2, 2, 1, 1), np.ones(2, "f4")
     a = model("Conv", model.input(x), w)
@@ -71,7 +80,7 @@ def test_a_gelu_that_is_spelled_out_is_one_function(model, draw, last, half):
 
 
 @pytest.mark.parametrize("batch", [1, 2])
-def test_attention_takes_its_transposes_in(model, draw, batch):
+def test_attention_takes_its_transposes_in(model, draw, run, batch):
     x, mask = draw(batch, 5, 3, 4), draw(batch, 1, 1, 5)
     q = model("Transpose", model.input(x), perm=[0, 2, 1, 3])
     scores = model("MatMul", q, model("Transpose", "x", perm=[0, 2, 3, 1]))
@@ -82,6 +91,9 @@ def test_attention_takes_its_transposes_in(model, draw, batch):
     weights /= weights.sum(-1, keepdims=True)
     assert_allclose(got, np.einsum("bhmn,bnhd->bmhd", weights, x), atol=1e-5)
     assert model.ops() == ["attention"]
+    (layer, _) = run.records("--backend=cpu", "--variant=best", "m.onnx")
+    sizes = [layer["params"][key] for key in ("batch", "heads", "m", "n", "depth", "width")]
+    assert (sizes, layer["params"]["mask_ones"]) == ([batch, 3, 5, 5, 4, 4], [1, 2])
 
 
 def random_step(model, random, name, x):
@@ -170,6 +182,15 @@ def test_quantize_pairs_become_int8_kernels(model, draw, dtype):
     assert_array_equal(got, steps(a @ (v - 3.0).T / 64, 0.25) + zero)
     products = [step for step in model.steps() if step[0] in ("conv2d", "fully_connected")]
     assert products == [("conv2d", "qs8"), ("fully_connected", "qs8")]
+
+
+def test_a_sum_between_quantize_pairs_reads_and_writes_codes(model, draw, run):
+    x, zero = draw(3, 40), np.uint8(100)
+    a, b = round_trip(model, model.input(x), 0.125, zero), round_trip(model, "x", 0.5, zero)
+    got = model.result(round_trip(model, model("Add", a, b), 0.25, zero), "--profile")
+    assert_array_equal(got, np.round(np.round(8 * x) / 2 + 2 * np.round(2 * x)) / 4)
+    assert [dtype for _, dtype in model.steps()] == ["qs8", "qs8", "qs8", "f32"]
+    run("--backend=cpu", "m.onnx")
 
 
 def test_a_bias_at_the_end_of_i32_keeps_its_int8_kernel(model):

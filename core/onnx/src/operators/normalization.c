@@ -121,6 +121,20 @@ static operand *affine(builder *b, operand *x, int32_t axis, operand *scale, ope
   return converted(b, x, type.dtype, NULL);
 }
 
+// Weights are large, and the interpreter's broadcast is written to be read.
+static operand *scaled_weights(builder *b, operand *w, int32_t axis, operand *scale) {
+  if (w->type.dtype != TENON_F32) return affine(b, w, axis, scale, NULL);
+  void *data = NULL;
+  operand *made = blank(b, &w->type, &data);
+  const int64_t run = span(&w->type, axis + 1, w->type.rank);
+  for (int64_t first = 0; data != NULL && first < w->elements; first += run) {
+    const float factor = ((const float *)scale->data)[first / run % scale->elements];
+    for (int64_t i = first; i < first + run; i++)
+      ((float *)data)[i] = ((const float *)w->data)[i] * factor;
+  }
+  return made;
+}
+
 // Returns NULL unless x is a product whose columns are its channels, with no clamp.
 static operand *fold_into_product(builder *b, const operand *x, operand *scale, operand *shift) {
   if (!is_open_product(x) || !scale->is_constant || !shift->is_constant) return NULL;
@@ -133,7 +147,7 @@ static operand *fold_into_product(builder *b, const operand *x, operand *scale, 
   operand **w = &product.inputs[TENON_INPUT_W];
   operand **bias = &product.inputs[TENON_INPUT_BIAS];
   if ((*w)->type.shape[is_conv ? 0 : 1] != scale->elements) return NULL;
-  *w = affine(b, *w, is_conv ? 0 : 1, scale, NULL);
+  *w = scaled_weights(b, *w, is_conv ? 0 : 1, scale);
   *bias =
       *bias != NULL ? affine(b, *bias, 0, scale, shift) : converted(b, shift, x->type.dtype, NULL);
   return with_origin(b, viewed_like(b, run_product(b, &product, NULL), x), &product);
