@@ -21,14 +21,15 @@ typedef struct pool_job {
   _Atomic int64_t *tally;  // of the indices that were gathered, or of the bands without a doubt
 } pool_job;
 
-static pooling describe_pooling(const tenon_call *call, const int64_t *x_shape,
-                                const tenon_tensor *index, void *indices) {
+static pooling describe_pooling(const tenon_call *call, const int64_t *x, const tenon_tensor *index,
+                                void *indices) {
   const tenon_dtype dtype = call->step->node->outputs[0]->type.dtype;
+  const int64_t *y = index->type.shape;
   return (pooling){.attrs = call->step->node->attrs,
                    .dtype = dtype == TENON_QS8 ? TENON_I8 : dtype,
                    .is_wide = index->type.dtype == TENON_I64,
-                   .x_shape = x_shape,
-                   .y_shape = index->type.shape,
+                   .x_shape = {x[0], x[1], x[2], x[3]},
+                   .y_shape = {y[0], y[1], y[2], y[3]},
                    .from = call->inputs[0].data,
                    .to = call->outputs[0].data,
                    .index = indices};
@@ -64,7 +65,7 @@ static tenon_status run_pool(const tenon_call *call) {
   const int64_t *y = pool.y_shape;
   const double taps = (double)tenon_min(pool.attrs->kernel[0], pool.x_shape[1]) *
                       (double)tenon_min(pool.attrs->kernel[1], pool.x_shape[2]);
-  const double each = 15 + (taps + 2) * (1 + 1.5 * vectors_of(call->step, y[3]));
+  const double each = 15 + (taps + 2) * (0.5 + 1.5 * vectors_of(call->step, y[3]));
   share_pixels(&(pool_job){call, pool, kernels_of(call)->pool_pixels},
                each * (double)(y[0] * y[1] * y[2]));
   return TENON_OK;
@@ -81,10 +82,11 @@ static double gather_cycles(const tenon_step *step, gradient_plan *plan) {
   }
   const double vectors = vectors_of(step, x[3]);
   const bool converts = dx->dtype != TENON_F32 && plan->overlaps;
-  const bool is_slow = x[3] < variant_of(step)->kernels->lanes;
-  return (double)x[0] * (is_slow ? 4 : 1) *
-         ((double)(x[1] * x[2]) * (5 + vectors * (converts ? 4 : 1.5)) +
-          taps[0] * taps[1] * (1 + vectors * (converts ? 1.7 : 1.3)));
+  const double strips = ceil(vectors / 4);
+  const double slowness = x[3] < variant_of(step)->kernels->lanes ? 4 : 1;
+  return (double)x[0] * slowness *
+         ((double)(x[1] * x[2]) * (2 * strips + vectors * (converts ? 3 : 1.5)) +
+          taps[0] * taps[1] * (strips + vectors * (converts ? 1.4 : 1)));
 }
 
 // Bands are high, since the windows on the edge between two are read for both. Sums that are not
@@ -108,8 +110,8 @@ static double scatter_cycles(const tenon_step *step, int64_t band_rows) {
   const double reach = (double)((attrs->kernel[0] - 1) * attrs->dilation[0]);
   const double rows = (double)tenon_ceil_div(attrs->input[1], band_rows) *
                       fmin(((double)band_rows + reach) / (double)attrs->stride[0], (double)y[1]);
-  return (double)(y[0] * y[2]) * rows * (4 + 8 * vectors_of(step, y[3]) + 1.5 * (double)y[3]) +
-         (double)dx->elements * (dx->type.dtype == TENON_F32 ? 0.15 : 0.6);
+  return (double)(y[0] * y[2]) * rows * (10 + 14 * vectors_of(step, y[3]) + 1.7 * (double)y[3]) +
+         (double)dx->elements * (dx->type.dtype == TENON_F32 ? 0.15 : 0.5);
 }
 
 static int64_t band_bytes(const tenon_node *node, int64_t band_rows) {

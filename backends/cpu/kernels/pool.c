@@ -12,6 +12,14 @@ typedef struct window {
   int64_t down, across;   // from one to the next
 } window;
 
+// Some vectors of y: channels of one pixel, or the same channels of pixels side by side.
+typedef struct strip {
+  int64_t at;              // in y
+  int64_t x_step, y_step;  // from one vector to the next
+  int64_t back;            // how far the last vector is moved back, over the one before
+  int64_t count;           // of lanes
+} strip;
+
 // An integer that orders bytes as their values are ordered, with NaN above all.
 INLINE vi byte_key(tenon_dtype dtype, const char *from, int64_t count) {
   const vi bits = load_signed_bytes(from, count);
@@ -21,12 +29,11 @@ INLINE vi byte_key(tenon_dtype dtype, const char *from, int64_t count) {
   return select_lanes(nan, splat_int(0x100), negate_keys(4, magnitude, bits >> 31));
 }
 
-// Pools `vectors` vectors, of which the last is at `last` and may overlap the one before. Unless it
-// is `careful`, it stores nothing and returns false where a real may be NaN. Only a tensor of 2^31
-// elements or more is `wide`, and needs the high halves of its offsets.
+// Unless it is `careful`, it stores nothing and returns false where a real may be NaN. Only a
+// tensor of 2^31 elements or more is `wide`, and needs the high halves of its offsets.
 INLINE bool pool_strip(tenon_dtype dtype, bool careful, bool wide, int32_t vectors,
-                       const pooling *pool, window taps, int64_t output, int64_t last,
-                       int64_t count) {
+                       const pooling *pool, window taps, strip to) {
+  const int64_t count = to.count;
   // Bytes are compared by their keys, which saves converting them both ways.
   const bool is_byte = tenon_dtype_size(dtype) == 1;
   vi best[STRIP];
@@ -43,7 +50,7 @@ INLINE bool pool_strip(tenon_dtype dtype, bool careful, bool wide, int32_t vecto
       const vi place = splat_int((int32_t)at);
       vf sum = splat(-0.0F);
       UNROLL for (int64_t v = 0; v < vectors; v++) {
-        const int64_t first = at + (v + 1 < vectors ? v * LANES : last);
+        const int64_t first = at + v * to.x_step - (v + 1 == vectors ? to.back : 0);
         vi wins;
         if (is_byte) {
           const vi key = byte_key(dtype, (const char *)pool->from + first, count);
@@ -69,20 +76,22 @@ INLINE bool pool_strip(tenon_dtype dtype, bool careful, bool wide, int32_t vecto
   }
   if (!careful && !is_byte && any_lane(is_nan(probe))) return false;
   UNROLL for (int64_t v = 0; v < vectors; v++) {
-    const int64_t channel = v + 1 < vectors ? v * LANES : last;
+    const int64_t back = v + 1 == vectors ? to.back : 0;
+    const int64_t output = to.at + v * to.y_step - back;
     if (is_byte) {
-      store_lanes((char *)pool->to + output + channel, 1, count, winner[v]);
+      store_lanes((char *)pool->to + output, 1, count, winner[v]);
     } else if (dtype == TENON_BF16) {
-      store_lanes((uint16_t *)pool->to + output + channel, 2, count, (vi)((vu)best[v] >> 16));
+      store_lanes((uint16_t *)pool->to + output, 2, count, (vi)((vu)best[v] >> 16));
     } else {
-      store_real(dtype, pool->to, output + channel, count, (vf)best[v]);
+      store_real(dtype, pool->to, output, count, (vf)best[v]);
     }
     if (wide) continue;
-    store_lanes((int32_t *)pool->index + output + channel, 4, count,
-                add_ints(low[v], lane_numbers() + (int32_t)channel));
+    store_lanes(
+        (int32_t *)pool->index + output, 4, count,
+        add_ints(add_ints(low[v], lane_numbers()), splat_int((int32_t)(v * to.x_step - back))));
   }
   for (int32_t lane = 0; wide && lane < tenon_min(count, LANES); lane++) {
-    ((int64_t *)pool->index)[output + lane] =
+    ((int64_t *)pool->index)[to.at + lane] =
         ((int64_t)high[lane] << 32 | (uint32_t)low[0][lane]) + lane;
   }
   return true;
@@ -96,21 +105,39 @@ INLINE window from_channel(window taps, int64_t channel) {
 // Takes the channels in whole strips, and then the rest in one of `vectors`.
 INLINE bool pool_quickly(tenon_dtype dtype, int32_t vectors, const pooling *pool, window taps,
                          int64_t output, int64_t channels) {
-  const int64_t strip = (int64_t)STRIP * LANES;
+  const int64_t width = (int64_t)STRIP * LANES;
   int64_t c = 0;
   bool is_done = true;
-  for (; channels - c > strip; c += strip) {
-    is_done &= pool_strip(dtype, false, false, STRIP, pool, from_channel(taps, c), output + c,
-                          strip - LANES, LANES);
+  for (; channels - c > width; c += width) {
+    is_done &= pool_strip(dtype, false, false, STRIP, pool, from_channel(taps, c),
+                          (strip){output + c, LANES, LANES, 0, LANES});
   }
+  const int64_t back = c + (int64_t)vectors * LANES - tenon_max(channels, LANES);
   return is_done && pool_strip(dtype, false, false, vectors, pool, from_channel(taps, c),
-                               output + c, tenon_max(channels, LANES) - c - LANES, LANES);
+                               (strip){output + c, LANES, LANES, back, LANES});
+}
+
+// Pools STRIP pixels of f32 whose windows have all their columns.
+INLINE bool pool_side_by_side(const pooling *pool, window taps, int64_t output, int64_t channels) {
+  bool is_done = true;
+  for (int64_t next = 0; next < channels; next += LANES) {
+    const int64_t c = tenon_min(next, tenon_max(channels - LANES, 0));
+    is_done &=
+        pool_strip(TENON_F32, false, false, STRIP, pool, from_channel(taps, c),
+                   (strip){output + c, pool->attrs->stride[1] * channels, channels, 0, LANES});
+  }
+  return is_done;
 }
 
 INLINE void pool_run(tenon_dtype dtype, bool wide, const pooling *pool, pixel_run run) {
   const int64_t channels = pool->x_shape[3];
   const int64_t pitch = pool->x_shape[2] * channels;
-  const int64_t *dilation = pool->attrs->dilation;
+  const tenon_pool_attrs *attrs = pool->attrs;
+  const int64_t *dilation = attrs->dilation;
+  const int64_t stride = attrs->stride[1];
+  const int64_t reach = (attrs->kernel[1] - 1) * dilation[1];
+  const int64_t span = tenon_max(channels, LANES);
+  const bool is_narrow = !wide && dtype == TENON_F32 && channels <= (int64_t)2 * LANES;
   const tap_range down = real_taps(pool, 0, run.row);
   const int64_t top = (run.image * pool->x_shape[1] + down.first) * pitch;
   // Without instructions for f16, its conversions are all that takes time.
@@ -126,12 +153,20 @@ INLINE void pool_run(tenon_dtype dtype, bool wide, const pooling *pool, pixel_ru
     const tap_range across = real_taps(pool, 1, column);
     taps.corner = top + across.first * channels;
     taps.width = (across.end - across.first) * channels;
-    bool is_done = false;
     // With fewer channels than lanes, a vector runs on into pixels that are yet to be written.
-    const bool has_room =
-        channels >= LANES || ((run.end - column) * channels >= LANES &&
-                              taps.corner + taps.height - pitch + taps.width + LANES <= x_end);
-    switch (has_room ? rest : 0) {
+    const int64_t x_room =
+        x_end - (taps.corner + taps.height - pitch + taps.width - channels) - span;
+    const int64_t y_room = (run.end - column) * channels - span;
+    if (is_narrow && across.first == column * stride - attrs->pad[1] &&
+        across.first + (STRIP - 1) * stride + reach < pool->x_shape[2] &&
+        x_room >= (STRIP - 1) * stride * channels && y_room >= (STRIP - 1) * channels &&
+        pool_side_by_side(pool, taps, output, channels)) {
+      column += STRIP - 1;
+      output += (STRIP - 1) * channels;
+      continue;
+    }
+    bool is_done = false;
+    switch (x_room >= 0 && y_room >= 0 ? rest : 0) {
       case 0: break;
       case 1: is_done = pool_quickly(dtype, 1, pool, taps, output, channels); break;
       case 2: is_done = pool_quickly(dtype, 2, pool, taps, output, channels); break;
@@ -139,7 +174,8 @@ INLINE void pool_run(tenon_dtype dtype, bool wide, const pooling *pool, pixel_ru
       default: is_done = pool_quickly(dtype, STRIP, pool, taps, output, channels); break;
     }
     for (int64_t c = 0; !is_done && c < channels; c += LANES)
-      pool_strip(dtype, true, wide, 1, pool, from_channel(taps, c), output + c, 0, channels - c);
+      pool_strip(dtype, true, wide, 1, pool, from_channel(taps, c),
+                 (strip){output + c, .count = channels - c});
   }
 }
 

@@ -9,7 +9,7 @@ typedef struct pooling {
   const tenon_pool_attrs *attrs;
   tenon_dtype dtype;
   bool is_wide;  // indices are i64, since x has 2^31 elements or more
-  const int64_t *x_shape, *y_shape;
+  int64_t x_shape[4], y_shape[4];
   const void *from;
   void *to, *index;
 

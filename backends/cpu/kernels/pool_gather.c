@@ -78,7 +78,8 @@ INLINE void store_strip(gathering how, tenon_dtype dtype, int32_t vectors, const
     char *vector = dx + (v + 1 < vectors ? v * LANES : to.last) * size;
     if (is_f16) {
       store_f16(vector, (vf)sums[v]);
-    } else if (how != GATHER_ANY && size == 4 && pool->streams) {
+    } else if (vectors * VECTOR_BYTES % 64 == 0 && how != GATHER_ANY && size == 4 &&
+               pool->streams) {
       stream_vector(vector, sums[v]);
     } else {
       store_lanes(vector, size, to.count, sums[v]);
@@ -115,7 +116,7 @@ INLINE void prefetch_below(int64_t size, const pooling *pool, windows from) {
 INLINE void gather_strip(gathering how, tenon_dtype dtype, int32_t vectors, const pooling *pool,
                          windows from, strip to, vi *used, vi *last_used) {
   vi sums[STRIP] = {{0}};
-  if (how != GATHER_ANY && pool->is_large) prefetch_below(tenon_dtype_size(dtype), pool, from);
+  if (vectors == STRIP && pool->is_large) prefetch_below(tenon_dtype_size(dtype), pool, from);
   for (int64_t i = from.rows, first = from.corner; i > 0; i--, first += from.down) {
     for (int64_t j = from.columns, output = first; j > 0; j--, output += from.across) {
       UNROLL for (int64_t v = 0; v < vectors; v++) {
@@ -133,67 +134,74 @@ INLINE void gather_strip(gathering how, tenon_dtype dtype, int32_t vectors, cons
   store_strip(how, dtype, vectors, pool, to, sums);
 }
 
-INLINE void advance(windows *from, strip *to, int64_t channels) {
-  from->corner += channels;
-  to->at += channels;
-  to->places = add_ints(to->places, splat_int((int32_t)channels));
+INLINE strip advanced(strip from, int64_t channels) {
+  from.at += channels;
+  from.places = add_ints(from.places, splat_int((int32_t)channels));
+  return from;
 }
 
-// Takes the channels in whole strips, and then the rest in one of `vectors`, which may be 0.
+// Gathers `strips` strips of each pixel, from `channel` on. `overlap` is how many lanes the last
+// vector shares with the one before it, and for GATHER_ANY, how many it lacks.
 INLINE int64_t gather_run(gathering how, tenon_dtype dtype, int32_t vectors, const pooling *pool,
-                          pixel_run run) {
+                          pixel_run run, int64_t channel, int64_t strips, int64_t overlap) {
   const int64_t channels = pool->x_shape[3];
-  const int32_t whole = how == GATHER_ANY ? 1 : STRIP;
-  const int64_t width = (int64_t)whole * LANES;
-  const int64_t rest = channels % width;
+  const int64_t width = (int64_t)vectors * LANES;
   const window_run down = pool->rows[run.row];
-  const int64_t top = (run.image * pool->y_shape[1] + down.first) * pool->y_shape[2];
+  const int64_t top =
+      (run.image * pool->y_shape[1] + down.first) * pool->y_shape[2] * channels + channel;
   windows from = {.rows = down.count,
                   .down = tenon_min(pool->steps[0], pool->y_shape[1]) * pool->y_shape[2] * channels,
                   .across = tenon_min(pool->steps[1], pool->y_shape[2]) * channels};
-  strip to = {((run.image * pool->x_shape[1] + run.row) * pool->x_shape[2] + run.begin) * channels};
+  strip to = {
+      .at = ((run.image * pool->x_shape[1] + run.row) * pool->x_shape[2] + run.begin) * channels +
+            channel,
+      .last = width - LANES - (how == GATHER_ANY ? 0 : overlap),
+      .count = LANES - (how == GATHER_ANY ? overlap : 0)};
   to.places = add_ints(lane_numbers(), splat_int((int32_t)to.at));
   vi used = {0};
   vi last_used = {0};
-  for (int64_t column = run.begin; column < run.end; column++) {
-    from.corner = (top + pool->columns[column].first) * channels;
-    from.columns = pool->columns[column].count;
-    to.last = width - LANES;
-    to.count = LANES;
-    for (int64_t left = channels / width; left > 0; left--) {
-      gather_strip(how, dtype, whole, pool, from, to, &used, &used);
-      advance(&from, &to, width);
+  for (const window_run *across = pool->columns + run.begin; across < pool->columns + run.end;
+       across++) {
+    from.corner = top + across->first * channels;
+    from.columns = across->count;
+    for (int64_t left = strips; left > 0; left--, from.corner += width) {
+      gather_strip(how, dtype, vectors, pool, from, to, &used, &last_used);
+      to = advanced(to, width);
     }
-    if (vectors == 0) continue;
-    if (how == GATHER_ANY) {
-      to.count = rest;
-    } else {
-      to.last = rest - LANES;
-    }
-    gather_strip(how, dtype, vectors, pool, from, to, &used,
-                 how == GATHER_ANY ? &used : &last_used);
-    advance(&from, &to, rest);
+    to = advanced(to, channels - strips * width);
   }
-  used = add_ints(used, last_used & ~first_lanes(-channels & (LANES - 1)));
+  used = add_ints(used, last_used & ~first_lanes(how == GATHER_ANY ? 0 : overlap));
   int64_t total = 0;
   UNROLL for (int32_t lane = 0; lane < LANES; lane++) total += 0U - (uint32_t)used[lane];
   return total;
 }
 
+// One pass along the run takes whole strips, and a second the channels that they leave.
 INLINE int64_t gather_whole(gathering how, tenon_dtype dtype, const pooling *pool, pixel_run run) {
-  switch (tenon_ceil_div(pool->x_shape[3] % ((int64_t)STRIP * LANES), LANES)) {
-    case 0: return gather_run(how, dtype, 0, pool, run);
-    case 1: return gather_run(how, dtype, 1, pool, run);
-    case 2: return gather_run(how, dtype, 2, pool, run);
-    case 3: return gather_run(how, dtype, 3, pool, run);
-    default: return gather_run(how, dtype, STRIP, pool, run);
+  const int64_t width = (int64_t)STRIP * LANES;
+  const int64_t strips = pool->x_shape[3] / width;
+  const int64_t rest = pool->x_shape[3] % width;
+  const int64_t overlap = -rest & (LANES - 1);
+  const int64_t done = strips * width;
+  const int64_t used = strips > 0 ? gather_run(how, dtype, STRIP, pool, run, 0, strips, 0) : 0;
+  switch (tenon_ceil_div(rest, LANES)) {
+    case 0: return used;
+    case 1: return used + gather_run(how, dtype, 1, pool, run, done, 1, overlap);
+    case 2: return used + gather_run(how, dtype, 2, pool, run, done, 1, overlap);
+    case 3: return used + gather_run(how, dtype, 3, pool, run, done, 1, overlap);
+    default: return used + gather_run(how, dtype, STRIP, pool, run, done, 1, overlap);
   }
 }
 
 static int64_t gather_any(const pooling *pool, const pixel_run *run) {
   const pooling local = *pool;
   if (tenon_dtype_size(local.dtype) > 4) __builtin_unreachable();
-  return gather_run(GATHER_ANY, local.dtype, 1, &local, *run);
+  int64_t used = 0;
+  for (int64_t channel = 0; channel < local.x_shape[3]; channel += LANES) {
+    used += gather_run(GATHER_ANY, local.dtype, 1, &local, *run, channel, 1,
+                       tenon_max(channel + LANES - local.x_shape[3], 0));
+  }
+  return used;
 }
 
 // Whether a row of dy that the run reads has a NaN. The dtype is fp8.
@@ -235,8 +243,7 @@ int64_t FOR_ISA(gather_gradient)(const pooling *pool, const pixel_run *run) {
   if (LANES > 4 && local.dtype == TENON_F16)
     return gather_whole(GATHER_SUMS, TENON_F16, &local, *run);
   if (local.dtype == TENON_BF16) return gather_whole(GATHER_SUMS, TENON_BF16, &local, *run);
-  local.streams =
-      local.is_large && channels % LANES == 0 && (uintptr_t)local.to % VECTOR_BYTES == 0;
+  local.streams = local.is_large && ((uintptr_t)local.to | channels * size) % 64 == 0;
   const int64_t used = local.overlaps ? gather_whole(GATHER_SUMS, TENON_F32, &local, *run)
                                       : gather_whole(GATHER_COPIES, TENON_F32, &local, *run);
   if (local.streams) finish_streams();
