@@ -4,7 +4,7 @@ target_link_libraries(tenon-testing PUBLIC tenon PkgConfig::cmocka Threads::Thre
 target_compile_definitions(tenon-testing PUBLIC
   TEST_MODULES="${PROJECT_BINARY_DIR}/tests" HAS_OPENCL=$<BOOL:${OpenCL_FOUND}>)
 
-foreach(name attention batches chains codes dlpack errors fallback fft formats graphs memory plugins precision server)
+foreach(name attention batches chains codes dlpack errors fallback fft formats graphs indices memory plugins precision server)
   tenon_add_test(${name} test_${name}.c)
 endforeach()
 tenon_add_test(threads test_threads.c ../src/host/cpu_count.c)
