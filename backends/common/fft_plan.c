@@ -130,6 +130,41 @@ static void add_long_axis(planner *planning, const fft_pass *whole, int64_t long
   if (!is_smooth) set_factors(copy, chirp);
 }
 
+static bool is_contiguous(const fft_side *side, int32_t axis) {
+  return side->strides[axis] == (side->form == FFT_INTERLEAVED ? 2 : 1);
+}
+
+// A bias goes to real parts only, so it would miss the odd positions of a real result.
+static bool can_fold(const fft_pass *whole, bool has_bias) {
+  const fft_side *sides = whole->sides;
+  return (sides[FFT_FROM].form == FFT_REAL || (sides[FFT_TO].form == FFT_REAL && !has_bias)) &&
+         whole->shape[whole->along] % 2 == 0 && is_contiguous(&sides[FFT_FROM], whole->along) &&
+         is_contiguous(&sides[FFT_TO], whole->along);
+}
+
+// A long row of reals is a complex one of half the length, and a pass that folds.
+static void add_folded_axis(planner *planning, const fft_pass *whole, int64_t longest) {
+  const int32_t axis = whole->along;
+  const int32_t real_side = whole->is_inverse ? FFT_TO : FFT_FROM;
+  const int64_t n = whole->shape[axis] / 2;
+  const int64_t middle_reals = planning->middle_reals;
+  fft_pass half = *whole;
+  half.shape[axis] = n + 1;
+  half.sides[!real_side] = take_array(planning, half.shape, false, &planning->middle_reals);
+  half.shape[axis] = half.loaded = half.stored = n;
+  half.real_length = 0;
+  half.sides[real_side].form = FFT_INTERLEAVED;
+  half.sides[real_side].strides[axis] = 2;
+  fft_pass fold = *whole;
+  fold.axes = 0;
+  fold.folds = true;
+  fold.sides[real_side] = half.sides[!real_side];
+  if (whole->is_inverse) add_pass(planning, &fold);
+  add_long_axis(planning, &half, longest);
+  if (!whole->is_inverse) add_pass(planning, &fold);
+  planning->middle_reals = middle_reals;
+}
+
 // Between rounds the values are complex and interleaved: in y if it can hold that.
 static fft_side choose_middle(planner *planning, const tenon_fft_attrs *attrs) {
   const bool to_real = attrs->kind == TENON_FFT_REAL_INVERSE;
@@ -187,11 +222,13 @@ void fft_make_plan(const tenon_fft_attrs *attrs, const fft_strategy *strategy, f
     const int64_t n = round->shape[round->along];
     if (n <= strategy->longest[round->along] && fft_is_smooth(n)) {
       add_pass(&planning, round);
+    } else if (strategy->folds_long_rows && can_fold(round, attrs->store_bias != 0)) {
+      add_folded_axis(&planning, round, strategy->longest[round->along]);
     } else {
       add_long_axis(&planning, round, strategy->longest[round->along]);
     }
   }
-  out_plan->passes[0].scale = attrs->load_scale;
+  out_plan->passes[out_plan->passes[0].folds].scale = attrs->load_scale;
   out_plan->passes[out_plan->pass_count - 1].bias = attrs->store_bias;
 }
 

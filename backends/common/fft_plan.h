@@ -39,6 +39,9 @@ typedef struct fft_pass {
   // If not 0, the input is half of the spectrum of that many reals. Counting each bin twice, but
   // for the first and the Nyquist bin, makes the real part of the result right.
   int64_t real_length;
+  // A copy that goes between the spectrum of a real line's even and odd positions, taken as complex
+  // values, and half of the line's own spectrum. The shape has the line's length.
+  bool folds;
 } fft_pass;
 
 // What a backend wants.
@@ -46,7 +49,8 @@ typedef struct fft_strategy {
   // The axes of each round, as bits, in the order of a forward transform and ended by 0. The first
   // has the last axis. Axes that share a round must each fit one pass.
   uint32_t rounds[4];
-  int64_t longest[4];  // for each axis, the length that fits one pass: at least FFT_MAX_RADIX
+  int64_t longest[4];    // for each axis, the length that fits one pass: at least FFT_MAX_RADIX
+  bool folds_long_rows;  // of reals, which are otherwise transformed as complex ones
 } fft_strategy;
 
 typedef struct fft_plan {

@@ -12,7 +12,7 @@ fft_root fft_root_of_unity(int64_t k, int64_t n) {
   return root;
 }
 
-static bool make_room(fft_table *table, int64_t count) {
+bool fft_make_room(fft_table *table, int64_t count) {
   if (table->has_failed) return false;
   const int64_t bytes = (table->reals + 2 * count + 1) * tenon_dtype_size(table->dtype);
   void *values = realloc(table->values, bytes);
@@ -21,7 +21,7 @@ static bool make_room(fft_table *table, int64_t count) {
   return values != NULL;
 }
 
-static void append(fft_table *table, fft_root value) {
+void fft_append(fft_table *table, fft_root value) {
   for (int32_t i = 0; i < 2; i++, table->reals++) {
     const double part = i == 0 ? value.re : value.im;
     if (table->dtype == TENON_F64) ((double *)table->values)[table->reals] = part;
@@ -31,12 +31,12 @@ static void append(fft_table *table, fft_root value) {
 
 int64_t fft_add_twiddles(fft_table *table, fft_twiddles wanted) {
   const int64_t start = table->reals;
-  if (!make_room(table, wanted.rows * wanted.columns)) return start;
+  if (!fft_make_room(table, wanted.rows * wanted.columns)) return start;
   for (int64_t i = 0; i < wanted.rows; i++) {
     const int64_t row =
         (wanted.first_row + i * (1 + wanted.row_gap)) * (wanted.is_inverse ? -1 : 1);
     for (int64_t j = 0; j < wanted.columns; j++)
-      append(table, fft_root_of_unity(row * (wanted.first_column + j), wanted.n));
+      fft_append(table, fft_root_of_unity(row * (wanted.first_column + j), wanted.n));
   }
   return start;
 }
@@ -71,10 +71,10 @@ int64_t fft_add_chirp(fft_table *table, int64_t n, int64_t length, bool is_inver
   const int64_t start = table->reals;
   fft_root *filter = calloc(3 * length, sizeof *filter);
   table->has_failed |= filter == NULL;
-  if (filter != NULL && make_room(table, n + length)) {
+  if (filter != NULL && fft_make_room(table, n + length)) {
     for (int64_t k = 0, square = 0; k < n; square = (square + 2 * k++ + 1) % (2 * n)) {
       const fft_root chirp = fft_root_of_unity(is_inverse ? -square : square, 2 * n);
-      append(table, chirp);
+      fft_append(table, chirp);
       filter[k] = filter[(length - k) % length] = (fft_root){chirp.re, -chirp.im};
     }
     fft_root *roots = filter + length;
@@ -82,7 +82,7 @@ int64_t fft_add_chirp(fft_table *table, int64_t n, int64_t length, bool is_inver
     for (int64_t k = 0; k < length; k++) roots[k] = fft_root_of_unity(k, length);
     spectrum(filter, 1, length, roots, bins);
     for (int64_t k = 0; k < length; k++)
-      append(table, (fft_root){bins[k].re / (double)length, bins[k].im / (double)length});
+      fft_append(table, (fft_root){bins[k].re / (double)length, bins[k].im / (double)length});
   }
   free(filter);
   return start;

@@ -19,6 +19,10 @@ typedef struct fft_table {
   bool has_failed;  // memory ran out, and nothing more is added
 } fft_table;
 
+// Makes room for `count` values, which fft_append then adds. Returns false if memory has run out.
+bool fft_make_room(fft_table *table, int64_t count);
+void fft_append(fft_table *table, fft_root value);
+
 // These append, and return where their values start, in reals.
 
 // A matrix of roots with the powers row * column, conjugated for an inverse transform.

@@ -12,10 +12,19 @@ typedef struct fft_machine {
 
 typedef struct fft_job {
   fft_pass pass;
-  fft_lines lines;      // unless the pass is a copy
-  fft_chunk chunks[2];  // a whole one, and the last of a slab
+  int32_t order[FFT_DIMS];  // the dimensions, the fastest first
+  fft_lines lines;
+  fft_chunk chunks[2];  // a whole one, and the last along the cut
   double cycles;
 } fft_job;
+
+// Dimensions of the passes, the fastest first. Those that continue the one before are merged into
+// it.
+typedef struct fft_dims {
+  int32_t count;
+  int32_t dims[FFT_DIMS];
+  int64_t lengths[FFT_DIMS];
+} fft_dims;
 
 // Jobs whose lines fall into the same independent chunks, such as a few planes. A thread takes a
 // chunk through all of them while it is in its cache.
@@ -23,13 +32,12 @@ typedef struct fft_phase {
   fft_job *jobs;
   int32_t job_count;
   int32_t threads;
-  // The chunks are numbered along these dimensions of the passes, the fastest first. A slab is
-  // those along the first, of which each has `width` positions.
-  int32_t dim_count;
-  int32_t dims[FFT_DIMS];
-  int64_t counts[FFT_DIMS];
+  // A chunk has the first `own_count` dimensions of the jobs' order, the free ones before `cut`,
+  // and `width` positions of that one. The chunks are numbered along it and the later ones.
+  fft_dims free_dims;
+  int32_t own_count, cut;
   int64_t width;
-  int64_t chunk_count;  // for a copy, of its elements
+  int64_t chunk_count;  // for a copy, of its pieces
 } fft_phase;
 
 typedef struct fft_schedule {
@@ -54,14 +62,20 @@ fft_packing fft_packing_of(const fft_pass *pass);
 // Sets a job's `lines` and `cycles`. `nearest` is the dimension along which runs of lines go.
 void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *table, fft_job *job);
 
-// Shares the first few jobs out into chunks. `order` has the dimensions, the fastest first. Returns
-// false if memory runs out.
-bool fft_make_phase(const tenon_host *host, const fft_machine *machine,
-                    const int32_t order[FFT_DIMS], fft_job *jobs, int32_t count,
-                    fft_phase *out_phase);
+// Shares the jobs out into phases, on as many threads as pay. Returns the count of phases.
+int32_t fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_job *jobs,
+                          int32_t count, fft_phase *out_phases);
 
-// Does the elements from `begin` to before `end` of a pass that transforms nothing.
-void fft_copy(const fft_pass *pass, const fft_memory *memory, tenon_dtype dtype, int64_t begin,
-              int64_t end);
+// Adds a dimension to the list, or merges it into the last if it goes on from that in every job.
+void fft_add_dim(fft_dims *list, const fft_job *jobs, int32_t count, int32_t dim, int64_t length);
+
+// Lists the lines of each job's chunks. Returns false if memory runs out.
+bool fft_make_chunks(const fft_machine *machine, const fft_phase *phase);
+
+// A pass that transforms nothing is done in pieces of its lines.
+bool fft_copies_vectors(const fft_job *job);
+int64_t fft_piece_count(const fft_job *job);
+void fft_copy(const fft_job *job, const fft_memory *memory, tenon_dtype dtype,
+              fft_piece_f32_function *on_vectors, int64_t begin, int64_t end);
 
 #endif

@@ -1,9 +1,10 @@
 // Choosing the kernel and the radices for the lines of a pass. Costs are cycles for each vector.
 #include "fft.h"
 
-enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 256 << 10, UNCACHED_BYTES = 4 << 20, WIDE_BYTES = 256 };
+enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 256 << 10, UNCACHED_BYTES = 4 << 20, WIDE_BYTES = 512 };
 
 fft_packing fft_packing_of(const fft_pass *pass) {
+  if (pass->folds) return FFT_FOLDED;
   if (pass->axes == 0 ||
       (pass->sides[FFT_FROM].form != FFT_REAL && pass->sides[FFT_TO].form != FFT_REAL))
     return FFT_UNPACKED;
@@ -32,27 +33,45 @@ static fft_port describe_port(const fft_machine *machine, const fft_pass *pass, 
 
 static double butterfly_cost(int64_t radix) {
   const bool is_prime = radix > 5 && radix % 2 != 0 && radix % 3 != 0 && radix % 5 != 0;
-  return is_prime ? 0.2 + 0.35 * (double)radix
-                  : 1 + 0.14 * (double)radix + (radix % 2 != 0 ? 0.4 : 0);
+  return is_prime ? 0.4 * (double)radix : 1.2 + 0.06 * (double)radix + (radix % 2 != 0 ? 0.4 : 0);
 }
 
-static double stages_cost(const fft_radices *radices) {
-  double cost = 0;
-  for (int32_t i = 0; i < radices->count; i++)
-    cost += butterfly_cost(radices->values[i]) + (i > 0 ? 1.3 : 0);
-  return cost;
-}
+// Stages, and what they cost.
+typedef struct staging {
+  fft_radices radices;
+  double cost;
+} staging;
 
-// Radix 25 spills so much that it pays only as the one stage. A stage on memory whose positions are
-// `stride` apart may not touch more lines of one set of the first cache than that has ways.
-static fft_radices choose_radices(int64_t n, int64_t stride) {
+// A stage on memory may not touch more lines of one set of the first cache than that has ways.
+static bool fits_ways(int64_t radix, int64_t step) {
   enum { WAYS = 8, WAY_BYTES = 4096 };
-  fft_radices radices = fft_choose_radices(n, n == 25 ? 25 : 20);
-  const int64_t step = radices.count > 0 ? stride * n / radices.values[0] : 0;
-  if (step != 0 &&
-      radices.values[0] * tenon_min(step & -step, WAY_BYTES) > (int64_t)WAYS * WAY_BYTES)
-    radices = fft_choose_radices(n, WAYS);
-  return radices;
+  return radix * tenon_min(step & -step, WAY_BYTES) <= (int64_t)WAYS * WAY_BYTES;
+}
+
+// `spans` has the bytes of a whole line on each side that the stages work on in memory, or 0.
+static void search_stages(int64_t rest, const int64_t spans[2], staging so_far, staging *best) {
+#define LIST_RADIX(radix) radix,
+  static const int32_t radices[] = {FFT_CPU_RADICES(LIST_RADIX)};
+  if (rest == 1) *best = so_far;
+  for (int32_t i = TENON_COUNT(radices) - 1;
+       rest > 1 && so_far.radices.count < FFT_MAX_STAGES && i >= 0; i--) {
+    const int32_t radix = radices[i];
+    if (rest % radix != 0) continue;
+    const bool is_crowded =
+        (so_far.radices.count == 0 && !fits_ways(radix, spans[FFT_FROM] / radix)) ||
+        (rest == radix && !fits_ways(radix, spans[FFT_TO] / radix));
+    const double twiddled = (1 - 1.0 / radix) * (1 - (double)radix / (double)rest);
+    staging longer = so_far;
+    longer.radices.values[longer.radices.count++] = radix;
+    longer.cost += butterfly_cost(radix) + 1.2 * twiddled + (is_crowded ? 6 : 0);
+    if (longer.cost < best->cost) search_stages(rest / radix, spans, longer, best);
+  }
+}
+
+static staging choose_stages(int64_t n, int64_t from_stride, int64_t to_stride) {
+  staging best = {.cost = INFINITY};
+  search_stages(n, (const int64_t[]){n * from_stride, n * to_stride}, (staging){0}, &best);
+  return best;
 }
 
 static double with_overlap(const fft_machine *machine, int64_t count) {
@@ -66,44 +85,102 @@ static bool is_plain(const fft_lines *lines, int32_t side) {
          (side == FFT_TO ? lines->bias == 0 : !lines->has_factors);
 }
 
+static bool has_short_rows(int64_t n) {
+#define IS_RADIX(radix) n == (radix) ||
+  return FFT_RADICES(IS_RADIX) false;
+}
+
 // Takes the best way to work on rows, if it costs less than `cost`. Returns the lower cost.
 static double try_rows(const fft_machine *machine, double cost, fft_lines *lines) {
   const fft_port *ports = lines->ports;
   if (!ports[FFT_FROM].has_rows || !ports[FFT_TO].has_rows || lines->has_factors) return cost;
   const int32_t real_side = lines->is_inverse ? FFT_TO : FFT_FROM;
-  if (lines->radices.count == 1 && ports[!real_side].is_interleaved &&
+  if (has_short_rows(lines->n) && ports[!real_side].is_interleaved &&
       (ports[real_side].is_interleaved || lines->packing == FFT_PAIRED)) {
     lines->method = FFT_SHORT_ROWS;
+    lines->radices = (fft_radices){0};
     return butterfly_cost(lines->n) + 2;
   }
-  const double moves = 4.0 * (!is_plain(lines, FFT_FROM) + !is_plain(lines, FFT_TO));
-  for (int64_t radix = tenon_max(machine->lanes, 2); radix <= FFT_MAX_SMALL_RADIX; radix++) {
+  const double moves = 3.5 * (!is_plain(lines, FFT_FROM) + !is_plain(lines, FFT_TO));
+  static const int32_t radices[] = {FFT_ROW_RADICES(LIST_RADIX)};
+  for (const int32_t *each = radices; each < radices + TENON_COUNT(radices); each++) {
+    const int64_t radix = *each;
     const int64_t rest = lines->n / radix;
-    if (lines->n % radix != 0 || rest < tenon_max(machine->lanes, 2)) continue;
-    const fft_radices radices = choose_radices(rest, 0);
-    const double own = (butterfly_cost(radix) + 3.3) * with_overlap(machine, rest) +
-                       stages_cost(&radices) * with_overlap(machine, radix) + moves;
+    if (lines->n % radix != 0 || tenon_min(radix, rest) < tenon_max(machine->lanes, 2)) continue;
+    const staging later = choose_stages(rest, 0, radix * 2 * machine->real_bytes);
+    const double own = (butterfly_cost(radix) + 2.6) * with_overlap(machine, rest) +
+                       later.cost * with_overlap(machine, radix) + moves;
     if (own >= cost) continue;
     cost = own;
     lines->method = FFT_LONG_ROWS;
     lines->row_radix = (int32_t)radix;
-    lines->radices = radices;
+    lines->radices = later.radices;
   }
   return cost;
 }
 
-static void add_twiddles(fft_table *table, fft_lines *lines) {
+// Makes room for `count` of what append_spread adds, and returns where they will start.
+static int64_t start_vectors(const fft_machine *machine, int64_t count, fft_table *table) {
+  if (!fft_make_room(table, (2 * count + 1) * machine->lanes)) return 0;
+  while (table->reals % (2 * machine->lanes) != 0) fft_append(table, (fft_root){0});
+  return table->reals;
+}
+
+// A root for each lane, as the two vectors that cx_times_spread takes.
+static void append_spread(const fft_machine *machine, const fft_root *roots, int64_t step,
+                          double scale, fft_table *table) {
+  for (int64_t i = 0; i < machine->lanes; i++)
+    fft_append(table, (fft_root){scale * roots[i * step].re, scale * roots[i * step].re});
+  for (int64_t i = 0; i < machine->lanes; i++)
+    fft_append(table, (fft_root){-scale * roots[i * step].im, scale * roots[i * step].im});
+}
+
+// Those of a long row's first stage, which carry the scale too.
+static int64_t add_row_twiddles(const fft_machine *machine, const fft_lines *lines,
+                                fft_table *table) {
+  const int64_t lanes = machine->lanes;
+  const int64_t rest = lines->n / lines->row_radix;
+  const int64_t start =
+      start_vectors(machine, tenon_ceil_div(rest, lanes) * lines->row_radix, table);
+  for (int64_t next = 0; next < rest && !table->has_failed; next += lanes) {
+    const int64_t first = tenon_min(next, rest - lanes);
+    for (int64_t q = 1; q < lines->row_radix; q++) {
+      fft_root roots[FFT_MAX_LANES];
+      for (int64_t i = 0; i < lanes; i++)
+        roots[i] = fft_root_of_unity((lines->is_inverse ? -q : q) * (first + i), lines->n);
+      append_spread(machine, roots, 1, lines->scale, table);
+    }
+  }
+  return start;
+}
+
+// An inverse butterfly's results come in reverse order, and so do their twiddles.
+static int64_t add_stage_twiddles(const fft_machine *machine, int64_t radix, int64_t left,
+                                  bool is_inverse, fft_table *table) {
+  const int64_t start = start_vectors(machine, (left - 1) * radix, table);
+  for (int64_t j = 1; j < left && !table->has_failed; j++) {
+    for (int64_t q = 1; q < radix; q++) {
+      const fft_root root = fft_root_of_unity(j * (is_inverse ? q - radix : q), radix * left);
+      if (FFT_SPREADS_TWIDDLES(machine->vector_bytes)) {
+        append_spread(machine, &root, 0, 1, table);
+      } else {
+        fft_append(table, root);
+      }
+    }
+  }
+  return start;
+}
+
+static void add_twiddles(const fft_machine *machine, fft_table *table, fft_lines *lines) {
   const bool is_inverse = lines->is_inverse;
   const int64_t n = lines->n;
-  for (int64_t i = 0, done = 1; i < lines->radices.count; done *= lines->radices.values[i++]) {
-    const int64_t radix = lines->radices.values[i];
-    lines->twiddles[i] = fft_add_twiddles(
-        table, (fft_twiddles){done * radix, done - 1, radix - 1, is_inverse, 1, 1});
+  int64_t left = lines->method == FFT_LONG_ROWS ? n / lines->row_radix : n;
+  for (int32_t i = 0; i < lines->radices.count; i++) {
+    left /= lines->radices.values[i];
+    lines->twiddles[i] =
+        add_stage_twiddles(machine, lines->radices.values[i], left, is_inverse, table);
   }
-  if (lines->method == FFT_LONG_ROWS) {
-    lines->row_twiddles = fft_add_twiddles(
-        table, (fft_twiddles){n, lines->row_radix - 1, n / lines->row_radix, is_inverse, 1});
-  }
+  if (lines->method == FFT_LONG_ROWS) lines->row_twiddles = add_row_twiddles(machine, lines, table);
   // Bin k of the doubled length, and a quarter turn more.
   if (lines->packing == FFT_FOLDED)
     lines->fold_twiddles =
@@ -124,7 +201,7 @@ static void size_buffers(const fft_machine *machine, int64_t line_count, fft_lin
   }
   together = tenon_min(together, is_long ? line_count : tenon_ceil_div(line_count, machine->lanes));
   lines->together = (int32_t)tenon_max(tenon_min(together, FFT_MAX_TILES / tiles), 1);
-  lines->buffer_vectors = vectors * lines->together;
+  lines->buffer_vectors = vectors * (lines->together + !is_long);
 }
 
 void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *table,
@@ -138,20 +215,29 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
                        .bias = pass->bias};
   for (int32_t side = 0; side < FFT_SIDES; side++)
     lines->ports[side] = describe_port(machine, pass, side, nearest);
-  job->cycles = 6 * (double)fft_elements(pass);
-  if (pass->axes == 0) return;
+  lines->n = pass->shape[pass->along] / (lines->packing == FFT_FOLDED ? 2 : 1);
+  if (pass->axes == 0) {
+    job->cycles =
+        (double)fft_elements(pass) * (fft_copies_vectors(job) ? 2 / (double)machine->lanes : 5);
+    add_twiddles(machine, table, lines);
+    return;
+  }
 
   const int64_t line_count = tenon_ceil_div(fft_elements(pass) / pass->shape[pass->along],
                                             lines->packing == FFT_PAIRED ? 2 : 1);
-  lines->n = pass->shape[pass->along] / (lines->packing == FFT_FOLDED ? 2 : 1);
-  lines->radices =
-      choose_radices(lines->n, lines->ports[FFT_TO].has_columns ? lines->ports[FFT_TO].stride : 0);
+  const fft_port *ports = lines->ports;
+  const staging stages =
+      choose_stages(lines->n, ports[FFT_FROM].has_columns ? ports[FFT_FROM].stride : 0,
+                    ports[FFT_TO].has_columns ? ports[FFT_TO].stride : 0);
+  lines->radices = stages.radices;
   const double moves =
       1.6 * (!lines->ports[FFT_FROM].has_columns + !lines->ports[FFT_TO].has_columns) +
       (lines->packing != FFT_UNPACKED ? 1.5 : 0);
-  const double cost = try_rows(
-      machine, (stages_cost(&lines->radices) + moves) * with_overlap(machine, line_count), lines);
-  job->cycles = (cost + 1) * (double)line_count * (double)lines->n / (double)machine->lanes;
+  const double cost =
+      try_rows(machine, (stages.cost + moves) * with_overlap(machine, line_count), lines);
+  const double bytes = 2 * (double)line_count * (double)(lines->n * machine->real_bytes);
+  const double stalls = (bytes >= FAR_BYTES ? 3 : 1.5) + (pass->has_factors ? 5 : 0);
+  job->cycles = (cost + stalls) * (double)line_count * (double)lines->n / (double)machine->lanes;
 
   for (int32_t side = FFT_FROM; side <= FFT_TO; side++) {
     fft_port *port = &lines->ports[side];
@@ -161,10 +247,9 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
     port->is_direct = is_plain(lines, side) && !is_staged;
   }
   // Rows that are written in place have just been read.
-  const double bytes = 2 * (double)line_count * (double)(lines->n * machine->real_bytes);
   lines->ports[FFT_FROM].is_prefetched = bytes >= UNCACHED_BYTES;
   lines->ports[FFT_TO].is_prefetched =
       bytes >= FAR_BYTES && pass->sides[FFT_FROM].place != pass->sides[FFT_TO].place;
-  add_twiddles(table, lines);
+  add_twiddles(machine, table, lines);
   size_buffers(machine, line_count, lines);
 }

@@ -3,28 +3,30 @@
 
 #include "fft.h"
 
+// All that changes from run to run is in one cache line, which each thread must fetch.
 typedef struct phase_run {
-  const tenon_call *call;
+  _Alignas(64) const tenon_step *step;
   const fft_phase *phase;
+  char *x[2], *y[2], *workspace;
 } phase_run;
 
-// `at` has a position for each of the phase's dimensions.
+// `at` has a position for each of the free dimensions from the cut on.
 static void locate(const phase_run *run, const fft_job *job, const int64_t *at,
                    fft_memory *memory) {
-  const tenon_call *call = run->call;
-  const fft_table *table = &((const fft_schedule *)call->step->state)->table;
-  const tenon_ref constants = {table->values};
-  const tenon_ref *places[] = {call->inputs, call->outputs, &call->workspace, &constants};
+  const fft_table *table = &((const fft_schedule *)run->step->state)->table;
+  const fft_dims *free_dims = &run->phase->free_dims;
+  char *const constants = table->values;
+  char *const *places[] = {run->x, run->y, &run->workspace, &constants};
   for (int32_t i = 0; i < (job->pass.has_factors ? FFT_SIDES : FFT_FACTORS); i++) {
     const fft_side *side = &job->pass.sides[i];
     int64_t offset = side->offset;
-    for (int32_t dim = 0; dim < run->phase->dim_count; dim++)
-      offset += at[dim] * side->strides[run->phase->dims[dim]];
-    offset *= tenon_dtype_size(table->dtype);
-    const tenon_ref *tensors = places[side->place];
-    memory->parts[i][0] = (char *)tensors[0].data + offset;
+    for (int32_t dim = run->phase->cut; dim < free_dims->count; dim++)
+      offset += at[dim] * side->strides[free_dims->dims[dim]];
+    offset *= table->dtype == TENON_F32 ? 4 : 8;
+    char *const *tensors = places[side->place];
+    memory->parts[i][0] = tensors[0] + offset;
     memory->parts[i][1] =
-        (char *)tensors[side->form == FFT_PLANAR].data + offset + job->lines.ports[i].im_offset;
+        tensors[side->form == FFT_PLANAR] + offset + job->lines.ports[i].im_offset;
   }
 }
 
@@ -32,28 +34,32 @@ static void locate(const phase_run *run, const fft_job *job, const int64_t *at,
 // be of its data is in its own cache, which gains more than taking turns at smaller shares would.
 static void run_share(void *argument, int64_t share, int32_t thread) {
   const phase_run *run = argument;
-  const tenon_call *call = run->call;
   const fft_phase *phase = run->phase;
   const int64_t begin = phase->chunk_count * share / phase->threads;
   const int64_t end = phase->chunk_count * (share + 1) / phase->threads;
-  const fft_schedule *schedule = call->step->state;
-  const tenon_dtype dtype = schedule->table.dtype;
-  fft_f32_function *transform =
-      dtype == TENON_F32 ? kernels_of(call)->fft_f32 : kernels_of(call)->fft_f64;
-  fft_memory memory = {.table = schedule->table.values,
-                       .buffers = (char *)call->workspace.data + schedule->arrays_bytes +
-                                  thread * schedule->buffers_bytes};
+  const fft_schedule *schedule = run->step->state;
+  const vector_kernels *kernels = variant_of(run->step)->kernels;
+  const bool is_wide = schedule->table.dtype == TENON_F64;
+  fft_f32_function *transform = is_wide ? kernels->fft_f64 : kernels->fft_f32;
+  fft_memory memory = {
+      .table = schedule->table.values,
+      .buffers = run->workspace + schedule->arrays_bytes + thread * schedule->buffers_bytes};
   int64_t at[FFT_DIMS] = {0};
   if (phase->jobs->pass.axes == 0) {
     locate(run, phase->jobs, at, &memory);
-    fft_copy(&phase->jobs->pass, &memory, dtype, begin, end);
+    fft_copy(phase->jobs, &memory, schedule->table.dtype,
+             is_wide ? kernels->fft_piece_f64 : kernels->fft_piece_f32, begin, end);
     return;
   }
+  const fft_dims *free_dims = &phase->free_dims;
+  const int64_t length = free_dims->count > 0 ? free_dims->lengths[phase->cut] : 1;
+  const int64_t across = tenon_ceil_div(length, phase->width);
   for (int64_t chunk = begin; chunk < end; chunk++) {
-    for (int64_t dim = 0, rest = chunk; dim < phase->dim_count; rest /= phase->counts[dim++])
-      at[dim] = rest % phase->counts[dim];
-    const bool is_rest = at[0] == phase->counts[0] - 1 && phase->jobs->chunks[1].count > 0;
-    at[0] *= phase->width;
+    at[phase->cut] = chunk % across * phase->width;
+    for (int64_t dim = phase->cut + 1, rest = chunk / across; dim < free_dims->count;
+         rest /= free_dims->lengths[dim++])
+      at[dim] = rest % free_dims->lengths[dim];
+    const bool is_rest = at[phase->cut] + phase->width > length;
     for (const fft_job *job = phase->jobs; job < phase->jobs + phase->job_count; job++) {
       locate(run, job, at, &memory);
       transform(&job->lines, &memory, &job->chunks[is_rest]);
@@ -63,9 +69,15 @@ static void run_share(void *argument, int64_t share, int32_t thread) {
 
 static tenon_status run(const tenon_call *call) {
   const fft_schedule *schedule = call->step->state;
+  const tenon_fft_attrs *attrs = call->step->node->attrs;
+  phase_run shared = {call->step,
+                      NULL,
+                      {call->inputs[0].data, call->inputs[attrs->in_planar].data},
+                      {call->outputs[0].data, call->outputs[attrs->out_planar].data},
+                      call->workspace.data};
   for (const fft_phase *phase = schedule->phases; phase < schedule->phases + schedule->phase_count;
        phase++) {
-    phase_run shared = {call, phase};
+    shared.phase = phase;
     if (phase->threads == 1) {
       run_share(&shared, 0, 0);
     } else {

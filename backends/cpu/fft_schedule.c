@@ -1,5 +1,6 @@
 // From a transform to jobs and phases. Nothing is measured.
 #include <stdlib.h>
+#include <string.h>
 
 #include "fft.h"
 
@@ -7,7 +8,8 @@
 enum { LONGEST_TILE = 2048 };
 
 static fft_strategy choose_strategy(const tenon_fft_attrs *attrs) {
-  fft_strategy strategy = {{fft_axis_bit(3), fft_axis_bit(2), fft_axis_bit(1)}};
+  fft_strategy strategy = {{fft_axis_bit(3), fft_axis_bit(2), fft_axis_bit(1)},
+                           .folds_long_rows = true};
   const int64_t elements = tenon_fft_side(attrs, attrs->kind == TENON_FFT_REAL_INVERSE).elements;
   for (int32_t axis = 1; elements > 0 && axis <= FFT_LAST_AXIS; axis++) {
     const int64_t n = fft_length(attrs, axis);
@@ -39,21 +41,28 @@ static bool add_phases(const tenon_host *host, const fft_machine *machine, fft_s
   fft_job *const end = made->jobs + made->job_count;
   const bool has_pairs = fft_packing_of(&made->jobs->pass) == FFT_PAIRED ||
                          fft_packing_of(&end[-1].pass) == FFT_PAIRED;
-  int32_t orders[FFT_MAX_PASSES][FFT_DIMS];
   for (fft_job *job = made->jobs; job < end; job++) {
-    int32_t *order = orders[job - made->jobs];
     const bool is_part = job->pass.shape[FFT_DIMS - 2] * job->pass.shape[FFT_DIMS - 1] > 1;
-    order_dims(is_part ? &job->pass : &made->jobs->pass, has_pairs, order);
-    fft_choose_method(machine, nearest_dim(&job->pass, order), &made->table, job);
+    order_dims(is_part ? &job->pass : &made->jobs->pass, has_pairs, job->order);
+    fft_choose_method(machine, nearest_dim(&job->pass, job->order), &made->table, job);
     made->buffers_bytes =
         tenon_max(made->buffers_bytes, 2 * job->lines.buffer_vectors * machine->vector_bytes);
   }
-  for (fft_job *job = made->jobs; job < end; job += made->phases[made->phase_count++].job_count) {
-    if (!fft_make_phase(host, machine, orders[job - made->jobs], job,
-                        (int32_t)tenon_min(end - job, 3), &made->phases[made->phase_count]))
-      return false;
+  made->phase_count = fft_choose_phases(host, machine, made->jobs, made->job_count, made->phases);
+  for (int32_t i = 0; i < made->phase_count; i++) {
+    if (!fft_make_chunks(machine, &made->phases[i])) return false;
   }
   return true;
+}
+
+static bool align(fft_table *table) {
+  const int64_t bytes = table->reals * tenon_dtype_size(table->dtype);
+  if (table->has_failed || bytes == 0) return !table->has_failed;
+  void *values = aligned_alloc(64, tenon_round_up(bytes, 64));
+  if (values != NULL) memcpy(values, table->values, bytes);
+  free(table->values);
+  table->values = values;
+  return values != NULL;
 }
 
 tenon_status fft_prepare(tenon_step *step) {
@@ -75,7 +84,7 @@ tenon_status fft_prepare(tenon_step *step) {
   made->job_count = plan.pass_count;
   made->phases = (fft_phase *)(made->jobs + made->job_count);
   for (int32_t i = 0; i < plan.pass_count; i++) made->jobs[i].pass = plan.passes[i];
-  if ((plan.pass_count > 0 && !add_phases(step->host, &machine, made)) || made->table.has_failed)
+  if ((plan.pass_count > 0 && !add_phases(step->host, &machine, made)) || !align(&made->table))
     return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
 
   int64_t threads = 1;

@@ -6,7 +6,16 @@
 #include "common/fft_plan.h"
 #include "kernels/declare.h"
 
-enum { FFT_MAX_TILES = 32 };
+enum { FFT_MAX_TILES = 32, FFT_MAX_LANES = 8 };
+
+// Stages have two more butterflies than the shared ones. The others are of a long row's first
+// stage.
+enum { FFT_LARGEST_RADIX = 32 };
+#define FFT_CPU_RADICES(RADIX) FFT_RADICES(RADIX) RADIX(27) RADIX(32)
+#define FFT_ROW_RADICES(RADIX) FFT_SMALL_RADICES(RADIX) RADIX(32)
+
+// Whether the table has each twiddle of a stage as two whole vectors.
+#define FFT_SPREADS_TWIDDLES(vector_bytes) ((vector_bytes) < 64)
 
 // How a line of reals becomes a complex one.
 typedef enum fft_packing {
@@ -54,6 +63,7 @@ typedef struct fft_lines {
 typedef struct fft_chunk {
   int64_t runs;                // the first tiles, whose lines follow each other
   int64_t *starts[FFT_SIDES];  // of each of those
+  int64_t overlap_period;      // if not 0, every so many runs, one overlaps the one before it
   int64_t count;
   int64_t *lines[FFT_SIDES];
 } fft_chunk;
@@ -69,7 +79,16 @@ typedef void fft_f32_function(const fft_lines *pass, const fft_memory *memory,
                               const fft_chunk *chunk);
 typedef fft_f32_function fft_f64_function;
 
+// Part of one contiguous line of a pass that transforms nothing. It folds the bins from `begin` to
+// before `end` with their partners, or copies those positions with their factors. There are at
+// least FFT_MAX_LANES.
+typedef void fft_piece_f32_function(const fft_lines *pass, const fft_memory *memory, int64_t begin,
+                                    int64_t end);
+typedef fft_piece_f32_function fft_piece_f64_function;
+
 #define FFT_KERNELS(KERNEL) \
+  KERNEL(fft_piece_f32)     \
+  KERNEL(fft_piece_f64)     \
   KERNEL(fft_f32)           \
   KERNEL(fft_f64)
 DECLARE_KERNELS(FFT_KERNELS)

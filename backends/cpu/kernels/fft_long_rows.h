@@ -5,13 +5,14 @@
 #ifndef TENON_CPU_KERNELS_FFT_LONG_ROWS_H
 #define TENON_CPU_KERNELS_FFT_LONG_ROWS_H
 
-#include "kernels/fft_short_rows.h"
+#include "kernels/fft_reals.h"
+#include "kernels/fft_stages.h"
 
 typedef struct row_stage {
   char *from;
   const int64_t *rows;
   int64_t count, rest;
-  const char *twiddles;    // [radix - 1][rest]
+  const cx *twiddles;      // [vector of the rest][radix - 1][part]
   cx *to;                  // [rest][row][block of the radix]
   const char *streams[2];  // memory that will be needed, as much as the rows have, or NULL
   real scale;
@@ -23,9 +24,9 @@ INLINE void run_row_stage(const int radix, const row_stage *given) {
   const int blocks = (radix + CX_COUNT - 1) / CX_COUNT;
   const int64_t step = s.rest * PAIR_BYTES;
   const int64_t tiles = s.count * blocks;
-  const int64_t from_step = s.is_inverse ? -step : step;
-  const int64_t from_second = s.is_inverse ? step * (radix - 1) : step;
+  const operands from = in_memory(radix, true, s.is_inverse, step);
   for (int64_t row = 0; row < s.count; row++) {
+    const cx *twiddles = s.twiddles;
     for (int64_t next = 0; next < s.rest; next += CX_COUNT) {
       const int64_t first = tenon_min(next, s.rest - CX_COUNT);
       char *source = s.from + s.rows[row] + first * PAIR_BYTES;
@@ -34,20 +35,17 @@ INLINE void run_row_stage(const int radix, const row_stage *given) {
         UNROLL for (int64_t at = 0; at < (int64_t)radix * CX_BYTES; at += 64)
             __builtin_prefetch(s.streams[side] + (row * s.rest + first) * radix * PAIR_BYTES + at);
       }
-      cx v[MAX_RADIX];
-      UNROLL for (int p = 0; p < radix;
-                  p++, source = advance(source, p == 1 ? from_second : from_step)) v[p] =
-          cx_load(source);
-      scale_and_turn(radix, s.scale, false, v);
-      butterfly(radix, v);
-      UNROLL for (int q = 1; q < radix; q++) v[q] =
-          cx_times_each(v[q], cx_load(s.twiddles + first * PAIR_BYTES + (q - 1) * step));
+      cx v[FFT_LARGEST_RADIX];
+      butterfly_between(radix, starting_at(from, source), in_registers(v));
+      if (s.scale != 1) v[0] *= s.scale;
       tile_lanes lines;
       UNROLL for (int64_t i = 0; i < CX_COUNT; i++) lines.re[i] = lines.im[i] =
           (char *)(s.to + (first + i) * tiles + row * blocks);
       UNROLL for (int block = 0; block < blocks; block++) {
-        move_square(false, true, &lines, 0,
-                    v + tenon_min((int64_t)block * CX_COUNT, radix - CX_COUNT), 1);
+        const int end = (int)tenon_min((int64_t)(block + 1) * CX_COUNT, radix);
+        UNROLL for (int q = block == 0 ? 1 : block * CX_COUNT; q < end; q++, twiddles += 2) v[q] =
+            cx_times_spread(v[q], twiddles);
+        move_square(false, true, CX_COUNT, &lines, 0, v + end - CX_COUNT, 1);
         UNROLL for (int64_t i = 0; i < CX_COUNT; i++) lines.re[i] += CX_BYTES;
       }
     }
@@ -58,11 +56,13 @@ INLINE void run_row_stage(const int radix, const row_stage *given) {
   static void row_stage_##radix(const row_stage *given) { \
     if ((radix) >= CX_COUNT) run_row_stage(radix, given); \
   }
-FFT_SMALL_RADICES(DEFINE_ROW_STAGE)
+FFT_ROW_RADICES(DEFINE_ROW_STAGE)
 
-// Moves one packed row between memory and `row`, which has a spare position.
+// Moves some bins of a packed row, and their partners, between memory and `row`, which has a spare
+// position.
 INLINE void repack_row(bool is_folded, bool loads, bool is_interleaved, const fft_lines *pass,
-                       const fft_memory *memory, const int64_t *lines, char *row) {
+                       const fft_memory *memory, const int64_t *lines, char *row, int64_t begin,
+                       int64_t end) {
   char *const *parts = memory->parts[loads ? FFT_FROM : FFT_TO];
   char *const re[] = {parts[0] + lines[0], parts[0] + lines[!is_folded]};
   char *const im[] = {parts[1] + lines[0], parts[1] + lines[!is_folded]};
@@ -70,9 +70,9 @@ INLINE void repack_row(bool is_folded, bool loads, bool is_interleaved, const ff
   const int64_t n = pass->n;
   const bool has_bias = pass->bias != 0;
   const cx bias = bias_of(pass);
-  if (!loads) memcpy(row + n * PAIR_BYTES, row, PAIR_BYTES);
-  for (int64_t next = 0; 2 * next <= n; next += CX_COUNT) {
-    const int64_t near = tenon_min(next, n / 2 + 1 - CX_COUNT);
+  if (!loads && begin == 0) memcpy(row + n * PAIR_BYTES, row, PAIR_BYTES);
+  for (int64_t next = begin; next < end; next += CX_COUNT) {
+    const int64_t near = tenon_min(next, end - CX_COUNT);
     const int64_t far = n - near - (CX_COUNT - 1);
     twiddle w = {{0}, {0}};
     if (is_folded) {
@@ -121,9 +121,9 @@ INLINE void move_row_as(bool loads, bool is_interleaved, const fft_lines *pass,
   if (pass->packing == FFT_UNPACKED || pass->is_inverse != loads) {
     copy_row(loads, is_interleaved, pass, memory, lines, row);
   } else if (pass->packing == FFT_FOLDED) {
-    repack_row(true, loads, is_interleaved, pass, memory, lines, row);
+    repack_row(true, loads, is_interleaved, pass, memory, lines, row, 0, pass->n / 2 + 1);
   } else {
-    repack_row(false, loads, is_interleaved, pass, memory, lines, row);
+    repack_row(false, loads, is_interleaved, pass, memory, lines, row, 0, pass->n / 2 + 1);
   }
 }
 
@@ -143,17 +143,18 @@ INLINE void move_long_rows(bool loads, const fft_lines *pass, const fft_memory *
 static void transform_long_rows(const fft_lines *pass, const fft_memory *memory,
                                 const fft_chunk *chunk) {
 #define LIST_ROW_STAGE(radix) [radix] = row_stage_##radix,
-  static void (*const row_stages[])(const row_stage *) = {FFT_SMALL_RADICES(LIST_ROW_STAGE)};
+  static void (*const row_stages[])(const row_stage *) = {FFT_ROW_RADICES(LIST_ROW_STAGE)};
   const int32_t shift = pass->packing == FFT_PAIRED;
   const int64_t radix = pass->row_radix;
   const bool is_direct[] = {pass->ports[FFT_FROM].is_direct, pass->ports[FFT_TO].is_direct};
   int64_t in_buffer[FFT_MAX_TILES];
   for (int64_t i = 0; i < pass->together; i++)
     in_buffer[i] = i * (pass->n / CX_COUNT + 1) * CX_BYTES;
-  row_stage first = {.rest = pass->n / radix,
-                     .twiddles = (const char *)memory->table + pass->row_twiddles * REAL_BYTES,
-                     .scale = (real)pass->scale,
-                     .is_inverse = pass->is_inverse};
+  row_stage first = {
+      .rest = pass->n / radix,
+      .twiddles = (const cx *)(const void *)((const real *)memory->table + pass->row_twiddles),
+      .scale = (real)pass->scale,
+      .is_inverse = pass->is_inverse};
   for (int64_t done = 0; done < chunk->count; done += first.count << shift) {
     const int64_t *from = chunk->lines[FFT_FROM] + done;
     const int64_t *to = chunk->lines[FFT_TO] + done;

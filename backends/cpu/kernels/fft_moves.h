@@ -45,25 +45,69 @@ INLINE void move_vector(bool loads, bool is_interleaved, char *re, char *im, int
   }
 }
 
-// A square of a tile's rows, which is transposed. The vectors are `step` apart.
-INLINE void move_square(bool loads, bool is_interleaved, const tile_lanes *rows, int64_t first,
-                        cx *vectors, int64_t step) {
+INLINE void move_halves(bool loads, char *low, char *high, cx *v) {
+  if (loads) *v = cx_load_halves(low, high);
+  if (!loads) cx_store_halves(low, high, *v);
+}
+
+// The positions that are transposed at once. Half a vector's take fewer shuffles, but more stores.
+INLINE int square_size(bool loads, bool is_interleaved) {
+  return is_interleaved && loads && CX_COUNT > 1 ? CX_COUNT / 2 : CX_COUNT;
+}
+
+// Between the two parts of a tile's rows, and a square of their positions.
+INLINE void move_square_of_parts(bool loads, const tile_lanes *rows, int64_t first,
+                                 cx square[CX_COUNT]) {
+#if CX_REALS == 2
+  move_vector(loads, false, rows->re[0], rows->im[0], first, square);
+#else
+  enum { HALF = CX_COUNT / 2, NEAR = CX_GROUP / 2 };
+  cx halves[2][HALF];
+  UNROLL for (int i = 0; i < CX_COUNT * !loads; i++)
+      halves[i / NEAR % 2][i / CX_GROUP * NEAR + i % NEAR] = square[i];
+  UNROLL for (int i = 0; i < 2 * !loads; i++) cx_transpose(HALF, halves[i]);
+  UNROLL for (int i = 0; i < HALF; i++) {
+    const int64_t at = first * REAL_BYTES;
+    if (!loads) cx_zip_groups(false, &halves[0][i], &halves[1][i]);
+    move_halves(loads, rows->im[i] + at, rows->im[i + HALF] + at, &halves[1][i]);
+    move_halves(loads, rows->re[i] + at, rows->re[i + HALF] + at, &halves[0][i]);
+    if (loads) cx_zip_groups(true, &halves[0][i], &halves[1][i]);
+  }
+  UNROLL for (int i = 0; i < 2 * loads; i++) cx_transpose(HALF, halves[i]);
+  UNROLL for (int i = 0; i < CX_COUNT * loads; i++) square[i] =
+      halves[i / NEAR % 2][i / CX_GROUP * NEAR + i % NEAR];
+#endif
+}
+
+// `size` positions of a tile's rows, which are transposed. The vectors are `step` apart.
+INLINE void move_square(bool loads, bool is_interleaved, const int size, const tile_lanes *rows,
+                        int64_t first, cx *vectors, int64_t step) {
   cx square[CX_COUNT];
-  if (!loads) {
-    UNROLL for (int64_t i = 0; i < CX_COUNT; i++) square[i] = vectors[(first + i) * step];
-    cx_transpose(square);
+  UNROLL for (int64_t i = 0; i < (int64_t)size * !loads; i++) square[i] =
+      vectors[(first + i) * step];
+  if (is_interleaved) {
+    if (!loads) cx_transpose(size, square);
+    UNROLL for (int64_t i = 0; i < size; i++) {
+      if (size == CX_COUNT) move_vector(loads, true, rows->re[i], NULL, first, &square[i]);
+      if (size < CX_COUNT)
+        move_halves(loads, rows->re[i] + first * PAIR_BYTES,
+                    rows->re[i + CX_COUNT - size] + first * PAIR_BYTES, &square[i]);
+    }
+    if (loads) cx_transpose(size, square);
+  } else {
+    move_square_of_parts(loads, rows, first, square);
   }
-  UNROLL for (int64_t i = 0; i < CX_COUNT; i++)
-      move_vector(loads, is_interleaved, rows->re[i], rows->im[i], first, &square[i]);
-  if (loads) {
-    cx_transpose(square);
-    UNROLL for (int64_t i = 0; i < CX_COUNT; i++) vectors[(first + i) * step] = square[i];
-  }
+  UNROLL for (int64_t i = 0; i < (int64_t)size * loads; i++) vectors[(first + i) * step] =
+      square[i];
 }
 
 // One position, lane by lane: in pieces of 8 bytes where it can.
 INLINE void move_position(bool loads, bool is_interleaved, const tile_lanes *lanes, int64_t at,
                           cx *v) {
+  if (is_interleaved && CX_COUNT == 2) {
+    move_halves(loads, lanes->re[0] + at, lanes->re[CX_COUNT - 1] + at, v);
+    return;
+  }
   typedef double pieces __attribute__((vector_size(CX_BYTES)));
   typedef double loose_piece __attribute__((aligned(4), may_alias));
   const bool is_whole = is_interleaved && REAL_BYTES == 4;
@@ -107,11 +151,12 @@ INLINE void move_as(bool loads, bool is_interleaved, const move m) {
   }
   for (int64_t tile = 0; m.starts == NULL && tile < m.tiles; tile++) {
     const tile_lanes lanes = find_tile(&m.lanes, tile);
-    if (port.has_rows && port.count >= CX_COUNT) {
+    const int size = square_size(loads, is_interleaved);
+    if (port.has_rows && port.count >= size) {
       // The last square may overlap the one before it.
-      for (int64_t first = 0; first < port.count - CX_COUNT; first += CX_COUNT)
-        move_square(loads, is_interleaved, &lanes, first, m.buffer + tile, m.tiles);
-      move_square(loads, is_interleaved, &lanes, port.count - CX_COUNT, m.buffer + tile, m.tiles);
+      for (int64_t first = 0; first < port.count - size; first += size)
+        move_square(loads, is_interleaved, size, &lanes, first, m.buffer + tile, m.tiles);
+      move_square(loads, is_interleaved, size, &lanes, port.count - size, m.buffer + tile, m.tiles);
       continue;
     }
     for (int64_t position = 0; position < port.count; position++)

@@ -3,22 +3,24 @@
 #ifndef TENON_CPU_KERNELS_FFT_SHORT_ROWS_H
 #define TENON_CPU_KERNELS_FFT_SHORT_ROWS_H
 
+#include "kernels/fft_butterfly.h"
 #include "kernels/fft_moves.h"
 #include "kernels/fft_reals.h"
-#include "kernels/fft_stages.h"
 
 INLINE void move_rows(bool loads, bool is_interleaved, const lane_list *list, int64_t tile,
                       const int count, cx *v) {
   const tile_lanes rows = find_tile(list, tile);
-  const int step = count >= CX_COUNT ? CX_COUNT : 1;
-  UNROLL for (int first = 0; first < count; first += step) {
-    if (count >= CX_COUNT) {
-      move_square(loads, is_interleaved, &rows, tenon_min(first, count - CX_COUNT), v, 1);
-    } else {
+  const int size = square_size(loads, is_interleaved);
+  const int in_squares = count / size * size;
+  UNROLL for (int first = 0; first < in_squares; first += size)
+      move_square(loads, is_interleaved, size, &rows, first, v, 1);
+  if (count > size && count - in_squares > 1) {
+    move_square(loads, is_interleaved, size, &rows, count - size, v, 1);
+    return;
+  }
+  UNROLL for (int first = in_squares; first < count; first++)
       move_position(loads, is_interleaved, &rows,
                     (int64_t)first * (is_interleaved ? PAIR_BYTES : REAL_BYTES), v + first);
-    }
-  }
 }
 
 // An inverse butterfly is a forward one on the values after the first in reverse order.

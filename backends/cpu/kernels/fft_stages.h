@@ -1,15 +1,9 @@
-// The stages of Stockham's method, on tiles. Once `done` bins are known of each of the `left`
-// interleaved sequences of a line, bin k of sequence j is at position k * left + j.
+// The stages of Stockham's method, on tiles. Once a line has become `done` interleaved sequences,
+// value j of sequence k is at position j * done + k. Twiddles follow a stage's butterflies.
 #ifndef TENON_CPU_KERNELS_FFT_STAGES_H
 #define TENON_CPU_KERNELS_FFT_STAGES_H
 
-#include "kernels/fft.h"
-#include "simd/complex.h"
-
-#define CONSTANT static const
-#include "common/fft_butterflies.h"
-
-_Static_assert(MAX_RADIX == FFT_MAX_RADIX, "every radix has a butterfly");
+#include "kernels/fft_butterfly.h"
 
 // Position p of tile t is at start + tiles[t] + p * stride.
 typedef struct tile_view {
@@ -29,38 +23,35 @@ typedef struct stage {
   bool is_inverse;
 } stage;
 
-// Hides the sum from the compiler, which would keep every multiple of `step` on the stack.
-INLINE char *advance(char *address, int64_t step) {
-  address += step;
-  __asm__("" : "+r"(address));
-  return address;
+INLINE void run_round(const int radix, const stage *s, operands from, operands to, char *source,
+                      char *target) {
+  int64_t i = 0;
+  do {
+    butterfly_between(radix, starting_at(from, source + s->from_list[i]),
+                      starting_at(to, target + s->to_list[i]));
+  } while (++i < s->count);
 }
 
+// Small butterflies have a copy without twiddles, as they would feel the branch.
 INLINE void run_stage(const int radix, const stage *given) {
-  stage s = *given;
-  // An inverse butterfly is a forward one with its results after the first in reverse order.
-  const int64_t to_second = s.is_inverse ? s.to_step * (radix - 1) : s.to_step;
-  const int64_t to_step = s.is_inverse ? -s.to_step : s.to_step;
+  const stage s = *given;
+  const operands from = in_memory(radix, true, false, s.from_step);
+  operands to = in_memory(radix, false, s.is_inverse, s.to_step);
+  char *source = s.from;
+  char *target = s.to;
+  int64_t rounds = s.rounds;
   const real *twiddles = NULL;
-  for (; s.rounds > 0; s.rounds--, s.from += s.from_round, s.to += s.to_round) {
-    for (int64_t i = 0; i < s.count; i++) {
-      cx v[MAX_RADIX];
-      char *source = s.from + s.from_list[i];
-      v[0] = cx_load(source);
-      if (twiddles == NULL) {
-        UNROLL for (int p = 1; p < radix; p++) v[p] =
-            cx_load(source = advance(source, s.from_step));
-      } else {
-        UNROLL for (int64_t p = 1; p < radix; p++) v[p] =
-            cx_times_one(cx_load(source = advance(source, s.from_step)), twiddles + 2 * (p - 1));
-      }
-      butterfly(radix, v);
-      char *target = s.to + s.to_list[i];
-      cx_store(target, v[0]);
-      UNROLL for (int q = 1; q < radix; q++)
-          cx_store(target = advance(target, q == 1 ? to_second : to_step), v[q]);
-    }
-    twiddles = twiddles == NULL ? s.twiddles : twiddles + INT64_C(2) * (radix - 1);
+  if (radix <= 10) {
+    for (const int64_t end = s.twiddles == NULL ? 0 : rounds - 1; rounds > end;
+         rounds--, source += s.from_round, target += s.to_round)
+      run_round(radix, &s, from, to, source, target);
+    twiddles = s.twiddles;
+  }
+  for (; rounds > 0; rounds--, source += s.from_round, target += s.to_round) {
+    if (radix <= 10 && twiddles == NULL) __builtin_unreachable();
+    to.twiddles = twiddles;
+    run_round(radix, &s, from, to, source, target);
+    twiddles = twiddles == NULL ? s.twiddles : twiddles + (int64_t)TWIDDLE_REALS * (radix - 1);
   }
 }
 
@@ -68,10 +59,10 @@ INLINE void run_stage(const int radix, const stage *given) {
   static void stage_##radix(const stage *given) { \
     run_stage(radix, given);                      \
   }
-FFT_RADICES(DEFINE_STAGE)
+FFT_CPU_RADICES(DEFINE_STAGE)
 
 #define LIST_STAGE(radix) [radix] = stage_##radix,
-static void (*const stages[FFT_MAX_RADIX + 1])(const stage *) = {FFT_RADICES(LIST_STAGE)};
+static void (*const stages[FFT_LARGEST_RADIX + 1])(const stage *) = {FFT_CPU_RADICES(LIST_STAGE)};
 
 // Two buffers of [position][tile] vectors.
 typedef struct buffers {
@@ -88,14 +79,14 @@ INLINE void exchange(buffers *pair) {
 }
 
 // Takes the tiles through all stages. Where a view is NULL, they start or end in the held buffer.
-// The first stage has a round for each sequence, and the others for each bin.
+// The last stage has a round for each sequence, and the others for each twiddle.
 INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
                        const tile_view *from, const tile_view *to, buffers *pair) {
 #define VECTOR_AT(index, unused) ((index)*CX_BYTES)
 #define VECTORS_AT(eighth) EACH_8(VECTOR_AT, INT64_C(8) * (eighth), 0)
   static const int64_t in_buffer[] = {VECTORS_AT(0), VECTORS_AT(1), VECTORS_AT(2), VECTORS_AT(3),
                                       VECTORS_AT(4), VECTORS_AT(5), VECTORS_AT(6), VECTORS_AT(7)};
-  _Static_assert(TENON_COUNT(in_buffer) >= FFT_MAX_TILES, "a round has an entry for each tile");
+  _Static_assert(TENON_COUNT(in_buffer) > FFT_MAX_TILES, "a round has an entry for each tile");
   const fft_radices *radices = &pass->radices;
   for (int64_t i = 0, done = 1; i < radices->count; done *= radices->values[i++], exchange(pair)) {
     const tile_view source = i == 0 && from != NULL
@@ -106,28 +97,29 @@ INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
                                  : (tile_view){(char *)pair->spare, in_buffer, tiles * CX_BYTES};
     int64_t left = 1;
     for (int64_t later = i + 1; later < radices->count; later++) left *= radices->values[later];
+    const int64_t radix = radices->values[i];
     stage next = {source.start,
                   target.start,
                   source.tiles,
                   target.tiles,
                   tiles,
-                  left,
+                  done,
                   source.stride,
                   target.stride,
-                  source.stride * left,
-                  target.stride * left * done,
+                  source.stride * left * done,
+                  target.stride * done,
                   .is_inverse = pass->is_inverse};
-    if (i == 0) {
-      stages[radices->values[i]](&next);
+    if (left == 1) {
+      stages[radix](&next);
       continue;
     }
-    next.rounds = done;
-    next.from_round = next.from_step * radices->values[i];
-    next.to_round = target.stride * left;
+    next.rounds = left;
+    next.from_round = source.stride * done;
+    next.to_round = next.to_step * radix;
     next.twiddles = table + pass->twiddles[i];
-    for (int64_t count = left * tiles; count > 0; count -= next.count) {
+    for (int64_t count = done * tiles; count > 0; count -= next.count) {
       next.count = tenon_min(count, TENON_COUNT(in_buffer));
-      stages[radices->values[i]](&next);
+      stages[radix](&next);
       next.from += next.count * CX_BYTES;
       next.to += next.count * CX_BYTES;
     }

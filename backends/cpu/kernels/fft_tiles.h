@@ -86,6 +86,9 @@ static void transform_tiles(const fft_lines *pass, const fft_memory *memory,
   for (batch work = {pass, memory, chunk}; work.first < count; work.first += work.tiles) {
     work.has_runs = work.first < chunk->runs;
     work.tiles = tenon_min(pass->together, (work.has_runs ? chunk->runs : count) - work.first);
+    // A run that overlaps the one before it must be loaded before that one is stored.
+    work.tiles += work.first + work.tiles < chunk->runs && chunk->overlap_period > 0 &&
+                  (work.first + work.tiles + 1) % chunk->overlap_period == 0;
     work.pair = buffers_of(pass, memory);
     tile_view views[2];
     const tile_view *direct[2] = {NULL, NULL};

@@ -45,11 +45,18 @@ typedef real cx_parts __attribute__((vector_size(CX_BYTES / 2)));  // one part o
 #define EACH_REAL(index, with) EACH_HALF(index, 0, with), EACH_HALF(index, CX_COUNT, with)
 
 #define PICK_PART(i, pair) (pair)[(i) % 2]
+#define SHIFTED(i, by) ((i) + (by))
 #define SWAPPED(i, unused) ((i) ^ 1)
 #define REVERSED(i, unused) ((i) ^ (CX_REALS - 2))
 #define SAME_PART(i, part) ((i) / 2 * 2 + (part))
 #define ZIPPED(i, unused) ((i) / 2 + (i) % 2 * CX_COUNT)
 #define UNZIPPED(i, part) (2 * (i) + (part))
+// Two vectors zipped or unzipped within groups of reals that shuffle cheaply.
+#define CX_GROUP (CX_COUNT * REAL_BYTES < 16 ? CX_COUNT : 16 / REAL_BYTES)
+#define GROUP_ZIPPED(i, half) \
+  ((i) / CX_GROUP * CX_GROUP + ((i) % CX_GROUP + (half)*CX_GROUP) / 2 + (i) % 2 * CX_REALS)
+#define GROUP_UNZIPPED(i, part) \
+  ((i) / CX_GROUP * CX_GROUP + 2 * (i) % CX_GROUP + (part) + 2 * (i) / CX_GROUP % 2 * CX_REALS)
 // Of two vectors cut into blocks, every first block of each in turn, and every second one.
 #define FIRST_BLOCKS(i, block) (((i) & (block)) != 0 ? CX_REALS + (i) - (block) : (i))
 #define SECOND_BLOCKS(i, block) (((i) & (block)) != 0 ? CX_REALS + (i) : (i) + (block))
@@ -62,6 +69,14 @@ INLINE cx cx_load(const char *from) {
 
 INLINE void cx_store(char *to, cx v) {
   memcpy(to, &v, sizeof v);
+}
+
+// Keeps the compiler from loading a value once for each use.
+INLINE cx cx_in_register(cx v) {
+#ifdef __x86_64__
+  __asm__("" : "+v"(v));
+#endif
+  return v;
 }
 
 INLINE cx cx_load_parts(const char *re, const char *im) {
@@ -107,6 +122,27 @@ INLINE cx cx_conjugate(cx v) {
 #define CX_SUFFIX pd
 #endif
 
+// Half a vector from each of two places. Loads and stores move halves without a shuffle.
+INLINE cx cx_load_halves(const char *low, const char *high) {
+  cx_parts halves[2];
+  memcpy(&halves[0], low, sizeof(cx_parts));
+  memcpy(&halves[1], high, sizeof(cx_parts));
+#if defined(__AVX512F__)
+  return (cx)_mm512_insertf64x4(_mm512_castpd256_pd512((__m256d)halves[0]), (__m256d)halves[1], 1);
+#elif defined(__AVX2__)
+  return (cx)_mm256_set_m128d((__m128d)halves[1], (__m128d)halves[0]);
+#else
+  return __builtin_shufflevector(halves[0], halves[1], EACH_REAL(SHIFTED, 0));
+#endif
+}
+
+INLINE void cx_store_halves(char *low, char *high, cx v) {
+  const cx_parts halves[2] = {__builtin_shufflevector(v, v, EACH_PART(SHIFTED, 0)),
+                              __builtin_shufflevector(v, v, EACH_PART(SHIFTED, CX_COUNT))};
+  memcpy(low, &halves[0], sizeof(cx_parts));
+  memcpy(high, &halves[1], sizeof(cx_parts));
+}
+
 INLINE cx cx_multiply_add(cx a, cx b, cx c) {
 #ifdef CX_INTRINSIC
   return CX_INTRINSIC(fmadd)(a, b, c);
@@ -124,6 +160,11 @@ INLINE cx cx_times(cx v, cx re, cx im) {
 #endif
 }
 
+// The product with factors that are given as (re, re) pairs, then as (-im, im) ones.
+INLINE cx cx_times_spread(cx v, const cx factors[2]) {
+  return cx_multiply_add(cx_swap(v), factors[1], v * factors[0]);
+}
+
 INLINE cx cx_times_one(cx v, const real factor[2]) {
   return cx_times(v, cx_pair(factor[0], factor[0]), cx_pair(factor[1], factor[1]));
 }
@@ -138,8 +179,8 @@ INLINE cx cx_times_each(cx v, cx factors) {
   return cx_times(v, cx_spread(factors, 0), cx_spread(factors, 1));
 }
 
-#define EXCHANGE_BLOCKS(rows, block)                                                   \
-  UNROLL for (int32_t i = 0; i < CX_COUNT; i++) {                                      \
+#define EXCHANGE_BLOCKS(rows, count, block)                                            \
+  UNROLL for (int32_t i = 0; i < (count); i++) {                                       \
     if ((i & (block) / 2) != 0) continue;                                              \
     const cx upper = (rows)[i];                                                        \
     const cx lower = (rows)[i + (block) / 2];                                          \
@@ -148,15 +189,27 @@ INLINE cx cx_times_each(cx v, cx factors) {
         __builtin_shufflevector(upper, lower, EACH_REAL(SECOND_BLOCKS, block));        \
   }
 
-INLINE void cx_transpose(cx rows[CX_COUNT]) {
 #if CX_REALS > 2
-  EXCHANGE_BLOCKS(rows, 2)
+INLINE void cx_zip_groups(bool zips, cx *first, cx *second) {
+  const cx a = *first;
+  const cx b = *second;
+  *first = zips ? __builtin_shufflevector(a, b, EACH_REAL(GROUP_ZIPPED, 0))
+                : __builtin_shufflevector(a, b, EACH_REAL(GROUP_UNZIPPED, 0));
+  *second = zips ? __builtin_shufflevector(a, b, EACH_REAL(GROUP_ZIPPED, 1))
+                 : __builtin_shufflevector(a, b, EACH_REAL(GROUP_UNZIPPED, 1));
+}
+#endif
+
+// Transposes each square of `count` by `count` values that lies in `count` vectors.
+INLINE void cx_transpose(const int count, cx *rows) {
+#if CX_REALS > 2
+  if (count > 1) EXCHANGE_BLOCKS(rows, count, 2)
 #endif
 #if CX_REALS > 4
-  EXCHANGE_BLOCKS(rows, 4)
+  if (count > 2) EXCHANGE_BLOCKS(rows, count, 4)
 #endif
 #if CX_REALS > 8
-  EXCHANGE_BLOCKS(rows, 8)
+  if (count > 4) EXCHANGE_BLOCKS(rows, count, 8)
 #endif
 }
 
