@@ -45,6 +45,12 @@ typedef void cpu_range_function(const void *argument, int64_t begin, int64_t end
 void cpu_for_ranges(const tenon_host *host, int64_t count, int64_t grain, double cycles,
                     cpu_range_function *function, const void *argument);
 
+// From one thread's scratch area to the next. A page between them keeps each core's prefetchers off
+// the lines that its neighbour writes.
+static inline int64_t cpu_scratch_bytes(int64_t bytes, int32_t threads) {
+  return tenon_round_up(bytes, 64) + (threads > 1 ? 4096 : 0);
+}
+
 // A guess at the cycles that a pass over memory takes.
 static inline double cpu_memory_cycles(int64_t bytes) {
   return (double)bytes / 16;

@@ -7,6 +7,7 @@
 #include "gemm.h"
 #include "last_store.h"
 #include "pixels.h"
+#include "streaming.h"
 
 // 256 products of an 8-bit value and a 9-bit one stay below 2^24.
 enum { MAX_TAPS = 256, RUN_PIXELS = 16 * DEPTHWISE_PIXELS, WIDEST_VECTOR = 16 };
@@ -112,8 +113,14 @@ static tenon_status prepare(tenon_step *step) {
   fill_bias(step, zero_point);
   plan->table_bytes =
       tenon_round_up(plan->run.lines * plan->run.entries * (int64_t)sizeof(char *), 64);
-  plan->scratch_bytes = plan->table_bytes + DEPTHWISE_PIXELS * plan->run.finish.sums_stride;
-  step->workspace_bytes = cpu_threads_for(step->host, plan->cycles) * plan->scratch_bytes;
+  const int32_t threads = cpu_threads_for(step->host, plan->cycles);
+  // Prefetching costs time where the caches keep up, and twice as much with a stride.
+  const int64_t bytes = node->inputs[TENON_INPUT_X]->bytes + node->outputs[0]->bytes;
+  plan->run.prefetches =
+      plan->run.stride == 1 ? bytes / threads > cpu_cache_bytes() * 3 / 2 : outgrows_caches(step);
+  plan->scratch_bytes = cpu_scratch_bytes(
+      plan->table_bytes + DEPTHWISE_PIXELS * plan->run.finish.sums_stride, threads);
+  step->workspace_bytes = threads * plan->scratch_bytes;
   char layout[96];
   (void)snprintf(layout, sizeof layout, "depthwise %d %d %jd", (int)w->dtype,
                  w->quantization.zero_point, (intmax_t)taps_of(node));

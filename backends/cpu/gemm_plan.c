@@ -16,12 +16,21 @@ enum {
   LINE = 64,
 };
 
+// The time of one multiplication with its addition, where a fused one of f32 takes 1.
+static double multiplication_slots(const gemm_microkernel *micro) {
+#ifdef __x86_64__
+  if (micro->arithmetic == GEMM_BF16_DOT && __builtin_cpu_is("intel")) return 3.6;
+#endif
+  if (micro->steps == 1) return 1;
+  return micro->lanes == 16 ? 1.6 : 1.35;
+}
+
 // Cycles for one word of a tile, or with 1 lane for a vector of them: its multiplications or its
 // loads, at two a cycle.
 static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t vectors) {
   const gemm_arithmetic arithmetic = micro->arithmetic;
   const int64_t widenings = gemm_lane_bytes(arithmetic) < 4 ? vectors : 0;
-  const double multiplications = (double)(rows * vectors) * (micro->steps == 2 ? 1.35 : 1) +
+  const double multiplications = (double)(rows * vectors) * multiplication_slots(micro) +
                                  (double)widenings * (arithmetic == GEMM_BF16 ? 1 : 0.5);
   return fmax(fmax(multiplications, (double)(rows + vectors)) / 2, 1) + 0.25;
 }
@@ -38,7 +47,7 @@ static double block_cycles(const gemm_microkernel *micro, int64_t rows, int64_t 
     const int64_t *width = widths[i % 2];
     const int64_t sums = height[0] * width[0];
     if (sums == 0) continue;
-    const double ends = 10 + (double)sums * (micro->lanes == 1 ? 5 : 1);
+    const double ends = micro->lanes == 1 ? 25 + 5 * (double)sums : 10 + (double)sums;
     cycles += (double)height[1] * (double)width[1] *
               (word_cycles(micro, height[0], width[0]) * steps + ends);
   }
@@ -262,6 +271,7 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   cut_tasks(&draft, &cost, threads);
   cut_groups(&draft);
   lay_out_scratch(&draft);
+  draft.scratch_bytes = cpu_scratch_bytes(draft.scratch_bytes, threads);
   step->workspace_bytes = threads * draft.scratch_bytes;
 
   const int64_t zeros_bytes = tenon_round_up(4 * draft.problem.a.words + 1, LINE);

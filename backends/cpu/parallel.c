@@ -4,8 +4,8 @@
 #include "cpu.h"
 
 enum {
-  // Handing work to a waiting thread and joining it costs a few thousand cycles.
-  CYCLES_PER_THREAD = 10000,
+  // Handing work to waiting threads and joining them costs about 3000 cycles between dies.
+  CYCLES_PER_THREAD = 4500,
   // Several ranges a thread even out cores that run at different speeds.
   CYCLES_PER_RANGE = 200000,
   RANGES_PER_THREAD = 8,

@@ -112,7 +112,7 @@ static double task_cycles(const winograd_plan *plan, int64_t tiles, int64_t filt
   const double fetch =
       gemm_fetch_cycles(weight_bytes(plan)) * (double)filters / (double)plan->filters;
   return plan->positions * (gemm_block_cycles(plan->micro, tiles, filters, plan->words) + calls) +
-         (double)tiles * ((double)vectors * transform_cycles(plan) + 150) + fetch / 4;
+         (double)tiles * ((double)vectors * transform_cycles(plan) + 150) + fetch / 2;
 }
 
 // Large blocks fetch the weights less often, and small ones stay in L2.
@@ -128,7 +128,7 @@ static double cycles_of(const winograd_plan *plan) {
   const int64_t most = tenon_min(most_block_tiles(plan), plan->tiles);
   const double share = (double)plan->tiles / (double)(blocks * most);
   return (double)blocks * share * task_cycles(plan, most, plan->filters) +
-         0.75 * gemm_fetch_cycles(weight_bytes(plan)) + 200;
+         0.5 * gemm_fetch_cycles(weight_bytes(plan)) + 200;
 }
 
 static double cost(const tenon_step *step) {
@@ -232,7 +232,8 @@ static tenon_status prepare(tenon_step *step) {
   plan->products_at = plan->block_tiles * odd_lines(plan->positions * plan->input_stride);
   plan->sums_at =
       plan->products_at + plan->block_tiles * odd_lines(plan->positions * plan->product_stride);
-  plan->scratch_bytes = plan->sums_at + (int64_t)plan->size * plan->size * plan->product_stride;
+  plan->scratch_bytes = cpu_scratch_bytes(
+      plan->sums_at + (int64_t)plan->size * plan->size * plan->product_stride, threads);
   step->workspace_bytes = threads * plan->scratch_bytes;
   char layout[128];
   (void)snprintf(layout, sizeof layout, "%s %d %d %jd", step->kernel->name, (int)w->dtype,

@@ -51,6 +51,24 @@ INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *
       (vf)add_ints(__builtin_convertvector(sums[p], vi), bias);
 }
 
+// Pixels are read a vector at a time, in an order that hardware prefetchers cannot follow. So each
+// step fetches its share of what the next pixels will read anew, and of what they will write.
+INLINE void prefetch_next(form how, const depthwise_run *run, int64_t first, int64_t channel) {
+  const int64_t size = tenon_dtype_size(how.dtype);
+  const int64_t bytes = how.pixels * LANES * size;
+  const int64_t along = how.pixels * (run->finish.y_stride + channel * size);
+  if (!run->prefetches) return;
+  const uintptr_t y = (uintptr_t)run->finish.y + first * run->finish.y_stride + along;
+  UNROLL for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch((const void *)(y + at), 1);
+  UNROLL for (int64_t line = 1; line <= how.stride; line++) {
+    const char *const *entries = run->table + tenon_max(run->lines - line, 0) * run->entries;
+    const uintptr_t x =
+        (uintptr_t)entries[first * how.stride + run->width - 1] + along * how.stride;
+    UNROLL for (int64_t at = 0; at < bytes * how.stride; at += 64)
+        __builtin_prefetch((const void *)(x + at));
+  }
+}
+
 // A last vector that is not whole overlaps the one before it.
 INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
   gemm_finish finish = run->finish;
@@ -63,6 +81,7 @@ INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
   for (int64_t next = 0; next < finish.columns; next += LANES) {
     const int64_t channel = how.is_partial ? 0 : tenon_min(next, finish.columns - LANES);
     vf sums[DEPTHWISE_PIXELS];
+    prefetch_next(how, run, first, next);
     sum_lanes_of(how, run, run->table + first * how.stride, channel, sums);
     if (is_direct && finish.clamp != NULL) {
       UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] =

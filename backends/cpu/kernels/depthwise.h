@@ -16,6 +16,7 @@ typedef struct depthwise_run {
   const float *weights;    // [line][j][pitch]
   const char *bias;        // f32, or i32 where the dtype is quantized
   int64_t pitch;
+  bool prefetches;
   char *sums;          // room for DEPTHWISE_PIXELS rows
   gemm_finish finish;  // a row for each pixel
 } depthwise_run;

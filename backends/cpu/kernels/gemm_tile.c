@@ -60,7 +60,9 @@ INLINE uintptr_t multiply_taps(const gemm_block *block, gemm_arithmetic arithmet
                                int64_t b_step, uintptr_t ahead, sum_vector *sums) {
   const int64_t size = (int64_t)rows * vectors;
   // Unrolled further, a large tile's sums change registers, and the compiler spills some.
-  const int64_t unroll = tenon_max(sets_for(size), LANES == 16 || vectors == 3 ? 1 : 2);
+  const bool is_full = LANES == 16 ? size > 16 : vectors == 3;
+  const int64_t unroll =
+      tenon_max(sets_for(size), is_full ? 1 : (LANES == 16 && vectors == 1 ? 4 : 2));
   const int64_t ahead_step = block->ahead_step * unroll;
   for (int64_t tap = block->taps; tap > 0; tap--, table += block->a_pitch) {
     OPAQUE(block);
@@ -141,14 +143,14 @@ INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTO
 // and VARIANT(family, arithmetic, lanes, mr, nr) takes those up to its own.
 #if LANES == 16
 #define WIDE 64
-#define F32_VARIANTS(VARIANT) VARIANT(f32, GEMM_F32, LANES, 8, 48)
+#define OTHER_TILES(VARIANT) VARIANT(f32, GEMM_F32, LANES, 8, 48)
 #elif LANES == 8
 #define WIDE 16
-#define F32_VARIANTS(VARIANT) \
+#define OTHER_TILES(VARIANT) \
   VARIANT(f32, GEMM_F32, LANES, 4, 24) VARIANT(f32, GEMM_F32, LANES, 8, 8)
 #else
 #define WIDE 8
-#define F32_VARIANTS(VARIANT) VARIANT(f32, GEMM_F32, LANES, 8, 4)
+#define OTHER_TILES(VARIANT) VARIANT(f32, GEMM_F32, LANES, 8, 4)
 #endif
 #if LANES == 4
 #define DOT_VARIANT(VARIANT, family, arithmetic) VARIANT(family, arithmetic, 1, 2, 2)
@@ -175,7 +177,7 @@ INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTO
   FAMILY(q8dot, GEMM_I16_WIDE, true, (LANES == 4 ? 2 : 4), 2)
 #define VARIANTS(VARIANT)                     \
   VARIANT(f32, GEMM_F32, LANES, 6, WIDE)      \
-  F32_VARIANTS(VARIANT)                       \
+  OTHER_TILES(VARIANT)                        \
   VARIANT(f16, GEMM_F16, LANES, 6, WIDE)      \
   VARIANT(bf16, GEMM_BF16, LANES, 6, WIDE)    \
   VARIANT(q8, GEMM_I16, LANES, 6, WIDE)       \
@@ -184,11 +186,11 @@ INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTO
   DOT_VARIANT(VARIANT, q8dot, GEMM_I16_WIDE)
 #endif
 
-#define EACH_HEIGHT(X, ...)                                                                 \
-  X(1, __VA_ARGS__)                                                                         \
-  X(2, __VA_ARGS__)                                                                         \
-  X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) \
-      X(8, __VA_ARGS__)
+#define EACH_HEIGHT(X, ...) \
+  X(1, __VA_ARGS__)         \
+  X(2, __VA_ARGS__)         \
+  X(3, __VA_ARGS__)         \
+  X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 #define FITS(rows, vectors, most_rows, most_vectors) \
   ((rows) <= (most_rows) && (vectors) <= (most_vectors) && (rows) * (vectors) <= MAX_SUMS)
 #define DEFINE_FORM(rows, vectors, name, arithmetic, is_dot, ...)                                  \

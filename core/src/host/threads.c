@@ -22,7 +22,8 @@ typedef struct job {
   tenon_task task;
   void *argument;
   int64_t count;
-  _Atomic int64_t *next;  // NULL where each thread has just one task
+  struct worker *team;
+  int32_t threads;
 } job;
 
 // An offer takes one cache line.
@@ -30,6 +31,7 @@ typedef struct worker {
   _Alignas(64) _Atomic worker_state state;
   job offer;
   int32_t number;
+  _Alignas(64) _Atomic int64_t taken;  // of its share of the tasks, beyond the first
   _Alignas(64) atomic_bool is_asleep;
   sem_t wake;
   pthread_t thread;
@@ -40,7 +42,7 @@ struct thread_pool {
   int32_t users;
   atomic_bool busy;
   thread_pool *next;
-  worker workers[];  // from 1 on
+  worker workers[];  // the first is the caller, and has only its `taken`
 };
 
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -56,12 +58,22 @@ static void pause_for(int32_t turn) {
 #endif
 }
 
-// A thread's first task is always the same, which keeps its cache warm.
+static int64_t share_start(const job *own, int32_t thread) {
+  return own->count * thread / own->threads;
+}
+
+// Each thread has a share of consecutive tasks, so from one node to the next it keeps the same part
+// of the tensors in its cache. When that is done it helps with the others' shares.
 static void work(const job *own, int32_t thread) {
-  int64_t index = thread;
-  do {
-    own->task(own->argument, index, thread);
-  } while (own->next != NULL && (index = (*own->next)++) < own->count);
+  own->task(own->argument, share_start(own, thread), thread);
+  for (int32_t turn = 0; own->count > own->threads && turn < own->threads; turn++) {
+    const int32_t owner = (thread + turn) % own->threads;
+    _Atomic int64_t *taken = &own->team[owner].taken;
+    const int64_t first = share_start(own, owner) + 1;
+    const int64_t count = share_start(own, owner + 1) - first;
+    for (int64_t index = 0; *taken < count && (index = (*taken)++) < count;)
+      own->task(own->argument, first + index, thread);
+  }
 }
 
 static bool change_state(worker *self, worker_state from, worker_state to) {
@@ -161,8 +173,9 @@ void thread_pool_run(thread_pool *pool, int64_t count, int32_t threads, tenon_ta
     for (int64_t index = 0; index < count; index++) task(argument, index, 0);
     return;
   }
-  _Alignas(64) _Atomic int64_t next = team;
-  const job shared = {task, argument, count, count > team ? &next : NULL};
+  const job shared = {task, argument, count, pool->workers, (int32_t)team};
+  for (int64_t i = 0; count > team && i < team; i++)
+    atomic_store_explicit(&pool->workers[i].taken, 0, memory_order_relaxed);
   // Plain stores fetch the workers' cache lines all at once. A worker that is just falling asleep
   // may miss its offer, which is then taken back like any other.
   for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
@@ -172,7 +185,7 @@ void thread_pool_run(thread_pool *pool, int64_t count, int32_t threads, tenon_ta
   }
   work(&shared, 0);
   for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
-    if (change_state(each, OFFERED, IDLE)) task(argument, each->number, 0);
+    if (change_state(each, OFFERED, IDLE)) task(argument, share_start(&shared, each->number), 0);
   }
   for (const worker *each = pool->workers + 1; each < pool->workers + team; each++) {
     for (int32_t turn = 0; each->state == WORKING; turn += turn < SPINS) pause_for(turn);
