@@ -18,7 +18,7 @@ from limits import Limit, cpu_limit, empty_launch, gpu_limit
 from native import Array, Case, Contender, NativePeer, Tenon
 from results import EMPTY_LAUNCH, SMALL_SECONDS, Row, Setup
 from shapes import families, stand_in
-from targets import PRODUCTS, TARGETS
+from targets import PRODUCTS, TARGETS, beats_limit
 from timing import race, turn
 
 # A peer's result counts if its relative L2 error is below this.
@@ -141,6 +141,7 @@ def measure(
         rivals += [replace(each, name=f"{each.name} in {other[1]}") for each in rivals_on(cases[1])]
     if on_gpu:
         rivals.append(Contender(EMPTY_LAUNCH, empty_launch(args.prefix / "lib" / "bench")))
+    row.peers = {}
     row.ours, *times = race([ours, *rivals], args.rounds, on_gpu, grain)
     for each, seconds in zip(rivals, times, strict=True):
         row.peers[each.name] = min(seconds, row.peers.get(each.name, math.inf))
@@ -152,6 +153,9 @@ def measure(
         each.close()
     rivals.clear()
     row.limit = limit(cases[0], step)
+    for _ in range(3):
+        if beats_limit(row):
+            row.limit = min(row.limit, limit(cases[0], step))
     ours.close()
     for case in cases:
         tenon.free_case(case)
@@ -197,7 +201,7 @@ def main() -> None:
     }
     if args.results and args.results.exists() and not args.again:
         rows |= {key: row for key, row in results.load(args.results).rows.items() if key in rows}
-    if due := [row for row in rows.values() if not row.variant]:
+    if due := [row for row in rows.values() if not row.variant or beats_limit(row)]:
         modules = args.prefix / "lib" / "bench"
         options = args.option + ["device=gpu"] * (on_gpu and not args.option)
         tenon = Tenon(modules, args.backend, options)
@@ -218,6 +222,10 @@ def main() -> None:
     print(
         "", tables.NOTES, tables.families_table(done), tables.peers_table(done), summary, sep="\n\n"
     )
+    if wrong := [row.case_id for row in done if beats_limit(row)]:
+        raise SystemExit(
+            "\n".join(["Faster than their limits, and so timed again on resuming:", *wrong])
+        )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import ctypes as c
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +30,23 @@ def cpu_limit(modules: Path, threads: int, wide: bool) -> tuple[Limit, str]:
     """That of one thread, or of all and a round trip between two, whichever is less."""
     library = c.CDLL(str(modules / "libbench-limits.so"))
     measure = declare(library, "limit_operations", c.c_double, c.c_int32, c.c_bool, c.c_int32)
-    traffic = cache(
-        declare(library, "limit_traffic", c.c_double, c.c_int64, c.c_int64, c.c_bool, c.c_int32)
+    traffic = declare(
+        library, "limit_traffic", c.c_double, c.c_int64, c.c_int64, c.c_bool, c.c_int32
     )
     measure(4, wide, threads)  # starts the threads
+    rates = {(size, n): 0.0 for size in (4, 2, 1) for n in {1, threads}}
+    # The best of some tries, and of more while another process seems to hold a core.
+    for tries in range(1, 21):
+        with quiet_cores():
+            rates = {
+                (size, n): max(rate, measure(size, wide, n)) for (size, n), rate in rates.items()
+            }
+        if tries >= 2 and all(
+            rates[size, threads] > 0.8 * threads * rates[size, 1] for size, _ in rates
+        ):
+            break
     with quiet_cores():
         trip = declare(library, "limit_round_trip", c.c_double)() if threads > 1 else 0
-        rates = {(size, n): measure(size, wide, n) for size in (4, 2, 1) for n in {1, threads}}
         memory = MOST_BYTES / traffic(MOST_BYTES, 0, wide, threads)
 
     def limit(case: Case, step: RawStep) -> float:

@@ -28,6 +28,11 @@ def suits_winograd(row: Row) -> bool:
     return plain and param(row, "kernel") == "3" and op(row) == "conv2d" and is_float(row)
 
 
+def beats_limit(row: Row) -> bool:
+    """Which means that the limit or the time is wrong."""
+    return (row.limit or 0) > 1.05 * row.ours and not suits_winograd(row)
+
+
 def is_float(row: Row) -> bool:
     return not param(row, "dtype").startswith("q")
 
@@ -94,7 +99,10 @@ class Target:
     def ratio(self, row: Row) -> float | None:
         if self.peer is None:
             return row.ratio if row.has_peer else None
-        return row.peers[self.peer] / row.ours if self.peer in row.peers else None
+        if self.peer not in row.peers:
+            return None
+        # Where a peer is slow in a narrow form, its users take f32.
+        return min(row.peers[self.peer], row.peers.get(f"{self.peer} in f32", math.inf)) / row.ours
 
     def required_of(self, row: Row, ratio: float) -> float:
         if row.limit is None or suits_winograd(row):
