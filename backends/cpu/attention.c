@@ -22,7 +22,7 @@ typedef struct attention_plan {
   layout q, k, v, mask, y;
   int64_t mask_step;
   int64_t scores_stride, means_stride;
-  int64_t offsets[PARTS + 1];
+  int64_t offsets[PARTS + 1], scratch_bytes;
   double cycles;
 } attention_plan;
 
@@ -77,8 +77,9 @@ static tenon_status prepare(tenon_step *step) {
   plan.cycles = (double)(q[0] * plan.heads) * (double)(plan.m + 16) * (double)plan.n *
                 (double)(plan.depth + plan.width + 24) / (2 * plan.micro->lanes);
   plan_workspace(&plan);
-  step->workspace_bytes =
-      tenon_min(plan.offsets[PARTS], TENON_MAX_BYTES) * cpu_threads_for(step->host, plan.cycles);
+  const int32_t threads = cpu_threads_for(step->host, plan.cycles);
+  plan.scratch_bytes = cpu_scratch_bytes(tenon_min(plan.offsets[PARTS], TENON_MAX_BYTES), threads);
+  step->workspace_bytes = threads * plan.scratch_bytes;
   return cpu_keep_state(step, &plan, sizeof plan);
 }
 
@@ -194,7 +195,7 @@ static void run_strips(const void *argument, int64_t begin, int64_t end, int32_t
   const attention_plan *plan = call->step->state;
   head_job job = {call, plan};
   for (int32_t i = 0; i < PARTS; i++)
-    job.parts[i] = (char *)call->workspace.data + thread * plan->offsets[PARTS] + plan->offsets[i];
+    job.parts[i] = (char *)call->workspace.data + thread * plan->scratch_bytes + plan->offsets[i];
   memset(job.parts[ZEROS], 0, plan->offsets[ZEROS + 1] - plan->offsets[ZEROS]);
   for (int64_t strip = begin; strip < end; strip++) {
     const int64_t first = strip % plan->strips * ATTENTION_ROWS;
