@@ -40,7 +40,17 @@ typedef struct fft_phase {
   int64_t chunk_count;  // for a copy, of its pieces
 } fft_phase;
 
+// Starts as all zeros, which is for no trials. No other thread reads near it.
+typedef struct fft_trials {
+  char before[64];
+  int64_t runs_per_stretch;
+  _Atomic int64_t runs, least[2];  // the nanoseconds with threads, and alone
+  _Atomic bool goes_alone;
+  char after[64];
+} fft_trials;
+
 typedef struct fft_schedule {
+  fft_trials trials;
   fft_table table;
   int64_t arrays_bytes;  // of the workspace; each thread's buffers follow
   int64_t buffers_bytes;
@@ -62,9 +72,13 @@ fft_packing fft_packing_of(const fft_pass *pass);
 // Sets a job's `lines` and `cycles`. `nearest` is the dimension along which runs of lines go.
 void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *table, fft_job *job);
 
-// Shares the jobs out into phases, on as many threads as pay. Returns the count of phases.
-int32_t fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_job *jobs,
-                          int32_t count, fft_phase *out_phases);
+// Shares the jobs out into phases, on as many threads as pay.
+void fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_schedule *schedule);
+
+// For a transform that takes about so many cycles on one thread.
+void fft_start_trials(fft_trials *trials, double cycles);
+void fft_run_faster_way(fft_trials *trials, void (*run)(void *argument, bool is_alone),
+                        void *argument);
 
 // Adds a dimension to the list, or merges it into the last if it goes on from that in every job.
 void fft_add_dim(fft_dims *list, const fft_job *jobs, int32_t count, int32_t dim, int64_t length);

@@ -10,14 +10,16 @@ enum {
   LONE_CHUNK_BYTES = 256 << 10
 };
 
-// What threads cost where they share no cache: starting a phase, each thread in it, a cache line
-// that moves to another core, and one that two cores write to.
-enum {
-  START_CYCLES = 3000,
-  THREAD_CYCLES = 300,
-  REMOTE_LINE_CYCLES = 20,
-  SHARED_LINE_CYCLES = 500
-};
+// What threads cost, in cycles.
+typedef struct distance {
+  double start, thread;  // of a phase, and each thread in it
+  double remote_line;    // a cache line that moves to another core
+  double shared_line;    // one that two cores write to
+} distance;
+
+// Between cores that share a cache, and between others.
+static const distance NEAR = {800, 150, 4, 80};
+static const distance FAR = {3000, 300, 20, 500};
 
 void fft_add_dim(fft_dims *list, const fft_job *jobs, int32_t count, int32_t dim, int64_t length) {
   if (length == 1) return;
@@ -82,7 +84,15 @@ static void cut_chunks(const fft_machine *machine, int64_t units, int64_t unit_b
                        fft_phase *phase) {
   const fft_dims *free_dims = &phase->free_dims;
   const bool is_shared = phase->job_count > 1;
-  const int64_t least = is_shared ? 1 : phase->jobs->lines.together * machine->lanes;
+  int64_t least = is_shared ? 1 : phase->jobs->lines.together * machine->lanes;
+  // A unit with few lines leaves lanes idle, unless others fill them.
+  for (const fft_job *job = phase->jobs; is_shared && job < phase->jobs + phase->job_count; job++) {
+    const int64_t lines = fft_elements(&job->pass) / job->pass.shape[job->pass.along] / units;
+    const int64_t tile = machine->lanes * (job->lines.packing == FFT_PAIRED ? 2 : 1);
+    if (job->lines.method != FFT_LONG_ROWS && lines % tile != 0)
+      least = tenon_max(least,
+                        tenon_min(tenon_ceil_div(6 * tile, lines), LONE_CHUNK_BYTES / unit_bytes));
+  }
   int64_t wanted =
       tenon_max((is_shared ? SHARED_CHUNK_BYTES : LONE_CHUNK_BYTES) / unit_bytes, least);
   wanted = tenon_min(tenon_min(wanted, 1024), tenon_ceil_div(units, phase->threads));
@@ -98,6 +108,7 @@ static void cut_chunks(const fft_machine *machine, int64_t units, int64_t unit_b
 
 // One way to share out the work.
 typedef struct sharing {
+  const distance *costs;
   int32_t threads;
   double unevenness;  // the most that one thread may have over an even share, as a factor
 } sharing;
@@ -132,50 +143,64 @@ static bool is_interleaved(const fft_phase *phase) {
 
 // The cycles of the slowest thread. Unless it has whole transforms, most of its data comes from
 // other cores' caches.
-static double phase_cycles(const fft_machine *machine, const fft_phase *phase, bool is_alone) {
+static double phase_cycles(const fft_machine *machine, const distance *costs,
+                           const fft_phase *phase, bool is_alone) {
   const double threads = phase->threads;
   double cycles = 0;
   for (int32_t i = 0; i < phase->job_count; i++) cycles += phase->jobs[i].cycles;
   if (phase->threads == 1) return cycles;
   cycles *= (double)tenon_ceil_div(phase->chunk_count, phase->threads) / (double)phase->chunk_count;
-  cycles += START_CYCLES + THREAD_CYCLES * threads;
+  cycles += costs->start + costs->thread * threads;
   const fft_pass *pass = &phase->jobs->pass;
   const int64_t *strides = pass->sides[FFT_TO].strides;
   if (pass->shape[0] % phase->threads == 0 && strides[0] >= strides[pass->along]) return cycles;
-  if (is_interleaved(phase)) cycles += SHARED_LINE_CYCLES * (double)pass->shape[pass->along];
+  if (is_interleaved(phase)) cycles += costs->shared_line * (double)pass->shape[pass->along];
   if (is_alone) return cycles;
   // What does not fit the second cache would come from afar for one thread too.
   const int64_t bytes = bytes_of(machine, phase->jobs);
   const double remote_lines = (double)bytes / 64 * (threads - 1) / (threads * threads);
-  return cycles + remote_lines * REMOTE_LINE_CYCLES * (bytes > cpu_cache_bytes() ? 0.5 : 1);
+  return cycles + remote_lines * costs->remote_line * (bytes > cpu_cache_bytes() ? 0.5 : 1);
 }
 
-static int32_t make_phases(const fft_machine *machine, sharing way, fft_job *jobs, int32_t count,
-                           fft_phase *phases, double *out_cycles) {
-  int32_t made = 0;
-  *out_cycles = 0;
-  for (int32_t done = 0; done < count; done += phases[made++].job_count) {
-    phases[made] = make_phase(machine, way, jobs + done, (int32_t)tenon_min(count - done, 3));
-    *out_cycles += phase_cycles(machine, &phases[made], phases[made].job_count == count);
+// Returns their cycles.
+static double make_phases(const fft_machine *machine, sharing way, fft_schedule *schedule) {
+  const int32_t count = schedule->job_count;
+  double cycles = 0;
+  schedule->phase_count = 0;
+  for (int32_t done = 0; done < count;) {
+    fft_phase *phase = &schedule->phases[schedule->phase_count++];
+    *phase = make_phase(machine, way, schedule->jobs + done, (int32_t)tenon_min(count - done, 3));
+    cycles += phase_cycles(machine, way.costs, phase, phase->job_count == count);
+    done += phase->job_count;
   }
-  return made;
+  return cycles;
 }
 
 // The model is rough, so a way with many more threads must promise a tenth more.
-int32_t fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_job *jobs,
-                          int32_t count, fft_phase *out_phases) {
-  sharing best = {1, INFINITY};
-  double least = 0;
-  make_phases(machine, best, jobs, count, out_phases, &least);
+static sharing choose_sharing(const tenon_host *host, const fft_machine *machine,
+                              const distance *costs, fft_schedule *schedule) {
+  static const double unevenness[] = {INFINITY, 1.4, 1.1};
+  sharing best = {costs, 1, INFINITY};
+  double least = make_phases(machine, best, schedule);
   for (int32_t threads = 2; threads <= host->thread_count; threads++) {
-    for (const double *unevenness = (const double[]){INFINITY, 1.4, 1.1, 0}; *unevenness > 0;
-         unevenness++) {
-      double cycles = 0;
-      make_phases(machine, (sharing){threads, *unevenness}, jobs, count, out_phases, &cycles);
+    for (int32_t i = 0; i < TENON_COUNT(unevenness); i++) {
+      const sharing way = {costs, threads, unevenness[i]};
+      const double cycles = make_phases(machine, way, schedule);
       if (cycles * fmin((1 + (double)threads / best.threads) / 2, 1.1) >= least) continue;
-      best = (sharing){threads, *unevenness};
+      best = way;
       least = cycles;
     }
   }
-  return make_phases(machine, best, jobs, count, out_phases, &least);
+  return best;
+}
+
+// Threads that would pay only on near cores, or little on far ones, are put on trial.
+void fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_schedule *schedule) {
+  const double alone = make_phases(machine, (sharing){&FAR, 1, INFINITY}, schedule);
+  sharing best = choose_sharing(host, machine, &FAR, schedule);
+  if (best.threads == 1 && alone > 3 * FAR.start)
+    best = choose_sharing(host, machine, &NEAR, schedule);
+  best.costs = &FAR;
+  if (make_phases(machine, best, schedule) > 0.65 * alone && best.threads > 1)
+    fft_start_trials(&schedule->trials, alone);
 }

@@ -67,24 +67,30 @@ static void run_share(void *argument, int64_t share, int32_t thread) {
   }
 }
 
+static void run_phases(void *argument, bool is_alone) {
+  phase_run *run = argument;
+  const tenon_host *host = run->step->host;
+  const fft_schedule *schedule = run->step->state;
+  for (run->phase = schedule->phases; run->phase < schedule->phases + schedule->phase_count;
+       run->phase++) {
+    const int32_t shares = run->phase->threads;
+    if (shares > 1 && !is_alone) {
+      host->parallel_for(host, shares, shares, run_share, run);
+    } else {
+      for (int32_t share = 0; share < shares; share++) run_share(run, share, 0);
+    }
+  }
+}
+
 static tenon_status run(const tenon_call *call) {
-  const fft_schedule *schedule = call->step->state;
+  fft_schedule *schedule = call->step->state;
   const tenon_fft_attrs *attrs = call->step->node->attrs;
   phase_run shared = {call->step,
                       NULL,
                       {call->inputs[0].data, call->inputs[attrs->in_planar].data},
                       {call->outputs[0].data, call->outputs[attrs->out_planar].data},
                       call->workspace.data};
-  for (const fft_phase *phase = schedule->phases; phase < schedule->phases + schedule->phase_count;
-       phase++) {
-    shared.phase = phase;
-    if (phase->threads == 1) {
-      run_share(&shared, 0, 0);
-    } else {
-      call->step->host->parallel_for(call->step->host, phase->threads, phase->threads, run_share,
-                                     &shared);
-    }
-  }
+  fft_run_faster_way(&schedule->trials, run_phases, &shared);
   return TENON_OK;
 }
 

@@ -48,7 +48,7 @@ static bool add_phases(const tenon_host *host, const fft_machine *machine, fft_s
     made->buffers_bytes =
         tenon_max(made->buffers_bytes, 2 * job->lines.buffer_vectors * machine->vector_bytes);
   }
-  made->phase_count = fft_choose_phases(host, machine, made->jobs, made->job_count, made->phases);
+  fft_choose_phases(host, machine, made);
   for (int32_t i = 0; i < made->phase_count; i++) {
     if (!fft_make_chunks(machine, &made->phases[i])) return false;
   }
@@ -91,8 +91,7 @@ tenon_status fft_prepare(tenon_step *step) {
   for (int32_t i = 0; i < made->phase_count; i++)
     threads = tenon_max(threads, made->phases[i].threads);
   made->arrays_bytes = plan.workspace_reals * machine.real_bytes;
-  // Neighbouring cache lines are fetched together, so threads keep their distance.
-  made->buffers_bytes = tenon_round_up(made->buffers_bytes, 128) + 512;
+  made->buffers_bytes = cpu_scratch_bytes(made->buffers_bytes, (int32_t)threads);
   step->workspace_bytes = made->arrays_bytes + threads * made->buffers_bytes;
   return TENON_OK;
 }
