@@ -25,7 +25,7 @@ static tenon_status prepare(tenon_step *step) {
   const int64_t *y = step->node->outputs[0]->type.shape;
   const double vectors = (double)tenon_ceil_div(y[1], variant_of(step)->kernels->lanes);
   const bool is_near = table->bytes <= cpu_cache_bytes() / 2;
-  const double sums = vectors * (attrs->accumulate == TENON_ACCUMULATE_F16 ? 6 : 1);
+  const double sums = vectors * (attrs->accumulate == TENON_ACCUMULATE_F16 ? 6.5 : 1);
   const double lines =
       1 + (double)(table->type.shape[1] * tenon_dtype_size(table->type.dtype)) / 64;
   const double each = fmax(2 + sums, lines * (is_near ? 1.5 : 4));

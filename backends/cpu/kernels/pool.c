@@ -20,9 +20,14 @@ typedef struct strip {
   int64_t count;           // of lanes
 } strip;
 
+// A byte is sign-extended, and anything else becomes an f32.
+INLINE vi load_tap(tenon_dtype dtype, const void *x, int64_t at, int64_t count) {
+  return tenon_dtype_size(dtype) == 1 ? load_signed_bytes((const char *)x + at, count)
+                                      : (vi)load_real(dtype, x, at, count);
+}
+
 // An integer that orders bytes as their values are ordered, with NaN above all.
-INLINE vi byte_key(tenon_dtype dtype, const char *from, int64_t count) {
-  const vi bits = load_signed_bytes(from, count);
+INLINE vi byte_key(tenon_dtype dtype, vi bits) {
   if (dtype == TENON_I8) return bits;
   const vi magnitude = bits & 0x7f;
   const vi nan = dtype == TENON_F8E4M3FNUZ ? bits == INT8_MIN : magnitude == 0x7f;
@@ -37,36 +42,36 @@ INLINE bool pool_strip(tenon_dtype dtype, bool careful, bool wide, int32_t vecto
   // Bytes are compared by their keys, which saves converting them both ways.
   const bool is_byte = tenon_dtype_size(dtype) == 1;
   vi best[STRIP];
-  vi winner[STRIP] = {{0}};
+  vi winner[STRIP];
   vi low[STRIP];
   vi high = splat_int((int32_t)(taps.corner >> 32));
-  vf probe = {0};
-  UNROLL for (int32_t v = 0; v < vectors; v++) {
-    best[v] = (vi)splat(-INFINITY);  // as a key, below all others too
+  vf probe = splat(-0.0F);
+  UNROLL for (int64_t v = 0; v < vectors; v++) {
+    const int64_t first = taps.corner + v * to.x_step - (v + 1 == vectors ? to.back : 0);
+    winner[v] = load_tap(dtype, pool->from, first, count);
+    best[v] = is_byte ? byte_key(dtype, winner[v]) : winner[v];
     low[v] = splat_int((int32_t)taps.corner);
+    if (!is_byte) probe += (vf)best[v];
   }
-  for (int64_t row = taps.corner; row < taps.corner + taps.height; row += taps.down) {
-    for (int64_t at = row; at < row + taps.width; at += taps.across) {
+  int64_t at = taps.corner + taps.across;
+  for (int64_t row = taps.corner; row < taps.corner + taps.height; at = row += taps.down) {
+    for (; at < row + taps.width; at += taps.across) {
       const vi place = splat_int((int32_t)at);
       vf sum = splat(-0.0F);
       UNROLL for (int64_t v = 0; v < vectors; v++) {
-        const int64_t first = at + v * to.x_step - (v + 1 == vectors ? to.back : 0);
+        const vi tap = load_tap(dtype, pool->from,
+                                at + v * to.x_step - (v + 1 == vectors ? to.back : 0), count);
         vi wins;
         if (is_byte) {
-          const vi key = byte_key(dtype, (const char *)pool->from + first, count);
+          const vi key = byte_key(dtype, tap);
           wins = key > best[v];
           best[v] = greater_keys(4, key, best[v]);
-          winner[v] =
-              dtype == TENON_I8
-                  ? best[v]
-                  : select_lanes(wins, load_signed_bytes((const char *)pool->from + first, count),
-                                 winner[v]);
+          winner[v] = dtype == TENON_I8 ? best[v] : select_lanes(wins, tap, winner[v]);
         } else {
-          const vf value = load_real(dtype, pool->from, first, count);
           const vf held = (vf)best[v];
-          wins = careful ? ~((value <= held) | is_nan(held)) : value > held;
-          best[v] = careful ? select_lanes(wins, (vi)value, best[v]) : (vi)at_least(held, value);
-          sum += value;
+          wins = careful ? ~(((vf)tap <= held) | is_nan(held)) : (vf)tap > held;
+          best[v] = careful ? select_lanes(wins, tap, best[v]) : (vi)at_least(held, (vf)tap);
+          sum += (vf)tap;
         }
         low[v] = select_lanes(wins, place, low[v]);
         if (wide) high = select_lanes(wins, splat_int((int32_t)(at >> 32)), high);
@@ -181,6 +186,7 @@ INLINE void pool_run(tenon_dtype dtype, bool wide, const pooling *pool, pixel_ru
 
 int64_t FOR_ISA(pool_pixels)(const pooling *pool, const pixel_run *run) {
   const pooling local = *pool;
+  if (tenon_dtype_size(local.dtype) > 4) __builtin_unreachable();
   if (local.is_wide) {
     pool_run(local.dtype, true, &local, *run);
     return 0;
