@@ -114,11 +114,12 @@ static double scatter_cycles(const tenon_step *step, int64_t band_rows) {
          (double)dx->elements * (dx->type.dtype == TENON_F32 ? 0.15 : 0.5);
 }
 
-static int64_t band_bytes(const tenon_node *node, int64_t band_rows) {
-  const tenon_type *dx = &node->outputs[0]->type;
-  return dx->dtype == TENON_F32
-             ? 0
-             : tenon_round_up(band_rows * dx->shape[2] * dx->shape[3] * (int64_t)sizeof(float), 64);
+// The room that a thread needs for a band's sums.
+static int64_t band_bytes(const tenon_step *step, int64_t band_rows) {
+  const tenon_type *dx = &step->node->outputs[0]->type;
+  if (dx->dtype == TENON_F32) return 0;
+  return cpu_scratch_bytes(band_rows * dx->shape[2] * dx->shape[3] * (int64_t)sizeof(float),
+                           step->host->thread_count);
 }
 
 static tenon_status prepare_gradient(tenon_step *step) {
@@ -133,11 +134,11 @@ static tenon_status prepare_gradient(tenon_step *step) {
   const int64_t band_rows = choose_band_rows(step, scatter_cycles(step, x[1]));
   const double cycles = scatter_cycles(step, band_rows);
   if (node->inputs[1]->type.dtype == TENON_I64 || cycles >= plan->cycles ||
-      band_bytes(node, band_rows) > MAX_BAND_BYTES)
+      band_bytes(step, band_rows) > MAX_BAND_BYTES)
     return TENON_OK;
   plan->cycles = cycles;
   plan->band_rows = band_rows;
-  step->workspace_bytes = cpu_threads_for(step->host, cycles) * band_bytes(node, band_rows);
+  step->workspace_bytes = cpu_threads_for(step->host, cycles) * band_bytes(step, band_rows);
   return TENON_OK;
 }
 
@@ -147,7 +148,7 @@ static void scatter_bands(const void *argument, int64_t begin, int64_t end, int3
   const int64_t band_rows = ((const gradient_plan *)job->call->step->state)->band_rows;
   const int64_t bands = tenon_ceil_div(pool->x_shape[1], band_rows);
   const int64_t pitch = pool->x_shape[2] * pool->x_shape[3];
-  const int64_t room = band_bytes(job->call->step->node, band_rows);
+  const int64_t room = band_bytes(job->call->step, band_rows);
   const conversion narrowing = {pool->dtype == TENON_I8 ? TENON_I32 : TENON_F32, pool->dtype};
   int64_t valid = 0;
   for (int64_t band = begin; band < end; band++) {

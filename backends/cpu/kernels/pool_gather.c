@@ -57,8 +57,8 @@ INLINE vi narrow_sum(gathering how, tenon_dtype dtype, const pooling *pool, vi s
 
 // Some vectors of one pixel's channels.
 typedef struct strip {
-  int64_t at;     // in dx
   vi places;      // the indices that point at the first vector
+  int64_t at;     // in dx
   int64_t last;   // where the last vector starts in the strip; it may overlap the one before
   int64_t count;  // of lanes
 } strip;

@@ -10,11 +10,11 @@
 #include "simd/keys.h"
 
 typedef struct ranking {
-  int32_t size;
-  bool is_quick;
   vi keep, flip;         // the bits of a float that count, and those that are inverted
   vi infinity, nan_key;  // of keys
+  int32_t size;
   tenon_reduction fn;
+  bool is_quick;
 } ranking;
 
 INLINE vi least_key(int32_t size) {

@@ -93,7 +93,7 @@ INLINE bool scan_row(const ranking *by, const row_layout *layout, const reduce_s
   }
   int64_t at = 0;
   if (layout->last_group > 0) {
-    const ranking whole = {(int32_t)tenon_min(size, 4)};
+    const ranking whole = {.size = (int32_t)tenon_min(size, 4)};
     const vi earliest = highest_rank(&whole, steps & ties_with(by, top, best));
     at = tenon_min((int64_t)(MAX_STEPS - (earliest[0] & MAX_STEPS)) * GROUP * VECTOR_BYTES,
                    layout->last_group);
