@@ -31,7 +31,7 @@ static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t v
   const gemm_arithmetic arithmetic = micro->arithmetic;
   const int64_t widenings = gemm_lane_bytes(arithmetic) < 4 ? vectors : 0;
   const double multiplications = (double)(rows * vectors) * multiplication_slots(micro) +
-                                 (double)widenings * (arithmetic == GEMM_BF16 ? 1 : 0.5);
+                                 (double)widenings * (micro->lanes == 16 ? 1 : 0.5);
   return fmax(fmax(multiplications, (double)(rows + vectors)) / 2, 1) + 0.25;
 }
 
@@ -91,8 +91,8 @@ static gemm_plan start_plan(const tenon_step *step, const gemm_problem *problem)
   plan.padded_n = tenon_round_up(problem->n, plan.micro.lanes);
   plan.b_bytes = tenon_round_up(
       source->taps * source->words * plan.padded_n * gemm_lane_bytes(arithmetic), LINE);
-  if (a->dtype == TENON_F32 && (problem->y_block == 0 || problem->y_block >= problem->n))
-    plan.direct_n = problem->n - (plan.padded_n > problem->n ? problem->n % plan.micro.nr : 0);
+  plan.is_direct =
+      a->dtype == TENON_F32 && (problem->y_block == 0 || problem->y_block >= problem->n);
   if (arithmetic == GEMM_VNNI)
     plan.a_zero = a->quantization.zero_point + (a->dtype == TENON_QU8 ? 0 : 128);
   if (arithmetic == GEMM_VNNI || arithmetic == GEMM_I16)
@@ -121,14 +121,19 @@ static product_cost cost_of(const gemm_plan *plan) {
     const int64_t columns = turns ? tenon_round_up(problem->n, lanes) : plan->padded_n;
     cost.columns += (double)columns * (double)a->depth / lanes * (turns ? 3 : 1.5);
   }
-  const int64_t finished = tenon_ceil_div(problem->n - plan->direct_n, lanes);
+  const int64_t finished = plan->is_direct ? 0 : tenon_ceil_div(problem->n, lanes);
   cost.whole += cost.rows + cost.columns + 3 * (double)(problem->m * finished) + 100;
   return cost;
 }
 
 double gemm_cost(const tenon_step *step, const gemm_problem *problem) {
   const gemm_plan plan = start_plan(step, problem);
-  return cost_of(&plan).whole * (double)problem->batch;
+  // The portable code handles ends of rows far more slowly than the others do.
+  const double ends = plan.kernels->lanes == 4 ? 500 : 0;
+  // Widened weights take twice the memory, so they have to gain something.
+  const bool widens = plan.b_form == B_PACKED && tenon_dtype_in(plan.b.dtype, TENON_DTYPES_HALF) &&
+                      plan.micro.arithmetic == GEMM_F32;
+  return (cost_of(&plan).whole * (widens ? 1.08 : 1) + ends) * (double)problem->batch;
 }
 
 // The size of the parts when `total` is cut evenly into as few parts as `most` allows.
@@ -247,9 +252,17 @@ void gemm_widen_bias(const tenon_step *step, int64_t rows, int64_t pitch, char *
   variant_of(step)->kernels->gemm_stage(GEMM_F32, &matrix, to, 4 * pitch);
 }
 
-static void describe_block(gemm_plan *plan) {
+// Whether there is nothing to cut up, and the table is short.
+static bool is_one_block(const gemm_plan *plan) {
   const gemm_problem *problem = &plan->problem;
-  const bool is_direct = plan->direct_n == problem->n;
+  return plan->b_form == B_PACKED && problem->batch * plan->row_tasks == 1 &&
+         plan->group_columns >= problem->n && !is_sliced(plan) && problem->y_block == 0 &&
+         (plan->is_direct || problem->m <= plan->finish_rows) &&
+         problem->m * problem->a.taps <= MAX_KNOWN_ENTRIES;
+}
+
+static void describe_calls(gemm_plan *plan, const char **table) {
+  gemm_problem *problem = &plan->problem;
   plan->block = (gemm_block){problem->m,
                              problem->n,
                              .a_pitch = problem->m,
@@ -257,9 +270,13 @@ static void describe_block(gemm_plan *plan) {
                              .words = problem->a.words,
                              .start = plan->bias,
                              .out_stride = plan->sums_stride};
-  plan->is_one_block = plan->b_form == B_PACKED && problem->batch * plan->row_tasks == 1 &&
-                       plan->group_columns >= problem->n && !is_sliced(plan) &&
-                       problem->y_block == 0 && (is_direct || problem->m <= plan->finish_rows);
+  if (is_one_block(plan) && gemm_learn_rows(&problem->a, problem->m, table)) plan->block.a = table;
+  plan->finish = finish_of(problem->a.node, problem->n * (problem->has_groups ? problem->batch : 1),
+                           plan->clamp);
+  plan->finish.rows = problem->m;
+  plan->finish.y_stride = problem->y_stride * tenon_dtype_size(plan->finish.dtype);
+  plan->finish.sums_stride = plan->sums_stride;
+  plan->finish.a_zero = plan->a_zero;
 }
 
 tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
@@ -278,25 +295,16 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   const int64_t biases = (step->node->features & TENON_FEATURE_BIAS) != 0 ? problem->batch : 1;
   const int64_t plan_bytes = tenon_round_up(sizeof draft, LINE);
   const int64_t bias_bytes = tenon_round_up(4 * biases * draft.padded_n, LINE);
-  const int64_t entries = problem->m * draft.problem.a.taps;
-  const bool learns =
-      problem->a.kind == SOURCE_IMAGE && draft.row_tasks == 1 && entries <= MAX_KNOWN_ENTRIES;
-  const int64_t table_bytes = learns ? tenon_round_up(entries * (int64_t)sizeof(char *), LINE) : 0;
+  const int64_t entries = is_one_block(&draft) ? problem->m * draft.problem.a.taps : 0;
+  const int64_t table_bytes = tenon_round_up(entries * (int64_t)sizeof(char *), LINE);
   gemm_plan *plan = aligned_alloc(LINE, plan_bytes + zeros_bytes + bias_bytes + table_bytes);
   if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan = draft;
   plan->zeros = memset((char *)plan + plan_bytes, plan->a_zero, zeros_bytes);
-  plan->finish =
-      finish_of(step->node, problem->n * (problem->has_groups ? problem->batch : 1), plan->clamp);
-  plan->finish.y_stride = problem->y_stride * tenon_dtype_size(plan->finish.dtype);
-  plan->finish.sums_stride = plan->sums_stride;
-  plan->finish.a_zero = plan->a_zero;
   plan->bias = plan->zeros + zeros_bytes;
   plan->bias_stride = biases > 1 ? 4 * plan->padded_n : 0;
   gemm_widen_bias(step, biases, plan->padded_n, plan->bias);
-  if (learns)
-    gemm_learn_rows(&plan->problem.a, problem->m, (const char **)(plan->bias + bias_bytes));
-  describe_block(plan);
+  describe_calls(plan, (const char **)(plan->bias + bias_bytes));
   return plan->b_form == B_PACKED ? gemm_pack_weights(step) : TENON_OK;
 }

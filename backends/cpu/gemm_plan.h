@@ -22,10 +22,10 @@ typedef struct gemm_plan {
   gemm_matrix b;     // with no data
   int64_t padded_n;  // in whole vectors
   int64_t b_bytes;   // of one product's packed panels
-  int64_t direct_n;  // the columns that go straight from the registers to y
-  gemm_block block;  // the whole product; this and the next lack the addresses of a run
+  bool is_direct;    // results go straight from the registers to y
+  // The whole product, less the addresses of a run. The block has a table if it can run as it is.
+  gemm_block block;
   gemm_finish finish;
-  bool is_one_block;  // so there is nothing to cut up
   float clamp[2];
   int32_t a_zero, b_zero;  // the zero points of the values that the microkernel multiplies
 

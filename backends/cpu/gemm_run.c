@@ -25,15 +25,6 @@ static const int32_t *fill_row_terms(const gemm_plan *plan, char *scratch, int64
   return terms;
 }
 
-// Puts their table at the start of the scratch area. Returns their terms, if they have any.
-static const int32_t *find_rows(const tenon_call *call, char *scratch, int64_t product, int64_t top,
-                                int64_t rows) {
-  const gemm_plan *plan = call->step->state;
-  gemm_find_rows(&plan->problem.a, &(gemm_rows){call, product, top, rows, plan->zeros,
-                                                (const char **)scratch, scratch + plan->staged_at});
-  return plan->b_zero != 0 ? fill_row_terms(plan, scratch, rows) : NULL;
-}
-
 static void find_b(task *work) {
   const gemm_plan *plan = work->plan;
   const gemm_chunk *chunk = &work->chunk;
@@ -69,15 +60,15 @@ static void aim_at(const task *work, int64_t row, int64_t column, gemm_finish *f
              column + (problem->has_groups ? product * problem->n : 0), finish);
 }
 
-// Stores the block's sums, which start at a row of the task and a column of its chunk.
-static void finish_block(const task *work, int64_t row, int64_t column) {
+// Stores the block's sums, which start at a row of the task.
+static void finish_block(const task *work, int64_t row) {
   const gemm_plan *plan = work->plan;
   const gemm_problem *problem = &plan->problem;
   gemm_finish finish = plan->finish;
   finish.rows = work->block.rows;
   if (work->row_terms != NULL) finish.row_terms = work->row_terms + row;
   for (int64_t done = 0; done < work->block.columns; done += finish.columns) {
-    const int64_t left = work->chunk.left + column + done;
+    const int64_t left = work->chunk.left + done;
     aim_at(work, row, left, &finish);
     finish.columns = work->block.columns - done;
     if (problem->y_block > 0) {
@@ -86,7 +77,7 @@ static void finish_block(const task *work, int64_t row, int64_t column) {
                   tenon_dtype_size(finish.dtype);
     }
     finish.sums = work->block.out + 4 * done;
-    if (plan->a_zero != 0) finish.column_sums = work->column_sums + column + done;
+    if (plan->a_zero != 0) finish.column_sums = work->column_sums + done;
     plan->kernels->gemm_finish(&finish);
   }
 }
@@ -98,44 +89,27 @@ static void aim_at_result(const gemm_finish *finish, gemm_block *block) {
   block->addend = finish->addend;
   block->addend_stride = finish->addend_stride;
   block->clamp = finish->clamp;
-}
-
-static void aim_at_sums(const gemm_plan *plan, char *sums, gemm_block *block) {
-  block->out = sums;
-  block->out_stride = plan->sums_stride;
-  block->addend = NULL;
-  block->clamp = NULL;
+  block->is_tight = true;
 }
 
 // Sums that need a last store of their own get it a few rows at a time, while they are in L1.
 static void run_last_slice(task *work) {
   const gemm_plan *plan = work->plan;
   gemm_block *block = &work->block;
-  const int64_t columns = work->chunk.columns;
-  const int64_t direct = tenon_min(tenon_max(plan->direct_n - work->chunk.left, 0), columns);
-  const int64_t skipped = direct * gemm_lane_bytes(plan->micro.arithmetic) *
-                          (block->b_stride == 0 ? block->taps * block->words : 1);
+  if (plan->is_direct) {
+    gemm_finish finish = plan->finish;
+    aim_at(work, 0, work->chunk.left, &finish);
+    aim_at_result(&finish, block);
+    plan->micro.run(block);
+    return;
+  }
   for (int64_t row = 0; row < work->rows; row += block->rows) {
-    block->rows = work->rows - row;
-    if (direct < columns && block->rows > plan->finish_rows + 2) block->rows = plan->finish_rows;
-    if (direct > 0) {
-      gemm_finish finish = plan->finish;
-      aim_at(work, row, work->chunk.left, &finish);
-      aim_at_result(&finish, block);
-      block->columns = direct;
-      block->ahead = plan->micro.run(block);
-      if (direct == columns) return;
-    }
-    aim_at_sums(plan, work->scratch + plan->sums_at + row * block->start_stride + 4 * direct,
-                block);
-    block->columns = columns - direct;
-    block->b += skipped;
-    block->start += 4 * direct;
+    block->rows = work->rows - row > plan->finish_rows + 2 ? plan->finish_rows : work->rows - row;
     block->ahead = plan->micro.run(block);
-    finish_block(work, row, direct);
+    finish_block(work, row);
     block->a += block->rows;
-    block->b -= skipped;
-    block->start += block->rows * block->start_stride - 4 * direct;
+    block->start += block->rows * block->start_stride;
+    block->out += block->rows * block->start_stride;
   }
 }
 
@@ -148,7 +122,11 @@ static void run_group(task *work, int64_t right, int64_t end) {
   block->columns = chunk->columns;
   block->start = plan->bias + chunk->product * plan->bias_stride + 4 * chunk->left;
   block->start_stride = 0;
-  aim_at_sums(plan, work->scratch + plan->sums_at, block);
+  block->out = work->scratch + plan->sums_at;
+  block->out_stride = plan->sums_stride;
+  block->addend = NULL;
+  block->clamp = NULL;
+  block->is_tight = false;
   for (;;) {
     block->a = (const char *const *)work->scratch + chunk->tap * work->rows;
     block->a_offset = 4 * chunk->word;
@@ -191,7 +169,9 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
   for (; begin < end; begin++) {
     work.rows = tenon_min(plan->task_rows, problem->m - work.top);
     work.block.a_pitch = work.rows;
-    work.row_terms = find_rows(call, scratch, product, work.top, work.rows);
+    gemm_find_rows(&problem->a, &(gemm_rows){call, product, work.top, work.rows, plan->zeros,
+                                             (const char **)scratch, scratch + plan->staged_at});
+    work.row_terms = plan->b_zero != 0 ? fill_row_terms(plan, scratch, work.rows) : NULL;
     const int64_t right = tenon_min(left + plan->task_columns, problem->n);
     for (int64_t column = left; column < right; column += plan->group_columns) {
       const int64_t columns = tenon_min(plan->group_columns, right - column);
@@ -206,31 +186,38 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
   }
 }
 
-static void run_one_block(const tenon_call *call, const gemm_plan *plan) {
+static tenon_status run_one_block(const tenon_call *call, const gemm_plan *plan) {
+  const gemm_source *a = &plan->problem.a;
   char *scratch = call->workspace.data;
   gemm_block block = plan->block;
   gemm_finish finish = plan->finish;
-  finish.row_terms = find_rows(call, scratch, 0, 0, block.rows);
-  block.a = (const char *const *)scratch;
+  const char *origin = (const char *)call->inputs[0].data + a->offset * a->element_bytes;
+  if (a->staging != STAGE_NOTHING) {
+    gemm_stage_known_rows(a, call, plan->zeros, scratch + plan->staged_at);
+    origin = scratch + plan->staged_at;
+  }
+  if (a->has_zero_rows || plan->b_zero != 0) {
+    gemm_move_known_table(a, origin, plan->zeros, (const char **)scratch);
+    block.a = (const char *const *)scratch;
+    if (plan->b_zero != 0) finish.row_terms = fill_row_terms(plan, scratch, block.rows);
+  } else {
+    block.a_offset = (intptr_t)origin - GEMM_KNOWN_ORIGIN;
+  }
   block.b = call->inputs[1].data;
   block.out = scratch + plan->sums_at;
   aim_finish(call, 0, 0, &finish);
-  const bool is_direct = plan->direct_n == block.columns;
-  if (is_direct) aim_at_result(&finish, &block);
+  if (plan->is_direct) aim_at_result(&finish, &block);
   plan->micro.run(&block);
-  if (is_direct) return;
-  finish.rows = block.rows;
+  if (plan->is_direct) return TENON_OK;
   finish.sums = block.out;
   finish.column_sums = (const int32_t *)(block.b + plan->b_bytes);
   plan->kernels->gemm_finish(&finish);
+  return TENON_OK;
 }
 
 tenon_status gemm_run(const tenon_call *call) {
   const gemm_plan *plan = call->step->state;
-  if (plan->is_one_block) {
-    run_one_block(call, plan);
-    return TENON_OK;
-  }
+  if (plan->block.a != NULL) return run_one_block(call, plan);
   cpu_for_ranges(call->step->host, plan->problem.batch * plan->row_tasks * plan->column_tasks, 1,
                  plan->cycles, run_tasks, call);
   return TENON_OK;

@@ -120,6 +120,13 @@ static void stage(const gemm_source *source, const gemm_rows *rows, gemm_matrix 
   kernels_of(rows->call)->gemm_stage(source->arithmetic, a, to, to_stride);
 }
 
+static inline void stage_matrix(const gemm_source *source, const gemm_rows *rows) {
+  gemm_matrix part;
+  find_matrix(source, rows, rows->first * source->a.row_stride, &part);
+  if (source->is_flat) part.columns *= rows->count;
+  stage(source, rows, &part, source->is_flat ? 1 : rows->count, rows->staged, source->pitch);
+}
+
 static void find_matrix_rows(const gemm_source *source, const gemm_rows *rows) {
   if (source->staging == STAGE_NOTHING) {
     fill_entries(rows->table, rows->count, start_of(source, rows) + rows->first * source->pitch,
@@ -127,13 +134,11 @@ static void find_matrix_rows(const gemm_source *source, const gemm_rows *rows) {
     return;
   }
   fill_entries(rows->table, rows->count, rows->staged, source->pitch);
-  gemm_matrix part;
   if (source->panel == 0) {
-    find_matrix(source, rows, rows->first * source->a.row_stride, &part);
-    if (source->is_flat) part.columns *= rows->count;
-    stage(source, rows, &part, source->is_flat ? 1 : rows->count, rows->staged, source->pitch);
+    stage_matrix(source, rows);
     return;
   }
+  gemm_matrix part;
   for (int64_t done = 0; done < rows->count; done += part.rows) {
     const int64_t within = (rows->first + done) % source->panel;
     find_matrix(source, rows, (rows->first + done - within) * source->a.columns + within, &part);
@@ -181,7 +186,8 @@ static gemm_band band_of(const gemm_source *source, int64_t first, int64_t count
   return band;
 }
 
-static void stage_band(const gemm_source *source, const gemm_rows *rows, const gemm_band *band) {
+__attribute__((noinline)) static void stage_band(const gemm_source *source, const gemm_rows *rows,
+                                                 const gemm_band *band) {
   const int64_t width = source->node->inputs[TENON_INPUT_X]->type.shape[2];
   const int64_t before = tenon_min(tenon_max(-band->left, 0), band->span);
   const int64_t end = tenon_max(tenon_min(width - band->left, band->span), before);
@@ -237,30 +243,11 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows,
   }
 }
 
-// A known table is made for pixels at this address, and for a row of zeros at none.
-enum { KNOWN_ORIGIN = 64 };
-
-void gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
-  source->known_band = band_of(source, 0, count);
-  point_at_windows(source, &(gemm_rows){.count = count, .table = table}, &source->known_band,
-                   (const char *)KNOWN_ORIGIN);
-  source->known_table = table;
-}
-
 static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
-  const char *const *known = source->known_table;
-  const gemm_band band =
-      known != NULL ? source->known_band : band_of(source, rows->first, rows->count);
+  const gemm_band band = band_of(source, rows->first, rows->count);
   const char *pixels = source->staging == STAGE_RUNS ? rows->staged : start_of(source, rows);
   if (source->staging == STAGE_RUNS) stage_band(source, rows, &band);
-  if (known == NULL) {
-    point_at_windows(source, rows, &band, pixels);
-    return;
-  }
-  const char *zeros = rows->zeros;
-  const char **table = rows->table;
-  for (int64_t i = source->taps * rows->count - 1; i >= 0; i--)
-    table[i] = known[i] == NULL ? zeros : pixels + ((uintptr_t)known[i] - KNOWN_ORIGIN);
+  point_at_windows(source, rows, &band, pixels);
 }
 
 static void stage_entries(const gemm_source *source, const gemm_rows *rows) {
@@ -284,4 +271,38 @@ void gemm_find_rows(const gemm_source *source, const gemm_rows *rows) {
   if (source->kind == SOURCE_IMAGE) find_pixels(source, rows);
   if (source->kind == SOURCE_TABLE) find_table_rows(source, rows);
   if (source->staging == STAGE_ENTRIES) stage_entries(source, rows);
+}
+
+bool gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
+  const char *origin = (const char *)GEMM_KNOWN_ORIGIN;
+  if (source->is_empty || source->staging == STAGE_ENTRIES || source->kind == SOURCE_TABLE ||
+      source->panel > 0)
+    return false;
+  if (source->kind == SOURCE_MATRIX) {
+    fill_entries(table, count, origin, source->pitch);
+  } else {
+    source->band = band_of(source, 0, count);
+    point_at_windows(source, &(gemm_rows){.count = count, .table = table}, &source->band, origin);
+  }
+  source->known_rows = count;
+  source->known_table = table;
+  for (int64_t i = 0; i < source->taps * count; i++) source->has_zero_rows |= table[i] == NULL;
+  return true;
+}
+
+void gemm_stage_known_rows(const gemm_source *source, const tenon_call *call, const char *zeros,
+                           char *staged) {
+  const gemm_rows rows = {call, .count = source->known_rows, .zeros = zeros, .staged = staged};
+  if (source->kind == SOURCE_MATRIX) {
+    stage_matrix(source, &rows);
+  } else {
+    stage_band(source, &rows, &source->band);
+  }
+}
+
+void gemm_move_known_table(const gemm_source *source, const char *origin, const char *zeros,
+                           const char **table) {
+  const char *const *known = source->known_table;
+  for (int64_t i = source->taps * source->known_rows - 1; i >= 0; i--)
+    table[i] = known[i] == NULL ? zeros : origin + ((uintptr_t)known[i] - GEMM_KNOWN_ORIGIN);
 }

@@ -44,8 +44,11 @@ typedef struct gemm_source {
   bool is_flat;  // rows follow each other with no gap, staged or not
   bool is_empty;
 
-  gemm_band known_band;
-  const char *const *known_table;  // may be NULL
+  // gemm_learn_rows sets these.
+  gemm_band band;
+  int64_t known_rows;
+  const char *const *known_table;
+  bool has_zero_rows;
 } gemm_source;
 
 // A request for the table of some rows of one product.
@@ -62,8 +65,15 @@ void gemm_plan_source(const tenon_node *node, gemm_arithmetic arithmetic, gemm_s
 int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows);
 // The estimated cycles for one row's entries and staging.
 double gemm_row_cycles(const gemm_source *source);
-// For an image whose every request is for its first `count` rows: works out their table once.
-void gemm_learn_rows(gemm_source *source, int64_t count, const char **table);
 void gemm_find_rows(const gemm_source *source, const gemm_rows *rows);
+
+// A small product keeps its table, made for an A that starts at this address and for a row of zeros
+// at none. That works for the rows from 0 of product 0, and not for every source.
+enum { GEMM_KNOWN_ORIGIN = 64 };
+bool gemm_learn_rows(gemm_source *source, int64_t count, const char **table);
+void gemm_stage_known_rows(const gemm_source *source, const tenon_call *call, const char *zeros,
+                           char *staged);
+void gemm_move_known_table(const gemm_source *source, const char *origin, const char *zeros,
+                           const char **table);
 
 #endif

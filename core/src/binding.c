@@ -203,6 +203,8 @@ tenon_status context_resolve(tenon_context *context) {
     TENON_TRY(executable->backend->compiler.bind(context->runners[i],
                                                  context->calls + executable->stretches[i].first));
   }
+  context->is_plain = !context->has_copies && context->runner_count == 0 &&
+                      !executable->backend->info.has_device_memory;
   context->is_resolved = true;
   return TENON_OK;
 }

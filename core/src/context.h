@@ -27,6 +27,7 @@ struct tenon_context {
   int64_t runner_count;
   bool is_resolved;  // the calls agree with the bindings
   bool has_copies;   // some port needs more than the steps do for it
+  bool is_plain;     // a run is only its kernels, on the host
   bool is_pending;   // a run has been submitted and not waited for
 };
 

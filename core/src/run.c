@@ -38,12 +38,16 @@ static tenon_status ferry(const tenon_context *context, int64_t index, bool back
   return TENON_OK;
 }
 
+static tenon_status run_kernel(const tenon_call *call) {
+  const tenon_status status = call->step->kernel->run(call);
+  return status == TENON_OK ? TENON_OK : fail_in_node(status, call->step->node);
+}
+
 static tenon_status run_step(const tenon_context *context, int64_t index) {
   const tenon_call *call = context->calls[index];
   const bool is_guest = leaves_device(&context->executable->steps[index]);
   if (is_guest) TENON_TRY(ferry(context, index, false));
-  const tenon_status status = call->step->kernel->run(call);
-  if (status != TENON_OK) return fail_in_node(status, call->step->node);
+  TENON_TRY(run_kernel(call));
   return is_guest ? ferry(context, index, true) : TENON_OK;
 }
 
@@ -111,7 +115,7 @@ static tenon_status settle(tenon_context *context) {
   return status;
 }
 
-static tenon_status submit(tenon_context *context, double *seconds) {
+__attribute__((noinline)) static tenon_status submit(tenon_context *context, double *seconds) {
   if (!context->is_resolved) TENON_TRY(context_resolve(context));
   TENON_TRY(transfer(context, false));
   const tenon_status status = run_steps(context, seconds);
@@ -125,7 +129,11 @@ static tenon_status submit(tenon_context *context, double *seconds) {
 
 tenon_status tenon_submit(tenon_context *context) {
   REQUIRE_ARGUMENTS(context != NULL);
-  return submit(context, NULL);
+  if (!context->is_resolved || !context->is_plain) return submit(context, NULL);
+  // The smallest functions take tens of nanoseconds.
+  for (int64_t i = 0; i < context->executable->step_count; i++)
+    TENON_TRY(run_kernel(context->calls[i]));
+  return TENON_OK;
 }
 
 tenon_status tenon_wait(tenon_context *context) {

@@ -59,6 +59,7 @@ typedef struct gemm_block {
   const float *clamp;
   char *out;
   int64_t out_stride;
+  bool is_tight;  // in GEMM_F32: `out` and `addend` end with the last column
 
   // Memory that is wanted soon. A tile prefetches there, and moves on by the step for each word.
   // A step of more than one vector leaves gaps.

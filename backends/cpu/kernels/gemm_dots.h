@@ -38,10 +38,11 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
   sum_vector sums[MAX_SUMS];
   UNROLL for (int32_t i = 0; i < MAX_SUMS; i++) sums[i] = (sum_vector){0};
   ROLLED for (int64_t tap = 0; tap < block->taps; tap++) {
+    OPAQUE(tap);
     const char *a[GEMM_MAX_MR];
     const char *b[MAX_VECTORS];
     UNROLL for (int32_t i = 0; i < rows; i++) a[i] =
-        block->a[tap * block->a_pitch + row + i] + block->a_offset;
+        address_of(block->a[tap * block->a_pitch + row + i], block->a_offset);
     UNROLL for (int32_t j = 0; j < columns; j++) b[j] =
         block->b + (column + j) * pitch + 4 * tap * words;
     int64_t word = 0;
@@ -50,8 +51,11 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
       UNROLL for (int64_t set = 0; set < sets; set++) multiply_lines(
           arithmetic, rows, columns, a, b, word + set * LANES, LANES, sums + set * size);
     }
-    ROLLED for (; word < words; word += LANES)
-        multiply_lines(arithmetic, rows, columns, a, b, word, words - word, sums);
+    UNROLL for (int64_t set = 1; set < sets; set++, word += LANES) {
+      if (word + LANES > words) break;
+      multiply_lines(arithmetic, rows, columns, a, b, word, LANES, sums + set * size);
+    }
+    if (word < words) multiply_lines(arithmetic, rows, columns, a, b, word, words - word, sums);
   }
   UNROLL for (int32_t i = size; i < sets * size; i++) sums[i % size] =
       add_sums(arithmetic, sums[i % size], sums[i]);
@@ -59,27 +63,31 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
   return (vi)sums[0];
 }
 
+INLINE float finish_dot(const gemm_block *block, int64_t row, int64_t column, float sum) {
+  if (block->addend != NULL)
+    sum += ((const float *)(block->addend + row * block->addend_stride))[column];
+  if (block->clamp == NULL) return sum;
+  sum = sum < block->clamp[0] ? block->clamp[0] : sum;
+  return sum > block->clamp[1] ? block->clamp[1] : sum;
+}
+
 INLINE void multiply_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
                           int32_t columns, int64_t row, int64_t column, int64_t panels) {
   ROLLED for (; panels > 0; panels--, column += columns) {
+    OPAQUE(block);
     const vi totals = sum_dots(block, arithmetic, rows, columns, row, column);
-    UNROLL for (int32_t at = 0; at < rows * columns; at++) {
-      const int64_t i = row + at / columns;
-      const int64_t offset = 4 * (column + at % columns);
-      uint32_t bits = 0;
-      float sum = 0;
-      memcpy(&bits, block->start + i * block->start_stride + offset, 4);
-      memcpy(&sum, &bits, 4);
-      bits += (uint32_t)totals[at];
-      sum += ((vf)totals)[at];
-      if (block->addend != NULL)
-        sum += *(const float *)(block->addend + i * block->addend_stride + offset);
-      if (block->clamp != NULL) {
-        sum = sum < block->clamp[0] ? block->clamp[0] : sum;
-        sum = sum > block->clamp[1] ? block->clamp[1] : sum;
+    OPAQUE(block);
+    UNROLL for (int64_t i = 0; i < rows; i++) {
+      const char *start = block->start + (row + i) * block->start_stride + 4 * column;
+      char *out = block->out + (row + i) * block->out_stride + 4 * column;
+      UNROLL for (int64_t j = 0; j < columns; j++) {
+        if (gemm_is_integer(arithmetic)) {
+          ((uint32_t *)out)[j] = ((const uint32_t *)start)[j] + (uint32_t)totals[i * columns + j];
+        } else {
+          ((float *)out)[j] = finish_dot(block, row + i, column + j,
+                                         ((const float *)start)[j] + ((vf)totals)[i * columns + j]);
+        }
       }
-      memcpy(block->out + i * block->out_stride + offset,
-             gemm_is_integer(arithmetic) ? (const void *)&bits : &sum, 4);
     }
   }
 }

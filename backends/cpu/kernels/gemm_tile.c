@@ -23,35 +23,57 @@ INLINE void multiply_word(gemm_arithmetic arithmetic, int32_t rows, int32_t vect
     columns[v] = load_b(arithmetic, b + v * LANES * gemm_lane_bytes(arithmetic));
   }
   UNROLL for (int32_t row = 0; row < rows; row++) {
-    const vi word = load_a(arithmetic, a[row] + offset);
+    const vi word = load_a(arithmetic, address_of(a[row], offset));
     UNROLL for (int32_t v = 0; v < vectors; v++) {
       sums[row * vectors + v] = accumulate(arithmetic, sums[row * vectors + v], word, columns[v]);
     }
   }
 }
 
+// The last vector of each row, where that is not whole.
+APART void store_ends(const gemm_block *block, int64_t row, int64_t column, int64_t rows,
+                      const vi *ends) {
+  const int64_t count = block->columns - column;
+  for (const int64_t end = row + rows; row < end; row++, ends++) {
+    vf sum = (vf)*ends;
+    if (block->addend != NULL)
+      sum += load_real(TENON_F32, block->addend + row * block->addend_stride, column, count);
+    if (block->clamp != NULL) sum = clamp_lanes(sum, block->clamp[0], block->clamp[1]);
+    store_real(TENON_F32, block->out + row * block->out_stride, column, count, sum);
+  }
+}
+
 INLINE void store_tile(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
                        int32_t vectors, int64_t row, int64_t column, sum_vector *sums) {
-  if (arithmetic == GEMM_F32 && block->addend != NULL) {
-    const char *addend = block->addend + row * block->addend_stride + 4 * column;
-    UNROLL for (int32_t i = 0; i < rows; i++, addend += block->addend_stride) {
-      UNROLL for (int64_t v = 0; v < vectors; v++) {
-        sum_vector *sum = &sums[(int64_t)i * vectors + v];
-        *sum =
-            add_sums(arithmetic, *sum, (sum_vector)load_lanes(addend + v * sizeof(vi), 4, LANES));
-      }
-    }
-  }
-  if (arithmetic == GEMM_F32 && block->clamp != NULL) {
-    UNROLL for (int32_t i = 0; i < rows * vectors; i++) sums[i] =
-        (sum_vector)clamp_lanes((vf)sums[i], block->clamp[0], block->clamp[1]);
+  const int64_t last = column + (int64_t)(vectors - 1) * LANES;
+  const bool is_cut = arithmetic == GEMM_F32 && block->is_tight && last + LANES > block->columns;
+  vi ends[GEMM_MAX_MR];
+  if (is_cut) {
+    UNROLL for (int32_t i = 0; i < rows; i++) ends[i] = (vi)sums[i * vectors + vectors - 1];
   }
   const int64_t stride = block->out_stride;
+  UNROLL for (int64_t v = 0; v < vectors; v++) {
+    if (v == vectors - 1 && is_cut) break;
+    if (arithmetic == GEMM_F32 && block->addend != NULL) {
+      const char *addend = block->addend + row * block->addend_stride + 4 * (column + v * LANES);
+      UNROLL for (int64_t i = 0; i < rows; i++, addend += block->addend_stride) {
+        sum_vector *sum = &sums[i * vectors + v];
+        *sum = add_sums(arithmetic, *sum, (sum_vector)load_lanes(addend, 4, LANES));
+      }
+    }
+    if (arithmetic == GEMM_F32 && block->clamp != NULL) {
+      UNROLL for (int64_t i = v; i < (int64_t)rows * vectors; i += vectors) sums[i] =
+          (sum_vector)clamp_lanes((vf)sums[i], block->clamp[0], block->clamp[1]);
+    }
+  }
   char *out = block->out + row * stride + 4 * column;
   UNROLL for (int64_t i = 0; i < rows; i++, out += stride) {
-    UNROLL for (int64_t v = 0; v < vectors; v++)
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      if (v < vectors - 1 || !is_cut)
         store_lanes(out + v * sizeof(vi), 4, LANES, (vi)sums[i * vectors + v]);
+    }
   }
+  if (is_cut) store_ends(block, row, last, rows, ends);
 }
 
 // Adds all taps to the sums, and returns how far `ahead` got.
@@ -60,7 +82,7 @@ INLINE uintptr_t multiply_taps(const gemm_block *block, gemm_arithmetic arithmet
                                int64_t b_step, uintptr_t ahead, sum_vector *sums) {
   const int64_t size = (int64_t)rows * vectors;
   // Unrolled further, a large tile's sums change registers, and the compiler spills some.
-  const bool is_full = LANES == 16 ? size > 16 : vectors == 3;
+  const bool is_full = LANES == 16 ? size > 16 : size > 8 && !gemm_is_integer(arithmetic);
   const int64_t unroll =
       tenon_max(sets_for(size), is_full ? 1 : (LANES == 16 && vectors == 1 ? 4 : 2));
   const int64_t ahead_step = block->ahead_step * unroll;

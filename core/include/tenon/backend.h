@@ -80,7 +80,7 @@ typedef struct tenon_step {
   void *instance;  // tenon_instance.state
   const tenon_kernel *kernel;
   const tenon_node *node;
-  void *state;              // prepare may set it; runs share it, so they only read it
+  void *state;              // prepare may set it; runs share it, so they change only its atomics
   int64_t workspace_bytes;  // prepare may set it
 } tenon_step;
 
