@@ -23,3 +23,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512_vnni kernels/gemm_tile.c ${avx512} -mavx512vnni)
   add_instruction_set(avx512_bf16 kernels/gemm_tile.c ${avx512} -mavx512bf16)
 endif()
+
+if(TENON_TESTS)
+  add_subdirectory(tests)
+endif()
