@@ -85,23 +85,17 @@ static bool is_plain(const fft_lines *lines, int32_t side) {
          (side == FFT_TO ? lines->bias == 0 : !lines->has_factors);
 }
 
-static bool has_short_rows(int64_t n) {
-#define IS_RADIX(radix) n == (radix) ||
-  return FFT_RADICES(IS_RADIX) false;
-}
-
 // Takes the best way to work on rows, if it costs less than `cost`. Returns the lower cost.
 static double try_rows(const fft_machine *machine, double cost, fft_lines *lines) {
   const fft_port *ports = lines->ports;
   if (!ports[FFT_FROM].has_rows || !ports[FFT_TO].has_rows || lines->has_factors) return cost;
   const int32_t real_side = lines->is_inverse ? FFT_TO : FFT_FROM;
-  if (has_short_rows(lines->n) && ports[!real_side].is_interleaved &&
+  if (lines->radices.count == 1 && ports[!real_side].is_interleaved &&
       (ports[real_side].is_interleaved || lines->packing == FFT_PAIRED)) {
     lines->method = FFT_SHORT_ROWS;
-    lines->radices = (fft_radices){0};
     return butterfly_cost(lines->n) + 2;
   }
-  const double moves = 3.5 * (!is_plain(lines, FFT_FROM) + !is_plain(lines, FFT_TO));
+  const double moves = 4.0 * (!is_plain(lines, FFT_FROM) + !is_plain(lines, FFT_TO));
   static const int32_t radices[] = {FFT_ROW_RADICES(LIST_RADIX)};
   for (const int32_t *each = radices; each < radices + TENON_COUNT(radices); each++) {
     const int64_t radix = *each;
@@ -171,7 +165,28 @@ static int64_t add_stage_twiddles(const fft_machine *machine, int64_t radix, int
   return start;
 }
 
-static void add_twiddles(const fft_machine *machine, fft_table *table, fft_lines *lines) {
+// A vector has neighbouring bins of a row, or one bin of a tile's lines.
+static int64_t add_fold_twiddles(const fft_machine *machine, const fft_lines *lines,
+                                 bool is_along_row, fft_table *table) {
+  const int64_t n = lines->n;
+  const int64_t bins = n / 2 + 1;
+  const int64_t step = is_along_row ? machine->lanes : 1;
+  const int64_t start = start_vectors(machine, tenon_ceil_div(bins, step), table);
+  for (int64_t next = 0; next < bins && !table->has_failed; next += step) {
+    fft_root roots[FFT_MAX_LANES];
+    for (int64_t i = 0; i < step; i++) {
+      // Bin k of the doubled length, and a quarter turn more.
+      const int64_t power = n + 2 * (tenon_min(next, bins - step) + i);
+      roots[i] = fft_root_of_unity(lines->is_inverse ? -power : power, 4 * n);
+      roots[i].re -= 1;
+    }
+    append_spread(machine, roots, is_along_row, lines->is_inverse ? 1 : 0.5, table);
+  }
+  return start;
+}
+
+static void add_twiddles(const fft_machine *machine, bool is_along_row, fft_table *table,
+                         fft_lines *lines) {
   const bool is_inverse = lines->is_inverse;
   const int64_t n = lines->n;
   int64_t left = lines->method == FFT_LONG_ROWS ? n / lines->row_radix : n;
@@ -181,10 +196,8 @@ static void add_twiddles(const fft_machine *machine, fft_table *table, fft_lines
         add_stage_twiddles(machine, lines->radices.values[i], left, is_inverse, table);
   }
   if (lines->method == FFT_LONG_ROWS) lines->row_twiddles = add_row_twiddles(machine, lines, table);
-  // Bin k of the doubled length, and a quarter turn more.
   if (lines->packing == FFT_FOLDED)
-    lines->fold_twiddles =
-        fft_add_twiddles(table, (fft_twiddles){4 * n, n / 2 + 1, 1, is_inverse, n, 1, 1});
+    lines->fold_twiddles = add_fold_twiddles(machine, lines, is_along_row, table);
 }
 
 // The buffers stay in the first cache, unless far-apart positions need wider tiles.
@@ -219,7 +232,7 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
   if (pass->axes == 0) {
     job->cycles =
         (double)fft_elements(pass) * (fft_copies_vectors(job) ? 2 / (double)machine->lanes : 5);
-    add_twiddles(machine, table, lines);
+    add_twiddles(machine, true, table, lines);
     return;
   }
 
@@ -250,6 +263,6 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
   lines->ports[FFT_FROM].is_prefetched = bytes >= UNCACHED_BYTES;
   lines->ports[FFT_TO].is_prefetched =
       bytes >= FAR_BYTES && pass->sides[FFT_FROM].place != pass->sides[FFT_TO].place;
-  add_twiddles(machine, table, lines);
+  add_twiddles(machine, lines->method == FFT_LONG_ROWS, table, lines);
   size_buffers(machine, line_count, lines);
 }

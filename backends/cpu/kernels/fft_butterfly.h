@@ -121,6 +121,27 @@ INLINE cx turned(cx v, const int k, const int radix) {
   return cx_multiply_add(cx_swap(v), cx_pair(sine, -sine), v * root[0]);
 }
 
+// Radix 5 takes out the larger sine, which saves two products and shortens the chain of steps.
+INLINE void butterfly_part(const int radix, cx *v) {
+  if (radix != 5) {
+    butterfly(radix, v);
+    return;
+  }
+  const real ratio = (real)0.6180339887498949;  // of the sines
+  const cx sums[] = {v[1] + v[4], v[2] + v[3]};
+  const cx differences[] = {v[1] - v[4], v[2] - v[3]};
+  const cx odd[] = {
+      cx_swap(cx_multiply_add(differences[1], cx_pair(ratio, ratio), differences[0])),
+      cx_swap(cx_multiply_add(differences[0], cx_pair(ratio, ratio), -differences[1]))};
+  UNROLL for (int k = 1; k <= 2; k++) {
+    const cx even = cx_multiply_add(sums[1], cosine_of(2 * k, 5),
+                                    cx_multiply_add(sums[0], cosine_of(k, 5), v[0]));
+    v[k] = cx_multiply_add(odd[k - 1], sine_of(1, 5), even);
+    v[5 - k] = cx_multiply_add(-odd[k - 1], sine_of(1, 5), even);
+  }
+  v[0] += sums[0] + sums[1];
+}
+
 // Has the steps of `butterfly`. All inputs are loaded before the first result is stored.
 INLINE void butterfly_between(const int radix, operands from, operands to) {
   const int rows = FIRST_FACTOR(radix);
@@ -128,7 +149,7 @@ INLINE void butterfly_between(const int radix, operands from, operands to) {
   cx v[FFT_LARGEST_RADIX];
   if (columns == 1) {
     move_group(true, &from, radix, 0, 1, v);
-    butterfly_simple(radix, v);
+    butterfly_part(radix, v);
     give_group(&to, radix, 0, 1, v);
     return;
   }
@@ -142,13 +163,13 @@ INLINE void butterfly_between(const int radix, operands from, operands to) {
     cx line[5];
     UNROLL for (int row = 0; row < rows; row++) line[row] =
         v[(row * columns + column * (is_coprime ? rows : 1)) % radix];
-    butterfly_simple(rows, line);
+    butterfly_part(rows, line);
     UNROLL for (int row = 0; row < rows; row++) grid[row * columns + column] =
         turned(line[row], is_coprime ? 0 : row * column, radix);
   }
   UNROLL for (int row = 0; row < rows; row++) {
     cx *line = grid + (int64_t)row * columns;
-    butterfly(columns, line);
+    butterfly_part(columns, line);
     UNROLL for (int k = row; k < radix; k += rows) v[k] = line[is_coprime ? k % columns : k / rows];
     give_group(&to, radix, row, rows, v);
   }

@@ -66,19 +66,14 @@ INLINE void repack_row(bool is_folded, bool loads, bool is_interleaved, const ff
   char *const *parts = memory->parts[loads ? FFT_FROM : FFT_TO];
   char *const re[] = {parts[0] + lines[0], parts[0] + lines[!is_folded]};
   char *const im[] = {parts[1] + lines[0], parts[1] + lines[!is_folded]};
-  const char *twiddles = (const char *)memory->table + pass->fold_twiddles * REAL_BYTES;
+  const cx *w = fold_twiddles_of(pass, memory) + begin / CX_COUNT * 2;
   const int64_t n = pass->n;
   const bool has_bias = pass->bias != 0;
   const cx bias = bias_of(pass);
   if (!loads && begin == 0) memcpy(row + n * PAIR_BYTES, row, PAIR_BYTES);
-  for (int64_t next = begin; next < end; next += CX_COUNT) {
+  for (int64_t next = begin; next < end; next += CX_COUNT, w += is_folded ? 2 : 0) {
     const int64_t near = tenon_min(next, end - CX_COUNT);
     const int64_t far = n - near - (CX_COUNT - 1);
-    twiddle w = {{0}, {0}};
-    if (is_folded) {
-      const cx both = cx_load(twiddles + near * PAIR_BYTES);
-      w = (twiddle){cx_spread(both, 0), cx_spread(both, 1)};
-    }
     bin_pair bins;
     if (!loads) {
       bins = separate(

@@ -12,27 +12,29 @@ typedef struct bin_pair {
   cx first, second;
 } bin_pair;
 
-// A folded line's twiddle: each part twice over.
-typedef struct twiddle {
-  cx re, im;
-} twiddle;
-
-INLINE bin_pair separate(bool is_folded, bin_pair z, twiddle w) {
+// `w` is a folded line's twiddle, for cx_times_spread: what the difference of the two bins adds to
+// the first.
+INLINE bin_pair separate(bool is_folded, bin_pair z, const cx w[2]) {
+  if (is_folded) {
+    const cx added = cx_times_spread(cx_multiply_add(z.second, cx_pair(-1, 1), z.first), w);
+    return (bin_pair){z.first + added, cx_multiply_add(added, cx_pair(-1, 1), z.second)};
+  }
   const cx half = z.first * (real)0.5;
-  const cx a = cx_multiply_add(z.second, cx_pair((real)0.5, (real)-0.5), half);
   const cx turned = cx_multiply_add(z.second, cx_pair((real)-0.5, (real)0.5), half);  // iB
-  if (!is_folded) return (bin_pair){a, cx_conjugate(cx_swap(turned))};
-  const cx b = cx_times(turned, w.re, w.im);
-  return (bin_pair){a + b, cx_conjugate(a - b)};
+  return (bin_pair){cx_multiply_add(z.second, cx_pair((real)0.5, (real)-0.5), half),
+                    cx_conjugate(cx_swap(turned))};
 }
 
 // The other way, with nothing divided.
-INLINE bin_pair combine(bool is_folded, bin_pair x, twiddle w) {
-  const cx a = is_folded ? cx_multiply_add(x.second, cx_pair(1, -1), x.first) : x.first;
-  const cx turned = is_folded
-                        ? cx_times(cx_multiply_add(x.second, cx_pair(-1, 1), x.first), w.re, w.im)
-                        : cx_swap(x.second) * cx_pair(-1, 1);
-  return (bin_pair){a + turned, cx_conjugate(a - turned)};
+INLINE bin_pair combine(bool is_folded, bin_pair x, const cx w[2]) {
+  if (is_folded) {
+    const cx added = cx_times_spread(cx_multiply_add(x.second, cx_pair(-1, 1), x.first), w);
+    return (bin_pair){cx_multiply_add(x.first, cx_pair(2, 2), added),
+                      cx_multiply_add(added, cx_pair(-1, 1), x.second + x.second)};
+  }
+  const cx turned = cx_swap(x.second);
+  return (bin_pair){cx_multiply_add(turned, cx_pair(-1, 1), x.first),
+                    cx_multiply_add(x.first, cx_pair(1, -1), turned)};
 }
 
 // Bin 0 and the Nyquist bin count as real. They are in the first `lanes`.
@@ -44,13 +46,10 @@ INLINE bin_pair drop_imaginary_parts(bin_pair x, int32_t lanes) {
 
 // Does bin k and its partner for some tiles. A position's vectors lie side by side.
 INLINE void repack_bins(bool is_folded, bool is_inverse, int64_t n, int64_t k, int64_t tiles,
-                        const real *twiddles, const cx *from, cx *to) {
+                        const cx *twiddles, const cx *from, cx *to) {
   const int64_t in_z = (k == 0 ? 0 : n - k) * tiles;
   const int64_t in_halves = (is_folded ? n - k : n / 2 + 1 + k) * tiles;
-  twiddle w = {{0}, {0}};
-  if (is_folded)
-    w = (twiddle){cx_pair(twiddles[2 * k], twiddles[2 * k]),
-                  cx_pair(twiddles[2 * k + 1], twiddles[2 * k + 1])};
+  const cx *w = twiddles + 2 * k;
   for (int64_t tile = 0; tile < tiles; tile++) {
     bin_pair bins = {from[k * tiles + tile], from[(is_inverse ? in_halves : in_z) + tile]};
     if (is_inverse && k == 0) bins = drop_imaginary_parts(bins, CX_COUNT);
@@ -58,6 +57,10 @@ INLINE void repack_bins(bool is_folded, bool is_inverse, int64_t n, int64_t k, i
     to[(is_inverse ? in_z : in_halves) + tile] = bins.second;
     to[k * tiles + tile] = bins.first;
   }
+}
+
+INLINE const cx *fold_twiddles_of(const fft_lines *pass, const fft_memory *memory) {
+  return (const cx *)(const void *)((const real *)memory->table + pass->fold_twiddles);
 }
 
 // A bias goes to both parts of a packed line, since both are reals.

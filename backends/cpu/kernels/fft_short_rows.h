@@ -37,16 +37,16 @@ INLINE void scale_and_turn(const int radix, real scale, bool is_inverse, cx *v) 
   }
 }
 
-INLINE void repack_registers(const int radix, bool is_folded, bool is_inverse, const real *twiddles,
+INLINE void repack_registers(const int radix, bool is_folded, bool is_inverse, const cx *twiddles,
                              cx *v) {
-  cx packed[MAX_RADIX + 1];
+  cx packed[FFT_LARGEST_RADIX + 1];
   UNROLL for (int p = 0; p < radix + is_inverse; p++) packed[p] = v[p];
   UNROLL for (int k = 0; 2 * k <= radix; k++)
       repack_bins(is_folded, is_inverse, radix, k, 1, twiddles, packed, v);
 }
 
-INLINE void short_rows(const int radix, fft_packing packing, bool is_inverse, const fft_lines *pass,
-                       const fft_memory *memory, const fft_chunk *chunk) {
+INLINE void short_rows(const int radix, void (*large)(cx *), fft_packing packing, bool is_inverse,
+                       const fft_lines *pass, const fft_memory *memory, const fft_chunk *chunk) {
   const bool is_paired = packing == FFT_PAIRED;
   const bool combines = packing != FFT_UNPACKED && is_inverse;
   const bool separates = packing != FFT_UNPACKED && !is_inverse;
@@ -55,18 +55,22 @@ INLINE void short_rows(const int radix, fft_packing packing, bool is_inverse, co
                             lanes_of(memory, chunk, FFT_FROM, is_paired, !combines, 1)};
   const lane_list to[] = {lanes_of(memory, chunk, FFT_TO, is_paired, !separates, 0),
                           lanes_of(memory, chunk, FFT_TO, is_paired, !separates, 1)};
-  const real *twiddles = (const real *)memory->table + pass->fold_twiddles;
+  const cx *twiddles = fold_twiddles_of(pass, memory);
   const real scale = (real)pass->scale;
   const bool has_bias = pass->bias != 0;
   const cx bias = bias_of(pass);
   const int64_t tiles = chunk->count / CX_COUNT >> is_paired;
   for (int64_t tile = 0; tile < tiles; tile++) {
-    cx v[MAX_RADIX + 1];
+    cx v[FFT_LARGEST_RADIX + 1];
     move_rows(true, !is_paired || combines, &from[0], tile, combines ? bins : radix, v);
     if (is_paired && combines) move_rows(true, true, &from[1], tile, bins, v + bins);
     if (combines) repack_registers(radix, !is_paired, true, twiddles, v);
     scale_and_turn(radix, scale, is_inverse, v);
-    butterfly(radix, v);
+    if (radix > FFT_MAX_SMALL_RADIX && packing != FFT_UNPACKED) {
+      large(v);
+    } else {
+      butterfly_between(radix, in_registers(v), in_registers(v));
+    }
     if (separates) repack_registers(radix, !is_paired, false, twiddles, v);
     if (has_bias) {
       UNROLL for (int p = 0; p < radix + separates; p++) v[p] += bias;
@@ -76,30 +80,35 @@ INLINE void short_rows(const int radix, fft_packing packing, bool is_inverse, co
   }
 }
 
-INLINE void short_rows_of(const int radix, const fft_lines *pass, const fft_memory *memory,
-                          const fft_chunk *chunk) {
+INLINE void short_rows_of(const int radix, void (*large)(cx *), const fft_lines *pass,
+                          const fft_memory *memory, const fft_chunk *chunk) {
   if (pass->packing == FFT_UNPACKED) {
-    short_rows(radix, FFT_UNPACKED, pass->is_inverse, pass, memory, chunk);
+    short_rows(radix, large, FFT_UNPACKED, pass->is_inverse, pass, memory, chunk);
   } else if (radix % 2 != 0 && pass->packing == FFT_PAIRED) {
-    if (pass->is_inverse) short_rows(radix, FFT_PAIRED, true, pass, memory, chunk);
-    if (!pass->is_inverse) short_rows(radix, FFT_PAIRED, false, pass, memory, chunk);
+    if (pass->is_inverse) short_rows(radix, large, FFT_PAIRED, true, pass, memory, chunk);
+    if (!pass->is_inverse) short_rows(radix, large, FFT_PAIRED, false, pass, memory, chunk);
   } else {
-    if (pass->is_inverse) short_rows(radix, FFT_FOLDED, true, pass, memory, chunk);
-    if (!pass->is_inverse) short_rows(radix, FFT_FOLDED, false, pass, memory, chunk);
+    if (pass->is_inverse) short_rows(radix, large, FFT_FOLDED, true, pass, memory, chunk);
+    if (!pass->is_inverse) short_rows(radix, large, FFT_FOLDED, false, pass, memory, chunk);
   }
 }
 
-#define DEFINE_SHORT_ROWS(radix)                                                  \
-  static void short_rows_##radix(const fft_lines *pass, const fft_memory *memory, \
-                                 const fft_chunk *chunk) {                        \
-    short_rows_of(radix, pass, memory, chunk);                                    \
+// A large butterfly's values would be spilled anyway, so the forms of a real row share one copy of
+// it.
+#define DEFINE_SHORT_ROWS(radix)                                                                   \
+  __attribute__((noinline)) static void butterfly_##radix##_in_memory(cx *v) {                     \
+    if ((radix) > FFT_MAX_SMALL_RADIX) butterfly_between(radix, in_registers(v), in_registers(v)); \
+  }                                                                                                \
+  static void short_rows_##radix(const fft_lines *pass, const fft_memory *memory,                  \
+                                 const fft_chunk *chunk) {                                         \
+    short_rows_of(radix, butterfly_##radix##_in_memory, pass, memory, chunk);                      \
   }
-FFT_RADICES(DEFINE_SHORT_ROWS)
+FFT_CPU_RADICES(DEFINE_SHORT_ROWS)
 
 static void transform_short_rows(const fft_lines *pass, const fft_memory *memory,
                                  const fft_chunk *chunk) {
 #define LIST_SHORT_ROWS(radix) [radix] = short_rows_##radix,
-  static fft_f32_function *const by_radix[] = {FFT_RADICES(LIST_SHORT_ROWS)};
+  static fft_f32_function *const by_radix[] = {FFT_CPU_RADICES(LIST_SHORT_ROWS)};
   by_radix[pass->n](pass, memory, chunk);
 }
 

@@ -36,7 +36,7 @@ INLINE int64_t move_side(const batch *work, int32_t side, cx *buffer) {
 }
 
 INLINE void repack_as(bool is_folded, bool is_inverse, const batch *work) {
-  const real *twiddles = (const real *)work->memory->table + work->pass->fold_twiddles;
+  const cx *twiddles = fold_twiddles_of(work->pass, work->memory);
   const int64_t n = work->pass->n;
   const int64_t tiles = work->tiles;
   const buffers pair = work->pair;
