@@ -113,16 +113,6 @@ static tenon_status add_inputs(builder *b, const tenon_onnx_options *options) {
   return TENON_OK;
 }
 
-static tenon_status add_initializer(builder *b, const model_value *given, operand **out_operand) {
-  if (given->tensor.data != NULL || given->tensor.bytes == 0) {
-    *out_operand = constant(b, &given->tensor.type, given->tensor.data);
-    return b->status;
-  }
-  void *data = NULL;
-  *out_operand = with_storage(b, &given->tensor.type, &data);
-  return data != NULL ? read_span(b->model, given, data) : b->status;
-}
-
 static bool is_needed(builder *b, const model_node *node) {
   b->node = node;
   bool is_read = false;
@@ -183,10 +173,10 @@ static tenon_status build(builder *b, const tenon_onnx_options *options) {
   TENON_TRY(add_inputs(b, options));
   for (int64_t i = 0; i < model->value_count; i++) {
     const model_value *each = &model->values[i];
-    if (each->initializer == NULL || !each->is_read) continue;
-    TENON_TRY(
-        in_context(add_initializer(b, each, &b->values[i]), "initializer '%.200s'", each->name));
+    if (each->initializer != NULL && each->is_read)
+      b->values[i] = constant(b, &each->tensor.type, each->tensor.data);
   }
+  TENON_TRY(b->status);
   for (const model_node *each = model->nodes; each < end; each++)
     TENON_TRY(
         in_context(import_node(b, each), "node '%.200s' (%s)", each->info.name, each->info.op));

@@ -11,20 +11,32 @@
 #include "model.h"
 
 // A pipe would make the open wait, and has no size.
-static tenon_status open_regular(const char *path, FILE **out_file, struct stat *out_facts) {
+static tenon_status open_regular(const char *path, FILE **out_file, int64_t *out_size) {
   const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   ENSURE(descriptor >= 0, "%s", strerror(errno));
-  const bool is_regular = fstat(descriptor, out_facts) == 0 && S_ISREG(out_facts->st_mode);
+  struct stat facts;
+  const bool is_regular = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode);
   *out_file = is_regular ? fdopen(descriptor, "rb") : NULL;
   if (*out_file == NULL) close(descriptor);
   ENSURE(is_regular, "it is not a regular file");
+  *out_size = facts.st_size;
   return *out_file != NULL ? TENON_OK : out_of_memory();
 }
 
 typedef struct parser {
+  tenon_onnx_model *model;
   const char *first_frame;
   bool is_too_deep, is_out_of_memory;
 } parser;
+
+static void *allocate_field(tenon_onnx_model *model, size_t size) {
+  enum { LEAST_BULK = 64 << 10 };
+  if (size < LEAST_BULK || (int64_t)size > model->bulk_bytes - model->bulk_used)
+    return malloc(size);
+  char *field = model->bulk + model->bulk_used;
+  model->bulk_used += tenon_round_up((int64_t)size, sizeof(max_align_t));
+  return field;
+}
 
 // protobuf-c recurses into nested messages without a limit, but it allocates at each level.
 static void *allocate_for_parser(void *user, size_t size) {
@@ -32,20 +44,23 @@ static void *allocate_for_parser(void *user, size_t size) {
   parser *state = user;
   state->is_too_deep |=
       (uintptr_t)state->first_frame - (uintptr_t)__builtin_frame_address(0) > MOST_STACK;
-  void *memory = state->is_too_deep ? NULL : malloc(size);
+  void *memory = state->is_too_deep ? NULL : allocate_field(state->model, size);
   state->is_out_of_memory |= memory == NULL;
   return memory;
 }
 
 static void free_for_parser(void *user, void *memory) {
-  free(memory);
+  const tenon_onnx_model *model = ((const parser *)user)->model;
+  if ((uintptr_t)memory - (uintptr_t)model->bulk >= (uintptr_t)model->bulk_bytes) free(memory);
 }
 
 static tenon_status parse(tenon_onnx_model *model, const uint8_t *bytes, int64_t size) {
-  parser state = {__builtin_frame_address(0)};
-  if (size >= 0)
-    model->proto = onnx__model_proto__unpack(
-        &(ProtobufCAllocator){allocate_for_parser, free_for_parser, &state}, size, bytes);
+  static const char pointer[] = "version https://git-lfs";
+  ENSURE(size < (int64_t)sizeof pointer || memcmp(bytes, pointer, sizeof pointer - 1) != 0,
+         "it is a Git LFS pointer, not the model itself");
+  parser state = {model, __builtin_frame_address(0)};
+  model->proto = onnx__model_proto__unpack(
+      &(ProtobufCAllocator){allocate_for_parser, free_for_parser, &state}, size, bytes);
   ENSURE(!state.is_too_deep, "its messages are nested too deeply");
   if (state.is_out_of_memory) return out_of_memory();
   ENSURE(model->proto != NULL && model->proto->graph != NULL && model->proto->n_opset_import > 0,
@@ -53,25 +68,30 @@ static tenon_status parse(tenon_onnx_model *model, const uint8_t *bytes, int64_t
   return TENON_OK;
 }
 
-tenon_status read_model_file(tenon_onnx_model *model) {
-  static const char pointer[] = "version https://git-lfs";
-  TENON_TRY(open_regular(model->path, &model->file, &model->facts));
-  char start[sizeof pointer - 1];
-  ENSURE(
-      fread(start, sizeof start, 1, model->file) == 0 || memcmp(start, pointer, sizeof start) != 0,
-      "it is a Git LFS pointer, not the model itself");
-  const int64_t size = model->facts.st_size;
+static tenon_status read_and_parse(tenon_onnx_model *model, FILE *file, int64_t size) {
   ENSURE(size <= INT32_MAX, "it is over protobuf's limit of 2 GiB; save it with external data");
-  uint8_t *bytes = malloc(size + 1);
+  model->bulk = allocate(size);
+  model->bulk_bytes = size;
+  uint8_t *bytes = model->bulk != NULL ? allocate(size) : NULL;
   if (bytes == NULL) return out_of_memory();
-  const tenon_status status = parse(model, bytes, copy_outline(model->file, size, bytes));
+  const tenon_status status = parse(model, bytes, (int64_t)fread(bytes, 1, size, file));
   free(bytes);
   return status;
 }
 
+tenon_status read_model_file(tenon_onnx_model *model) {
+  FILE *file = NULL;
+  int64_t size = 0;
+  TENON_TRY(open_regular(model->path, &file, &size));
+  const tenon_status status = read_and_parse(model, file, size);
+  (void)fclose(file);
+  return status;
+}
+
 void free_model_file(tenon_onnx_model *model) {
-  if (model->proto != NULL) onnx__model_proto__free_unpacked(model->proto, NULL);
-  if (model->file != NULL) (void)fclose(model->file);
+  ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, &(parser){model}};
+  if (model->proto != NULL) onnx__model_proto__free_unpacked(model->proto, &allocator);
+  free(model->bulk);
 }
 
 bool find_dtype(int64_t element_type, tenon_dtype *out_dtype) {
@@ -157,9 +177,9 @@ static tenon_status read_external(tenon_onnx_model *model, const Onnx__TensorPro
   char resolved[PATH_MAX];
   TENON_TRY(resolve(model->path, location, resolved));
   FILE *file = NULL;
-  struct stat facts;
-  TENON_TRY(open_regular(resolved, &file, &facts));
-  const tenon_status status = read_part(model, file, facts.st_size, offset, tensor);
+  int64_t size = 0;
+  TENON_TRY(open_regular(resolved, &file, &size));
+  const tenon_status status = read_part(model, file, size, offset, tensor);
   (void)fclose(file);
   return status;
 }
@@ -184,33 +204,7 @@ static tenon_status read_listed(tenon_onnx_model *model, const Onnx__TensorProto
   return TENON_OK;
 }
 
-static tenon_status check_bools(const tenon_tensor *tensor, const uint8_t *data) {
-  for (int64_t i = 0; tensor->type.dtype == TENON_BOOL && i < tensor->elements; i++)
-    ENSURE(data[i] <= 1, "it has a bool that is neither 0 nor 1");
-  return TENON_OK;
-}
-
-static tenon_status read_bytes(const tenon_onnx_model *model, file_span span, char *to) {
-  for (int64_t done = 0, count = 0; done < span.bytes; done += count) {
-    count = pread(fileno(model->file), to + done, span.bytes - done, span.offset + done);
-    ENSURE(count > 0, "it cannot be read to its end");
-  }
-  return TENON_OK;
-}
-
-tenon_status read_span(const tenon_onnx_model *model, const model_value *initializer, void *to) {
-  file_span span = {0, 0};
-  (void)find_span(initializer->initializer, &span);
-  const tenon_status status = read_bytes(model, span, to);
-  const struct timespec *then = &model->facts.st_mtim;
-  struct stat now;
-  ENSURE(fstat(fileno(model->file), &now) == 0 && now.st_size == model->facts.st_size &&
-             now.st_mtim.tv_sec == then->tv_sec && now.st_mtim.tv_nsec == then->tv_nsec,
-         "the model's file has changed since it was opened");
-  return status != TENON_OK ? status : check_bools(&initializer->tensor, to);
-}
-
-tenon_status read_tensor(tenon_onnx_model *model, const Onnx__TensorProto *proto, bool may_wait,
+tenon_status read_tensor(tenon_onnx_model *model, const Onnx__TensorProto *proto,
                          tenon_tensor *out_tensor) {
   ENSURE(proto != NULL && proto->segment == NULL, "it is missing, or comes in segments");
   ENSURE(proto->n_dims <= TENON_MAX_RANK, "it has over %d axes", TENON_MAX_RANK);
@@ -223,17 +217,14 @@ tenon_status read_tensor(tenon_onnx_model *model, const Onnx__TensorProto *proto
     TENON_TRY(in_context(read_external(model, proto, location, out_tensor),
                          "external data '%.200s'", location));
   } else if (proto->has_raw_data) {
-    file_span span = {0, (int64_t)proto->raw_data.len};
-    const bool is_in_file = may_wait && find_span(proto, &span);
-    ENSURE(span.bytes == out_tensor->bytes,
-           "it has %" PRId64 " bytes, but its shape needs %" PRId64, span.bytes, out_tensor->bytes);
-    if (is_in_file) {
-      ENSURE(span.offset >= 0 && span.offset <= model->facts.st_size - span.bytes, "it is cut off");
-      return TENON_OK;
-    }
+    ENSURE((int64_t)proto->raw_data.len == out_tensor->bytes,
+           "it has %zu bytes, but its shape needs %" PRId64, proto->raw_data.len,
+           out_tensor->bytes);
     out_tensor->data = proto->raw_data.data;
   } else {
     TENON_TRY(read_listed(model, proto, out_tensor));
   }
-  return check_bools(out_tensor, out_tensor->data);
+  for (int64_t i = 0; type.dtype == TENON_BOOL && i < out_tensor->elements; i++)
+    ENSURE(((const uint8_t *)out_tensor->data)[i] <= 1, "it has a bool that is neither 0 nor 1");
+  return TENON_OK;
 }

@@ -160,14 +160,14 @@ static tenon_status read_ports(tenon_onnx_model *model) {
 static tenon_status read_tensors(tenon_onnx_model *model) {
   for (model_value *each = model->values; each < model->values + model->value_count; each++) {
     if (each->initializer == NULL || !each->is_read) continue;
-    TENON_TRY(in_context(read_tensor(model, each->initializer, true, &each->tensor),
+    TENON_TRY(in_context(read_tensor(model, each->initializer, &each->tensor),
                          "initializer '%.200s'", each->name));
   }
   for (model_node *each = model->nodes; each < model->nodes + model->node_count; each++) {
     const Onnx__AttributeProto *value = find_attribute(each, "value");
     if (value == NULL || value->type != ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) continue;
-    TENON_TRY(in_context(read_tensor(model, value->t, false, &each->tensor),
-                         "the value of node '%.200s'", each->info.name));
+    TENON_TRY(in_context(read_tensor(model, value->t, &each->tensor), "the value of node '%.200s'",
+                         each->info.name));
   }
   return TENON_OK;
 }

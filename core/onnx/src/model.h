@@ -1,9 +1,6 @@
-// An open model: the parsed file, with every name resolved and every constant checked.
+// An open model: the parsed file, with every name resolved and every constant read.
 #ifndef TENON_ONNX_MODEL_H
 #define TENON_ONNX_MODEL_H
-
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "onnx.pb-c.h"
 #include "reading/errors.h"
@@ -46,26 +43,16 @@ typedef struct model_port {
 
 struct tenon_onnx_model {
   allocation *owner;
-  const char *path;   // only while it is being opened
-  FILE *file;         // builds read the large initializers from it
-  struct stat facts;  // of that, when it was opened
+  const char *path;  // only while it is being opened
   Onnx__ModelProto *proto;
+  char *bulk;  // holds the large fields of `proto`
+  int64_t bulk_bytes, bulk_used;
   int64_t opset;
   model_value *values;  // sorted by name
   model_node *nodes;
   model_port *inputs, *outputs;
   int64_t value_count, node_count, input_count, output_count;
 };
-
-// Where the raw_data of a tensor lies in the model's file.
-typedef struct file_span {
-  int64_t offset, bytes;
-} file_span;
-
-// Copies a model of `size` bytes, with spans in place of large initializers. Returns the size of
-// the copy, or -1 for a file that is no protobuf message.
-int64_t copy_outline(FILE *file, int64_t size, uint8_t *to);
-bool find_span(const Onnx__TensorProto *proto, file_span *out_span);
 
 // Parses the file at `model->path` into `model->proto`.
 tenon_status read_model_file(tenon_onnx_model *model);
@@ -74,12 +61,9 @@ void free_model_file(tenon_onnx_model *model);
 // Returns whether Tenon has the ONNX element type.
 bool find_dtype(int64_t element_type, tenon_dtype *out_dtype);
 
-// The data belongs to the model. With `may_wait`, it is NULL if it is still in the file.
-tenon_status read_tensor(tenon_onnx_model *model, const Onnx__TensorProto *proto, bool may_wait,
+// The data belongs to the model.
+tenon_status read_tensor(tenon_onnx_model *model, const Onnx__TensorProto *proto,
                          tenon_tensor *out_tensor);
-
-// Reads such an initializer.
-tenon_status read_span(const tenon_onnx_model *model, const model_value *initializer, void *to);
 
 // Gives each node its importer, or fails with a list of all that is missing.
 tenon_status check_support(tenon_onnx_model *model);

@@ -117,10 +117,15 @@ operand *constant(builder *b, const tenon_type *type, const void *data) {
   return row_major(b, type, NULL, data);
 }
 
-operand *with_storage(builder *b, const tenon_type *type, void **out_data) {
+operand *blank(builder *b, const tenon_type *type, void **out_data) {
   *out_data = NULL;
   operand *made = constant(b, type, NULL);
   const int64_t bytes = made->elements * tenon_dtype_size(type->dtype);
+  if (bytes > b->constant_bytes) {
+    return fail(b, TENON_OUT_OF_MEMORY, "a constant %s would pass the limit on memory",
+                print_type(type).text);
+  }
+  b->constant_bytes -= bytes;
   storage *own = scratch(b, 1, sizeof *own);
   if (own == NULL) return &b->nothing;
   *own = (storage){calloc(tenon_max(bytes, 1), 1), b->storages};
@@ -130,17 +135,6 @@ operand *with_storage(builder *b, const tenon_type *type, void **out_data) {
   made->storage = own;
   made->data = *out_data = own->data;
   return made;
-}
-
-operand *blank(builder *b, const tenon_type *type, void **out_data) {
-  *out_data = NULL;
-  const int64_t bytes = constant(b, type, NULL)->elements * tenon_dtype_size(type->dtype);
-  if (bytes > b->constant_bytes) {
-    return fail(b, TENON_OUT_OF_MEMORY, "a constant %s would pass the limit on memory",
-                print_type(type).text);
-  }
-  b->constant_bytes -= bytes;
-  return with_storage(b, type, out_data);
 }
 
 operand *scalar(builder *b, tenon_dtype dtype, double value) {

@@ -27,8 +27,8 @@ typedef struct origin {
   } attrs;
 } origin;
 
-// The bytes of a constant that the build reads or works out. The module takes them over if a node
-// reads them.
+// The bytes of a constant that the build works out. The module takes them over if a node reads
+// them.
 typedef struct storage {
   void *data;  // NULL once they are the module's
   struct storage *next;
@@ -101,8 +101,6 @@ operand *placeholder(builder *b, const char *name, const tenon_type *type);
 // `data` must outlive the build.
 operand *constant(builder *b, const tenon_type *type, const void *data);
 // A constant of zeros, for the caller to fill unless `*out_data` is NULL.
-operand *with_storage(builder *b, const tenon_type *type, void **out_data);
-// The same, within the limit on constants that the build works out.
 operand *blank(builder *b, const tenon_type *type, void **out_data);
 operand *scalar(builder *b, tenon_dtype dtype, double value);
 

@@ -9,12 +9,11 @@ from onnx import helper, numpy_helper
 weights = {
     "w": np.eye(2).reshape(2, 2, 1, 1),
     "scale": [2, 2],
-    "table": np.zeros((200, 2)),
+    "zeros": [0, 0],
     "ones": [1, 1],
     "classes": [[1, 0], [1, 1], [0, 1]],
 }
 nodes = [
-    helper.make_node("ReduceMax", ["table"], ["zeros"], axes=[0], keepdims=0),
     helper.make_node("Conv", ["x", "w"], ["a"]),
     helper.make_node(
         "BatchNormalization", ["a", "scale", "zeros", "zeros", "ones"], ["b"], epsilon=0.0

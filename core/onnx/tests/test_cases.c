@@ -34,7 +34,7 @@ static tenon_status load(test_case *run, const char *kind, int32_t index, tenon_
   ENSURE(proto != NULL, "cannot parse %s", path);
   run->files[run->file_count++] = proto;
   if (dtype == TENON_BF16) proto->data_type = ONNX__TENSOR_PROTO__DATA_TYPE__BFLOAT16;
-  return read_tensor(run->model, proto, false, out_tensor);
+  return read_tensor(run->model, proto, out_tensor);
 }
 
 static const tenon_tensor *find_port(const tenon_executable *executable, const char *name) {

@@ -1,6 +1,4 @@
 // Loading, compiling and unloading a model leave nothing behind, even when memory runs out.
-#include <stdio.h>
-
 #include "failing.h"
 #include "tenon/onnx.h"
 #include "testing.h"
@@ -48,27 +46,8 @@ static void each_allocation_may_fail(void **state) {
     assert_true(fail_in_turn(load_and_unload, names[i], i == 2, names[i]) > 50);
 }
 
-static void a_build_notices_that_the_file_has_changed(void **state) {
-  char bytes[4096];
-  FILE *source = fopen(TEST_MODULES "/classifier.onnx", "rb");
-  FILE *copy = fopen(TEST_MODULES "/changing.onnx", "wb");
-  assert_true(source != NULL && copy != NULL);
-  assert_true(fwrite(bytes, fread(bytes, 1, sizeof bytes, source), 1, copy) == 1 &&
-              fflush(copy) == 0);
-  tenon_onnx_model *model = NULL;
-  sketch s = start_sketch();
-  OK(tenon_onnx_open(TEST_MODULES "/changing.onnx", &model));
-  OK(tenon_onnx_build(model, s.module, NULL, &s.function));
-  assert_true(fputc(0, copy) == 0 && fclose(copy) == 0 && fclose(source) == 0);
-  FAILS(tenon_onnx_build(model, s.module, NULL, &s.function), TENON_INVALID,
-        "initializer 'table': the model's file has changed");
-  tenon_onnx_close(model);
-  tenon_module_destroy(s.module);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(a_build_notices_that_the_file_has_changed),
       cmocka_unit_test(a_hundred_rounds_leak_nothing),
       cmocka_unit_test_setup_teardown(each_allocation_may_fail, open_backends, close_backends)};
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,20 +20,8 @@ def test_one_message_lists_all_that_is_missing(model):
     )
 
 
-# Weights of this size are read only when the model is built.
-LARGE = np.arange(360, dtype="f4").reshape(20, 2, 3, 3)
-
-
-def test_large_weights_may_have_fields_after_their_data(model):
-    name = model("Sub", model("Add", model.input(X), LARGE), 2 * LARGE)
-    model.constants[0].data_location = TensorProto.DEFAULT
-    model.constants[0].doc_string = "w" * 2000
-    assert (model.result(name) == 1 - LARGE).all()
-
-
-@pytest.mark.parametrize("weights", [X, LARGE])
-def test_a_model_that_is_cut_off(model, weights):
-    model.output(model("Add", model.input(X), weights))
+def test_a_model_that_is_cut_off(model):
+    model.output(model("Add", model.input(X), X))
     flags = model.save()
     whole = (model.folder / "m.onnx").read_bytes()
     for size in [0, 2, 3, len(whole) // 2, *range(len(whole) - 7, len(whole))]:
@@ -52,9 +40,9 @@ def test_nesting_cannot_exhaust_the_stack(model):
     assert "nested too deeply" in model.command("m.onnx", status=2)
 
 
-def with_bytes(model, weights, raw):
-    name = model("Add", "x", model("Cast", weights, to=TensorProto.FLOAT))
-    model.constants[0].raw_data = raw
+def shorten(model):
+    name = model("Add", "x", X)
+    model.constants[0].raw_data = bytes(8)
     return name
 
 
@@ -75,9 +63,7 @@ def with_bytes(model, weights, raw):
         (lambda m: m("Gather", "x", 1), "is 1"),
         (lambda m: m("Shape", "x"), "it is i64[4], but the model declares f32"),
         (lambda m: m("ReduceMean", m("Shape", "x"), axes=[0, 0]), "comes twice"),
-        (lambda m: with_bytes(m, X, bytes(8)), "it has 8 bytes, but its shape needs 72"),
-        (lambda m: with_bytes(m, LARGE, bytes(1436)), "it has 1436 bytes, but its shape needs"),
-        (lambda m: with_bytes(m, np.ones((1024, 1, 1), bool), b"\2" * 1024), "neither 0 nor 1"),
+        (shorten, "it has 8 bytes, but its shape needs 72"),
     ],
 )
 def test_an_inconsistent_model(model, build, reason):

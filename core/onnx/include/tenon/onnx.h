@@ -13,8 +13,7 @@ extern "C" {
 typedef struct tenon_onnx_model tenon_onnx_model;
 
 // Reads and checks a model, with its external data. With TENON_UNSUPPORTED, the message lists every
-// operator, attribute and type that is missing. The file stays open, and each build reads the large
-// weights from it; if it has changed by then, the build fails.
+// operator, attribute and type that is missing.
 TENON_EXPORT tenon_status tenon_onnx_open(const char *path, tenon_onnx_model **out_model);
 TENON_EXPORT void tenon_onnx_close(tenon_onnx_model *model);
 
