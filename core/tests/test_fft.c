@@ -137,10 +137,41 @@ static void a_round_trip_fuses_its_bias(void **state) {
   free(x);
 }
 
+// At this size, cpu tries some runs on one thread. Its rows go in pairs, whose partners must stay.
+static void runs_with_and_without_threads_give_the_same_bits(void **state) {
+  enum { BINS = 17 * 19 * 12 };
+  tenon_backend *backend = NULL;
+  OK(tenon_backend_open(
+      "cpu",
+      &(tenon_backend_options){TENON_SIZED(tenon_backend_options),
+                               .options = &(tenon_option){"threads", "2"}, .option_count = 1},
+      &backend));
+  const tenon_fft_attrs attrs = transform(TENON_FFT_REAL_FORWARD, (tenon_list){3, {17, 19, 23}});
+  sketch made = start_sketch();
+  output(&made, "y",
+         node(&made, "fft", &attrs, VALUES(placeholder(&made, "x", F32(1, 17, 19, 23)))));
+  tenon_executable *executable = compile(&made, backend, NULL);
+  float *x = random_floats(INT64_C(17) * 19 * 23, 0);
+  static float first[2 * BINS];
+  static float later[2 * BINS];
+  OK(try_run(executable, PORTS({"x", x}, {"y", first})));
+  for (int32_t i = 0; i < 200; i++) {
+    memset(later, 0, sizeof later);
+    OK(try_run(executable, PORTS({"x", x}, {"y", later})));
+    assert_memory_equal(later, first, sizeof first);
+  }
+  free(x);
+  tenon_executable_destroy(executable);
+  tenon_module_destroy(made.module);
+  tenon_backend_close(backend);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(bad_layouts_are_refused_with_the_reason),
-                                     cmocka_unit_test(a_layout_is_refused_just_when_it_overlaps),
-                                     cmocka_unit_test(only_an_unneeded_input_may_be_overwritten),
-                                     cmocka_unit_test(a_round_trip_fuses_its_bias)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(bad_layouts_are_refused_with_the_reason),
+      cmocka_unit_test(a_layout_is_refused_just_when_it_overlaps),
+      cmocka_unit_test(only_an_unneeded_input_may_be_overwritten),
+      cmocka_unit_test(a_round_trip_fuses_its_bias),
+      cmocka_unit_test(runs_with_and_without_threads_give_the_same_bits)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }
