@@ -65,7 +65,7 @@ static sparse_bags describe_bags(const tenon_call *call) {
                        .offsets = call->inputs[TENON_SPARSE_OFFSETS].data,
 
                        .indices = has_indices ? call->inputs[TENON_SPARSE_INDICES].data : &nothing,
-                       .weights = call->inputs[TENON_SPARSE_WEIGHTS].data,
+                       .weights = has_indices ? call->inputs[TENON_SPARSE_WEIGHTS].data : "",
                        .index_count = node->inputs[TENON_SPARSE_INDICES]->elements,
                        .lengths = call->inputs[TENON_SPARSE_LENGTHS].data,
                        .ahead = ((const sparse_plan *)call->step->state)->ahead,

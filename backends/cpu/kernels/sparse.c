@@ -62,19 +62,24 @@ INLINE void prefetch_strip(sum_form form, int32_t vectors, const sparse_bags *ba
 INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags, strip at) {
   const char *table = bags->table + at.column * tenon_dtype_size(form.stored);
   const int64_t size = tenon_dtype_size(form.dtype);
-  const int64_t *later = bags->indices + at.ahead;
+  // Counting up to 0 from the bag's end leaves a register free.
+  const int64_t *indices = bags->indices + at.end;
+  const int64_t *later = indices + at.ahead;
+  const char *weights = bags->weights + at.end * size;
+  const int64_t scale_at = bags->dim - at.column;
   vf sums[MAX_VECTORS] = {{0}};
   vf offsets = {0};
-  for (int64_t i = at.first; i < at.end; i++) {
+  for (int64_t i = at.first - at.end; i != 0; i++) {
     if (form.stored != TENON_F32 || at.ahead > 0)
       prefetch_strip(form, vectors, bags, table, at, later[i]);
-    const int64_t row = bags->indices[i];
+    const int64_t row = indices[i];
     if (__builtin_expect((uint64_t)row >= (uint64_t)bags->rows, 0)) return BAD_INDEX;
-    vf weight = splat_real(form.dtype, bags->weights + i * size);
+    const char *stored = table + row * bags->row_bytes;
+    vf weight = splat_real(form.dtype, weights + i * size);
     vf scale = {0};
     vf offset = {0};
     if (form.stored == TENON_U8) {
-      const char *fused = bags->table + bags->dim + row * bags->row_bytes;
+      const char *fused = stored + scale_at;
       scale = splat_real(form.dtype, form.is_fused ? fused : bags->scales + row * size);
       offset = splat_real(form.dtype, form.is_fused ? fused + size : bags->offsets + row * size);
     }
@@ -83,8 +88,7 @@ INLINE outcome sum_strip(sum_form form, int32_t vectors, const sparse_bags *bags
       weight *= scale;
     }
     UNROLL for (int64_t v = 0; v < vectors; v++) {
-      vf value = load_real(form.stored, table + row * bags->row_bytes,
-                           v + 1 < vectors ? v * LANES : at.last, at.lanes);
+      vf value = load_real(form.stored, stored, v + 1 < vectors ? v * LANES : at.last, at.lanes);
       if (form.stored == TENON_U8 && form.how != SUM_FACTORED)
         value = multiply_add(value, scale, offset);
       sums[v] = form.how == SUM_F16 ? round_to_f16(sums[v] + round_to_f16(weight * value))
