@@ -83,10 +83,11 @@ static double gather_cycles(const tenon_step *step, gradient_plan *plan) {
   const double vectors = vectors_of(step, x[3]);
   const bool converts = dx->dtype != TENON_F32 && plan->overlaps;
   const double strips = ceil(vectors / 4);
+  const double loops = plan->overlaps ? 1.3 * strips : 0;
   const double slowness = x[3] < variant_of(step)->kernels->lanes ? 4 : 1;
   return (double)x[0] * slowness *
          ((double)(x[1] * x[2]) * (2 * strips + vectors * (converts ? 3 : 1.5)) +
-          taps[0] * taps[1] * (strips + vectors * (converts ? 1.4 : 1)));
+          taps[0] * taps[1] * (loops + vectors * (converts ? 1.4 : 1)));
 }
 
 // Bands are high, since the windows on the edge between two are read for both. Sums that are not
@@ -110,7 +111,7 @@ static double scatter_cycles(const tenon_step *step, int64_t band_rows) {
   const double reach = (double)((attrs->kernel[0] - 1) * attrs->dilation[0]);
   const double rows = (double)tenon_ceil_div(attrs->input[1], band_rows) *
                       fmin(((double)band_rows + reach) / (double)attrs->stride[0], (double)y[1]);
-  return (double)(y[0] * y[2]) * rows * (10 + 14 * vectors_of(step, y[3]) + 1.7 * (double)y[3]) +
+  return (double)(y[0] * y[2]) * rows * (14 + 14 * vectors_of(step, y[3]) + 1.7 * (double)y[3]) +
          (double)dx->elements * (dx->type.dtype == TENON_F32 ? 0.15 : 0.5);
 }
 

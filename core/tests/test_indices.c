@@ -1,4 +1,4 @@
-// One bad index among good ones, wherever it lies and however near it is to being good.
+// The cpu backend's operators that follow indices, above all on one bad index among good ones.
 #include "testing.h"
 
 // The interpreter says which of the altered indices are still in their windows.
@@ -59,6 +59,31 @@ static void the_gradient_finds_a_bad_index(void **state) {
   }
 }
 
+static void a_gradient_of_minus_zero_gives_zero(void **state) {
+  enum { CHANNELS = 64 };
+  static const tenon_dtype dtypes[] = {TENON_F32, TENON_F16, TENON_BF16, TENON_F8E4M3};
+  static const uint8_t zeros[4 * CHANNELS];
+  const tenon_pool_attrs attrs = {{1, 1}, {1, 1}, {0}, {1, 1}, {1, 1, 1, CHANNELS}};
+  for (int32_t i = 0; i < TENON_COUNT(dtypes); i++) {
+    int32_t index[CHANNELS];
+    double minus_zeros[CHANNELS];
+    float dy[CHANNELS];
+    float dx[CHANNELS];
+    for (int32_t c = 0; c < CHANNELS; c++) {
+      index[c] = c;
+      minus_zeros[c] = -0.0;
+    }
+    tenon_narrow(dtypes[i], minus_zeros, CHANNELS, dy);
+    sketch s = start_sketch();
+    const tenon_value *inputs[] = {placeholder(&s, "dy", TYPE(dtypes[i], 1, 1, 1, CHANNELS)),
+                                   constant(&s, TYPE(TENON_I32, 1, 1, 1, CHANNELS), index)};
+    output(&s, "dx", node(&s, "max_pool2d_grad", &attrs, inputs, 2));
+    evaluate(&s, backends[1], PORTS({"dy", dy}, {"dx", dx}));
+    assert_memory_equal(dx, zeros, (size_t)CHANNELS * tenon_dtype_size(dtypes[i]));
+    tenon_module_destroy(s.module);
+  }
+}
+
 static void a_sum_names_its_first_bad_index_or_length(void **state) {
   enum { BAGS = 1500, COUNT = 2 * BAGS, DIM = 40 };
   static int64_t indices[COUNT];
@@ -85,6 +110,7 @@ static void a_sum_names_its_first_bad_index_or_length(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(the_gradient_finds_a_bad_index),
+                                     cmocka_unit_test(a_gradient_of_minus_zero_gives_zero),
                                      cmocka_unit_test(a_sum_names_its_first_bad_index_or_length)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

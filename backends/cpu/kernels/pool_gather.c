@@ -46,7 +46,12 @@ INLINE vi to_fp8_code(tenon_dtype dtype, vi sum) {
 
 // The elements of dx, with their bits in the low bytes of the lanes.
 INLINE vi narrow_sum(gathering how, tenon_dtype dtype, const pooling *pool, vi sum) {
-  if (how == GATHER_COPIES) return sum;
+  if (how == GATHER_COPIES && dtype != TENON_F32) {
+    // A sum starts from 0, so it is never -0.
+    const int32_t minus_zero =
+        dtype == TENON_F16 ? 0x8000 : (pool->dtype == TENON_F8E4M3 ? 0x80 : 0);
+    return sum & (sum != minus_zero);
+  }
   if (dtype == TENON_I8)
     return round_number_within(__builtin_convertvector(sum, vf), INT8_MIN, INT8_MAX, 0) & 0xff;
   // A NaN among these sums has no low bits that could carry.
