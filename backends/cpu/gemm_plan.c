@@ -11,7 +11,7 @@ enum {
   DOT_SLICE_WORDS = 8192,
   IN_PLACE_SLICE_WORDS = 16,  // rows of B that hardware prefetchers can follow at once
   MAX_GROUP_COLUMNS = 512,
-  MAX_TASK_ROWS = 512,
+  MAX_TASK_ROWS = GEMM_MAX_REQUEST,
   MAX_KNOWN_ENTRIES = 1024,
   LINE = 64,
 };

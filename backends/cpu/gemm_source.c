@@ -89,6 +89,9 @@ int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows) {
     return rows * source->taps * 4 * source->words;
   const int64_t *x = source->node->inputs[TENON_INPUT_X]->type.shape;
   const int64_t *y = source->node->outputs[0]->type.shape;
+  if (y[2] > GEMM_MAX_REQUEST)
+    return 2 * tenon_min(reach_of(source, 0, 1), x[1]) *
+           staged_line_bytes(source, reach_of(source, 1, rows));
   const int64_t y_lines = rows / y[2] + 2;
   const int64_t images = y_lines / y[1] + 2;
   const int64_t lines = reach_of(source, 0, y_lines) + images * reach_of(source, 0, 2);
@@ -215,7 +218,7 @@ __attribute__((noinline)) static void stage_band(const gemm_source *source, cons
 }
 
 // `pixels` is where the band starts.
-static void point_at_windows(const gemm_source *source, const gemm_rows *rows,
+static void point_at_windows(const gemm_source *source, const gemm_rows *rows, int64_t table_pitch,
                              const gemm_band *band, const char *pixels) {
   const tenon_conv2d_attrs *attrs = attrs_of(source);
   const int64_t x_height = source->node->inputs[TENON_INPUT_X]->type.shape[1];
@@ -232,7 +235,7 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows,
       line.first = row >= 0 && row < x_height
                        ? pixels + (at[0] * x_height + row - band->top) * band->line_bytes
                        : NULL;
-      for (int64_t j = 0; j < source->across; j++, entries += rows->count) {
+      for (int64_t j = 0; j < source->across; j++, entries += table_pitch) {
         point_at_pixels(&line, at[2] * attrs->stride[1] - attrs->pad[1] + j * attrs->dilation[1],
                         attrs->stride[1], windows, entries);
       }
@@ -243,11 +246,21 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows,
   }
 }
 
+// Each part of a long row has a band of its own, as one for both would take in whole lines.
 static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
-  const gemm_band band = band_of(source, rows->first, rows->count);
-  const char *pixels = source->staging == STAGE_RUNS ? rows->staged : start_of(source, rows);
-  if (source->staging == STAGE_RUNS) stage_band(source, rows, &band);
-  point_at_windows(source, rows, &band, pixels);
+  const int64_t width = source->node->outputs[0]->type.shape[2];
+  gemm_rows part = *rows;
+  for (int64_t left = rows->count; left > 0; left -= part.count) {
+    part.count = width > GEMM_MAX_REQUEST ? tenon_min(left, width - part.first % width) : left;
+    const gemm_band band = band_of(source, part.first, part.count);
+    const bool is_staged = source->staging == STAGE_RUNS;
+    if (is_staged) stage_band(source, &part, &band);
+    point_at_windows(source, &part, rows->count, &band,
+                     is_staged ? part.staged : start_of(source, rows));
+    if (is_staged) part.staged += (band.bottom - band.top) * band.line_bytes;
+    part.first += part.count;
+    part.table += part.count;
+  }
 }
 
 static void stage_entries(const gemm_source *source, const gemm_rows *rows) {
@@ -282,7 +295,8 @@ bool gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
     fill_entries(table, count, origin, source->pitch);
   } else {
     source->band = band_of(source, 0, count);
-    point_at_windows(source, &(gemm_rows){.count = count, .table = table}, &source->band, origin);
+    point_at_windows(source, &(gemm_rows){.count = count, .table = table}, count, &source->band,
+                     origin);
   }
   source->known_rows = count;
   source->known_table = table;
@@ -292,7 +306,8 @@ bool gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
 
 void gemm_stage_known_rows(const gemm_source *source, const tenon_call *call, const char *zeros,
                            char *staged) {
-  const gemm_rows rows = {call, .count = source->known_rows, .zeros = zeros, .staged = staged};
+  gemm_rows rows = {call, .count = source->known_rows, .zeros = zeros};
+  rows.staged = staged;
   if (source->kind == SOURCE_MATRIX) {
     stage_matrix(source, &rows);
   } else {

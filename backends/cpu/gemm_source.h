@@ -51,6 +51,8 @@ typedef struct gemm_source {
   bool has_zero_rows;
 } gemm_source;
 
+enum { GEMM_MAX_REQUEST = 512 };
+
 // A request for the table of some rows of one product.
 typedef struct gemm_rows {
   const tenon_call *call;

@@ -53,9 +53,9 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int32_
     const int64_t left = begin % panels * nr;
     const int64_t columns = tenon_min((end - begin) * nr, plan->problem.n - left);
     gemm_chunk chunk = gemm_first_slice(plan, begin / panels, left, columns);
-    int32_t *sums = plan->micro.arithmetic == GEMM_VNNI
-                        ? (int32_t *)(job->packed + gemm_column_sums_offset(plan, &chunk))
-                        : NULL;
+    const bool has_sums = plan->micro.arithmetic == GEMM_VNNI;
+    int32_t *sums =
+        (int32_t *)(job->packed + (has_sums ? gemm_column_sums_offset(plan, &chunk) : 0));
     do {
       gemm_pack_chunk(plan, job->step->node->inputs[1]->data, &chunk,
                       job->packed + gemm_chunk_offset(plan, &chunk), sums);

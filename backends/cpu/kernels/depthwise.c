@@ -55,7 +55,7 @@ INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *
 // step fetches its share of what the next pixels will read anew, and of what they will write.
 INLINE void prefetch_next(form how, const depthwise_run *run, int64_t first, int64_t channel) {
   const int64_t size = tenon_dtype_size(how.dtype);
-  const int64_t bytes = how.pixels * LANES * size;
+  const int64_t bytes = size * how.pixels * LANES;
   const int64_t along = how.pixels * (run->finish.y_stride + channel * size);
   if (!run->prefetches) return;
   const uintptr_t y = (uintptr_t)run->finish.y + first * run->finish.y_stride + along;

@@ -19,7 +19,7 @@ INLINE void multiply_lines(gemm_arithmetic arithmetic, int32_t rows, int32_t col
 // Leaves the total of sums[i] in lane i of sums[0]. `count` is a power of two up to LANES.
 INLINE void add_across(gemm_arithmetic arithmetic, int32_t count, sum_vector *sums) {
   UNROLL for (int32_t width = LANES; width > 1; width /= 2, count = (count + 1) / 2) {
-    UNROLL for (int32_t i = 0; i < (count + 1) / 2; i++) {
+    UNROLL for (int64_t i = 0; i < (count + 1) / 2; i++) {
       const vi first = (vi)sums[2 * i];
       const vi second = (vi)sums[2 * i + (count > 1)];
       sums[i] = add_sums(arithmetic, (sum_vector)__builtin_shufflevector(first, second, EVEN_LANES),
