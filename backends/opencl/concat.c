@@ -6,46 +6,71 @@
 
 extern const char source_concat_cl[];
 
-enum { FIRST_SLOT = 2 };
+// Even an empty slot costs a little, so the first launch has few, and runs only if they are enough.
+enum { FIRST_SLOT = 2, FEW_SLOTS = 4, MANY_SLOTS = 32 };
 
-static int32_t slot_count(const tenon_node *node) {
-  return node->input_count <= 8 ? 8 : 32;
+// Gives the slots to inputs from `first` on, and returns the first input that they do not reach.
+static int64_t fill_slots(const tenon_call *call, operand *slots, int64_t first,
+                          concat_input *inputs) {
+  int32_t used = 0;
+  for (int64_t i = first; i < call->step->node->input_count; i++) {
+    int32_t slot = 0;
+    while (slot < used && call->inputs[slots[slot].index].data != call->inputs[i].data) slot++;
+    if (FIRST_SLOT + slot == MAX_OPERANDS || slots[slot].kind == OPERAND_END) return i;
+    if (slot == used) slots[used++].index = i;
+    inputs[i].slot = slot;
+  }
+  return call->step->node->input_count;
 }
 
-// Gives a launch as many of the remaining inputs as its slots can reach.
 static void arrange(const tenon_call *call, launch *adjusted, void *table, int64_t *progress) {
   const tenon_node *node = call->step->node;
   concat_input *inputs = table;
-  operand *slots = adjusted->operands + FIRST_SLOT;
   concat_params params;
   memcpy(&params, adjusted->params, sizeof params);
   params.first = *progress;
-  int32_t used = 0;
-  int64_t largest = 0;
-  for (int64_t i = params.first; i < node->input_count; *progress = ++i) {
-    int32_t slot = 0;
-    while (slot < used && call->inputs[slots[slot].index].data != call->inputs[i].data) slot++;
-    if (slot == slot_count(node)) break;
-    if (slot == used) slots[used++].index = i;
-    const int64_t width = node->inputs[i]->elements / params.rows;
+  const int64_t end = fill_slots(call, adjusted->operands + FIRST_SLOT, params.first, inputs);
+  if (end < node->input_count && adjusted->operands[FIRST_SLOT + FEW_SLOTS].kind == OPERAND_END)
+    return;
+  int64_t batches = 0;
+  for (int64_t i = params.first; i < end; i++) {
+    const int64_t width = node->inputs[i]->bytes / params.rows;
     inputs[i] =
         (concat_input){.start = i > 0 ? inputs[i - 1].start + inputs[i - 1].width : 0,
-                       .width = width,
                        .offset = call->inputs[i].offset,
+                       .width = width,
                        .by_width = make_divisor(width),
                        .multiplier = node->scaling.count > 0 ? node->scaling.multipliers[i] : 1,
                        .zero_point = node->inputs[i]->type.quantization.zero_point,
-                       .slot = slot};
-    largest = tenon_max(largest, node->inputs[i]->bytes);
+                       .slot = inputs[i].slot};
+    const int64_t steps = 16 | width | inputs[i].start | inputs[i].offset |
+                          call->outputs[0].offset | (params.rows > 1 ? params.width : 0);
+    const int64_t piece = steps & -steps;
+    batches = tenon_max(batches, tenon_ceil_div(node->inputs[i]->bytes, piece * CONCAT_BATCH));
   }
-  // A work-item moves 64 bytes, or more where one input is so large that the others' idle
+  // A work-item moves one batch, or more where one input is so large that the others' idle
   // work-groups would cost.
-  const int64_t count = *progress - params.first;
+  const int64_t count = end - params.first;
   const int64_t most = ((const device *)call->step->instance)->compute_units *
                        tenon_max(64 / tenon_max(count, 1), 4);
-  params.groups = make_divisor(tenon_min(tenon_ceil_div(largest, 64 * adjusted->group_size), most));
+  params.groups = make_divisor(tenon_min(tenon_ceil_div(batches, adjusted->group_size), most));
   adjusted->groups = count * params.groups.value;
   memcpy(adjusted->params, &params, sizeof params);
+  *progress = end;
+}
+
+static tenon_status plan_slots(tenon_step *step, const concat_params *params, int32_t slots) {
+  const tenon_tensor *y = step->node->outputs[0];
+  launch pass = {.program.sources = {source_concat_cl},
+                 .kernel = "concat",
+                 .group_size = usual_group_size(step->instance),
+                 .operands = {{OPERAND_BOUND_TABLE}, {OPERAND_OUTPUT, 0}}};
+  for (int32_t i = 0; i < slots; i++)
+    pass.operands[FIRST_SLOT + i] = (operand){OPERAND_BUFFER, step->node->input_count};
+  const bool rescales = y->type.dtype == TENON_QS8 || y->type.dtype == TENON_QU8;
+  add_common_options(&pass, step->node, rescales ? y->type.dtype : TENON_U8, y->bytes);
+  add_options(&pass, " -DSLOTS=%d", slots);
+  return plan_launch(step, &pass, params, sizeof *params);
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -58,18 +83,11 @@ static tenon_status prepare(tenon_step *step) {
                           .zero_point = scaling->zero_point};
   for (int64_t axis = 0; axis < ((const tenon_concat_attrs *)node->attrs)->axis; axis++)
     params.rows *= y->type.shape[axis];
-  params.width = y->elements / params.rows;
-  launch pass = {.program.sources = {source_concat_cl},
-                 .kernel = "concat",
-                 .group_size = usual_group_size(step->instance),
-                 .operands = {{OPERAND_BOUND_TABLE}, {OPERAND_OUTPUT, 0}}};
-  for (int32_t i = 0; i < slot_count(node); i++)
-    pass.operands[FIRST_SLOT + i] = (operand){OPERAND_BUFFER, node->input_count};
-  add_common_options(&pass, node, y->type.dtype, 0);
-  add_options(&pass, " -DSLOTS=%d", slot_count(node));
+  params.width = y->bytes / params.rows;
+  TENON_TRY(plan_slots(step, &params, FEW_SLOTS));
   // Enough launches for every input to have a buffer of its own.
-  for (int32_t i = 0; i < node->input_count; i += slot_count(node))
-    TENON_TRY(plan_launch(step, &pass, &params, sizeof params));
+  for (int32_t i = 0; node->input_count > FEW_SLOTS && i < node->input_count; i += MANY_SLOTS)
+    TENON_TRY(plan_slots(step, &params, MANY_SLOTS));
   launch_plan *plan = step->state;
   plan->arrange = arrange;
   plan->bound_bytes = node->input_count * (int64_t)sizeof(concat_input);

@@ -24,11 +24,14 @@ static tenon_status prepare(tenon_step *step) {
       .to = y->dtype,
       .from_zero = x->quantization.zero_point,
       .to_zero = scaling->zero_point};
-  if (x->dtype == TENON_QC8 || y->dtype == TENON_QC8) TENON_TRY(plan_multipliers(step));
-  launch pass = {.program.sources = {source_convert_cl},
-                 .kernel = "convert",
-                 .group_size = usual_group_size(step->instance),
-                 .operands = {{OPERAND_INPUT, 0}, {OPERAND_TABLE}, {OPERAND_OUTPUT, 0}}};
+  const bool has_channels = x->dtype == TENON_QC8 || y->dtype == TENON_QC8;
+  if (has_channels) TENON_TRY(plan_multipliers(step));
+  launch pass = {
+      .program.sources = {source_convert_cl},
+      .kernel = "convert",
+      .group_size = usual_group_size(step->instance),
+      .operands = {
+          {OPERAND_INPUT, 0}, {has_channels ? OPERAND_TABLE : OPERAND_NONE}, {OPERAND_OUTPUT, 0}}};
   pass.groups = tenon_ceil_div(params.count, 4 * pass.group_size);
   add_common_options(&pass, node, TENON_F32, 0);
   if (x->dtype == TENON_F32 || y->dtype == TENON_F32) {

@@ -176,6 +176,8 @@ static tenon_status start_device(device *opened, const char *wanted) {
   if (device_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID) {
     opened->nvidia_generation = (int32_t)device_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
   }
+  opened->has_counters = opened->nvidia_generation == 9;
+  opened->has_wgmma = opened->nvidia_generation == 9 && strncmp(driver, "580.", 4) == 0;
   return TENON_OK;
 }
 

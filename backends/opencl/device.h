@@ -22,6 +22,9 @@ typedef struct device {
   int64_t max_buffer_bytes;
   bool has_f64;
   int32_t nvidia_generation;  // the major compute capability; 0 on other vendors' devices
+  // What leans on NVIDIA's hardware or driver is used only where it has been swept.
+  bool has_counters;  // for is_last_to_arrive of kernels/common.cl
+  bool has_wgmma;
 
   pthread_mutex_t programs_lock;
   struct built_program *programs;

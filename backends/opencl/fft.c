@@ -9,6 +9,8 @@ extern const char source_fft_values_cl[], source_fft_butterflies_h[], source_fft
 _Static_assert(FFT_PARAM_DIMS == FFT_DIMS && sizeof(fft_params) <= MAX_PARAMS_SIZE, "");
 _Static_assert(FFT_FORM_PLANAR == FFT_PLANAR && FFT_FORM_REAL == FFT_REAL, "");
 
+enum { MOST_KEPT_TWIDDLES = 512 };
+
 static tile_limits limits_of(const tenon_step *step) {
   const device *on = step->instance;
   const int64_t *large_bytes = step->kernel->data;
@@ -88,11 +90,11 @@ static fft_params describe_pass(const fft_pass *pass, const fft_tile *tile, teno
   return params;
 }
 
-// The real parts of a side, then the imaginary ones: an absent input, unless it is planar.
+// The real parts of a side, then the imaginary ones: none, unless it is planar.
 static void set_operands(const fft_side *side, operand pair[2]) {
   static const operand_kind kinds[] = {OPERAND_INPUT, OPERAND_OUTPUT, OPERAND_WORKSPACE};
   pair[0] = (operand){kinds[side->place], 0};
-  pair[1] = side->form == FFT_PLANAR ? (operand){pair[0].kind, 1} : (operand){OPERAND_INPUT, 2};
+  pair[1] = side->form == FFT_PLANAR ? (operand){pair[0].kind, 1} : (operand){OPERAND_NONE};
 }
 
 static tenon_status plan_pass(tenon_step *step, const fft_pass *pass, int64_t largest,
@@ -119,6 +121,10 @@ static tenon_status plan_pass(tenon_step *step, const fft_pass *pass, int64_t la
   set_operands(&pass->sides[FFT_TO], made.operands + 2);
   add_common_options(&made, step->node, table->dtype, largest);
   describe_program(pass, &tile, twiddle_starts, &made);
+  const int64_t twiddles = (table->reals - params.twiddles) / 2;
+  const bool are_kept = tile.stage_count > 2 && twiddles <= MOST_KEPT_TWIDDLES &&
+                        (tile.slots + twiddles + 1) * limits.value_bytes <= limits.local_bytes;
+  add_options(&made, " -DKEPT_TWIDDLES=%d", are_kept ? (int)twiddles : 0);
   return plan_launch(step, &made, &params, sizeof params);
 }
 

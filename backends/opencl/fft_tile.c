@@ -3,7 +3,7 @@
 // Global memory moves in sectors, and local memory serves this many bytes at once.
 enum { SECTOR_BYTES = 32, BANK_BYTES = 128, WARP = 32 };
 // A tile of lines grows no further than this, so that a compute unit holds several.
-enum { FEWEST_VALUES = 256, USUAL_TILE_BYTES = 32 << 10, LARGEST_COMPOSITE = 25 };
+enum { FEWEST_VALUES = 256, USUAL_TILE_BYTES = 32 << 10 };
 
 int64_t tile_room(const tile_limits *limits) {
   return limits->local_bytes / limits->value_bytes * 7 / 8;
@@ -95,7 +95,7 @@ static void list_digits(const fft_pass *pass, const tile_limits *limits, fft_til
   for (int32_t dim = 0; dim < tile->dim_count && tile->dims[dim].extent > 1; dim++) {
     const int32_t extent = (int32_t)tile->dims[dim].extent;
     const fft_radices radices = tile->dims[dim].is_axis
-                                    ? fft_choose_radices(extent, LARGEST_COMPOSITE)
+                                    ? fft_choose_radices(extent, limits->value_bytes > 8 ? 16 : 25)
                                     : (fft_radices){1, {extent}};
     for (int32_t i = 0, done = 1; i < radices.count; done *= radices.values[i++], count++) {
       digits[count] = (tile_digit){radices.values[i], dim, extent / done / radices.values[i], done};
@@ -168,7 +168,8 @@ static void order_stages(const fft_pass *pass, const tile_limits *limits, fft_ti
                               run_bytes(pass, limits, tile, FFT_TO, copy));
 }
 
-// A device that is not full waits for its slowest work-item, so then each has one small butterfly.
+// A compute unit that is not full waits for its slowest work-item, so then each has one small
+// butterfly.
 static void choose_group_size(const tile_limits *limits, fft_tile *tile) {
   int64_t smallest = FFT_MAX_RADIX;
   int64_t largest = 1;
@@ -177,7 +178,8 @@ static void choose_group_size(const tile_limits *limits, fft_tile *tile) {
     smallest = tenon_min(smallest, tenon_max(radix, 4));
     largest = tenon_max(largest, radix);
   }
-  const int64_t each = tile->groups > 2 * limits->compute_units ? tenon_max(largest, 8) : smallest;
+  const bool is_full = tile->groups > 2 * limits->compute_units || tile->size > 512 * smallest;
+  const int64_t each = is_full ? tenon_max(largest, 8) : smallest;
   // The work-items of a group share the registers of one compute unit.
   const int64_t bytes = largest * limits->value_bytes;
   const int64_t most =

@@ -14,6 +14,31 @@ static launch_plan *plan_of(tenon_step *step) {
   return step->state;
 }
 
+static bool exists(const tenon_step *step, operand each) {
+  const tenon_node *node = step->node;
+  switch (each.kind) {
+    case OPERAND_END:
+    case OPERAND_NONE:
+    case OPERAND_BUFFER: return false;
+    case OPERAND_INPUT: return each.index < node->input_count && node->inputs[each.index] != NULL;
+    case OPERAND_OUTPUT: return each.index < node->output_count;
+    case OPERAND_WORKSPACE: return step->workspace_bytes > 0;
+    default: return true;
+  }
+}
+
+// Each count needs programs of its own, which pays only where a NULL argument is known to cost.
+static int32_t count_buffers(const tenon_step *step, const launch *planned) {
+  int32_t count = 0;
+  for (const operand *each = planned->operands; each < planned->operands + MAX_OPERANDS; each++) {
+    const operand *first = planned->operands;
+    while (first->kind != each->kind || first->index != each->index) first++;
+    count += first == each && exists(step, *each);
+  }
+  const bool is_costly = ((const device *)step->instance)->nvidia_generation > 0;
+  return !is_costly || count > 6 ? MAX_BUFFERS : (count > 4 ? 6 : (int32_t)tenon_max(count, 2));
+}
+
 tenon_status plan_launch(tenon_step *step, const launch *added, const void *params, size_t size) {
   launch_plan *plan = plan_of(step);
   launch *copy = plan != NULL ? malloc(sizeof *copy) : NULL;
@@ -21,8 +46,12 @@ tenon_status plan_launch(tenon_step *step, const launch *added, const void *para
   *copy = *added;
   memcpy(copy->params, params, size);
   copy->params_size = size;
-  for (int32_t i = 0; i < MAX_OPERANDS; i++)
+  copy->buffer_count = count_buffers(step, copy);
+  if (!copy->program.is_standalone) add_options(copy, " -DBUFFER_COUNT=%d", copy->buffer_count);
+  for (int32_t i = 0; i < MAX_OPERANDS; i++) {
     plan->has_faults |= copy->operands[i].kind == OPERAND_FAULT;
+    plan->has_counters |= copy->operands[i].kind == OPERAND_COUNTERS;
+  }
   *(plan->last != NULL ? &plan->last->next : &plan->first) = copy;
   plan->last = copy;
   return TENON_OK;

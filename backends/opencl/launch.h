@@ -1,30 +1,33 @@
 // A step is a list of kernel launches. Each operator's prepare describes them, and runner.c builds,
 // binds and enqueues them.
 //
-// Every kernel takes its parameter struct from kernels/params.h, then a (buffer, byte offset) pair
-// for each operand.
+// Every kernel takes its parameter struct from kernels/params.h, then its operands as
+// kernels/common.cl describes them, then any OPERAND_BUFFER.
 #ifndef TENON_OPENCL_LAUNCH_H
 #define TENON_OPENCL_LAUNCH_H
 
 #include "kernels/params.h"
 #include "programs.h"
 
-enum { MAX_OPERANDS = 34, MAX_PARAMS_SIZE = 512 };
+enum { MAX_OPERANDS = 34, MAX_BUFFERS = 9, MAX_PARAMS_SIZE = 512, COUNTERS = 1024 };
 
 typedef enum operand_kind {
-  OPERAND_END,          // ends a list
-  OPERAND_INPUT,        // `index` is the input's; an absent one is a NULL buffer
-  OPERAND_BUFFER,       // the same, but only the buffer, with no offset after it
-  OPERAND_OUTPUT,       // `index` is the output's
-  OPERAND_WORKSPACE,    // `index` is a byte offset
+  OPERAND_END,     // ends a list
+  OPERAND_NONE,    // one that the kernel does not touch
+  OPERAND_INPUT,   // `index` is the input's; an absent one is like none
+  OPERAND_BUFFER,  // the whole buffer of an input, or NULL, as an argument of its own
+  OPERAND_OUTPUT,  // `index` is the output's
+  OPERAND_WORKSPACE,
   OPERAND_TABLE,        // the step's table, from plan_table
   OPERAND_BOUND_TABLE,  // the runner's table for the step, from `arrange`
   OPERAND_FAULT,        // the runner's fault_record
+  OPERAND_COUNTERS,     // the runner's COUNTERS words, which are 0 between launches
 } operand_kind;
 
 typedef struct operand {
   operand_kind kind;
   int64_t index;
+  int64_t offset;  // bytes into it
 } operand;
 
 typedef struct launch {
@@ -34,6 +37,7 @@ typedef struct launch {
   operand operands[MAX_OPERANDS];
   char params[MAX_PARAMS_SIZE];
   size_t params_size;
+  int32_t buffer_count;  // set by plan_launch
   struct launch *next;
 } launch;
 
@@ -48,7 +52,7 @@ typedef struct launch_hooks {
 typedef struct launch_plan {
   launch *first, *last;
   cl_mem table;
-  bool has_faults;
+  bool has_faults, has_counters;
 
   // For a step whose launches depend on where its operands lie. Whenever that changes, `arrange`
   // gets a copy of each launch in turn to adjust, and fills in a table of `bound_bytes`.

@@ -5,7 +5,7 @@
 #include "operators.h"
 #include "user_kernels.h"
 
-enum { MAX_ROWS = 128 };
+enum { MAX_ROWS = 160 };
 enum { OPTION_DEVICE, OPTION_MANIFEST };
 
 // The instance's state is the device, which comes first.

@@ -10,6 +10,7 @@ int32_t operator_rows(const device *on, tenon_kernel *rows) {
       &opencl_slice,       &opencl_softmax,    &opencl_sparse_lengths_sum,
       &opencl_sum,         &opencl_transpose};
   int32_t count = product_rows(on, rows);
+  count += attention_rows(on, rows + count);
   count += fft_rows(on, rows + count);
   for (int32_t i = 0; i < TENON_COUNT(others); i++) rows[count++] = *others[i];
   return count;

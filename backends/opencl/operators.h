@@ -14,7 +14,8 @@ extern const tenon_kernel opencl_add, opencl_avg_pool2d, opencl_chain, opencl_cl
 // Writes the rows of the operators that multiply matrices, and returns how many.
 int32_t product_rows(const device *on, tenon_kernel *rows);
 
-// The same for the Fourier transform.
+// The same for attention, and for the Fourier transform.
+int32_t attention_rows(const device *on, tenon_kernel *rows);
 int32_t fft_rows(const device *on, tenon_kernel *rows);
 
 // Writes the built-in rows, best first, and returns their count.

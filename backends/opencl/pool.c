@@ -6,6 +6,25 @@
 
 extern const char source_pool_cl[];
 
+// Neighbouring pixels share windows, unless there is dilation.
+static int64_t block_size(const tenon_pool_attrs *attrs) {
+  return attrs->dilation[0] == 1 && attrs->dilation[1] == 1 ? 2 : 1;
+}
+
+// Turns the runs of `size` pixels into those of their blocks, and returns the end of these.
+static window_run *merge_runs(const window_run *from, int64_t size, int64_t block, window_run *to) {
+  for (int64_t i = 0; i < size; i += block) {
+    const window_run first = from[i];
+    const window_run last = from[tenon_min(i + block, size) - 1];
+    if (first.count == 0 || last.count == 0) {
+      *to++ = first.count > 0 ? first : last;
+    } else {
+      *to++ = (window_run){first.first, last.first + last.count - first.first};
+    }
+  }
+  return to;
+}
+
 // `pass` has its kernel and operands.
 static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
                               const tenon_type *index, bool is_gradient) {
@@ -13,12 +32,13 @@ static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
   const int64_t quads = x[0] * tenon_ceil_div(x[3], 4);
   pool_params params = {.images = x[0],
                         .channels = make_divisor(x[3]),
-                        .quads = make_divisor(tenon_ceil_div(x[3], 4)),
-                        .out_quads = quads * index->shape[1] * index->shape[2]};
+                        .quads = make_divisor(tenon_ceil_div(x[3], 4))};
+  const int64_t block = block_size(attrs);
   int64_t largest = 0;
   for (int32_t axis = 0; axis < 2; axis++) {
     params.size[axis] = make_divisor(x[axis + 1]);
     params.out_size[axis] = make_divisor(index->shape[axis + 1]);
+    params.blocks[axis] = make_divisor(tenon_ceil_div(x[axis + 1], block));
     params.taps[axis] = attrs->kernel[axis];
     params.stride[axis] = attrs->stride[axis];
     params.pad[axis] = attrs->pad[axis];
@@ -28,10 +48,12 @@ static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
   }
   pass->program.sources[0] = source_pool_cl;
   pass->group_size = usual_group_size(step->instance);
-  pass->groups = tenon_ceil_div(tenon_max(params.out_quads, is_gradient ? quads * x[1] * x[2] : 0),
+  const int64_t blocks = is_gradient ? params.blocks[0].value * params.blocks[1].value : 0;
+  pass->groups = tenon_ceil_div(quads * tenon_max(index->shape[1] * index->shape[2], blocks),
                                 pass->group_size);
   add_common_options(pass, step->node, step->node->inputs[0]->type.dtype, largest);
-  add_options(pass, " -DSTORED=%s", index->dtype == TENON_I64 ? "long" : "int");
+  add_options(pass, " -DSTORED=%s -DBLOCK=%d", index->dtype == TENON_I64 ? "long" : "int",
+              is_gradient ? (int)block : 2);
   return plan_launch(step, pass, &params, sizeof params);
 }
 
@@ -48,7 +70,9 @@ static tenon_status prepare_gradient(tenon_step *step) {
   window_run *runs = malloc(bytes);
   if (runs == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   list_windows(step->node, runs);
-  const tenon_status status = plan_table(step, runs, bytes);
+  const int64_t block = block_size(step->node->attrs);
+  const window_run *end = merge_runs(runs + x[1], x[2], block, merge_runs(runs, x[1], block, runs));
+  const tenon_status status = plan_table(step, runs, (end - runs) * (int64_t)sizeof *runs);
   free(runs);
   TENON_TRY(status);
   launch pass = {.kernel = "max_pool_grad",

@@ -36,34 +36,56 @@ static char *program_text(const device *on, const program_request *request) {
   return NULL;
 }
 
-static bool load_cached(const device *on, const char *text, program_request *request) {
-  size_t size = 0;
-  unsigned char *binary = on->host->cache_load(on->host, text, &size);
-  if (binary == NULL) return false;
-  const unsigned char *binaries[] = {binary};
+static cl_program build_binary(const device *on, const char *options, const char *binary,
+                               size_t size, cl_int *result) {
+  const unsigned char *binaries[] = {(const unsigned char *)binary};
   cl_program program =
-      clCreateProgramWithBinary(on->context, 1, &on->id, &size, binaries, NULL, NULL);
-  free(binary);
-  if (program == NULL) return false;
-  if (clBuildProgram(program, 1, &on->id, request->options, NULL, NULL) != CL_SUCCESS) {
-    clReleaseProgram(program);
-    return false;
-  }
-  request->built = program;
-  return true;
+      clCreateProgramWithBinary(on->context, 1, &on->id, &size, binaries, NULL, result);
+  if (program != NULL) *result = clBuildProgram(program, 1, &on->id, options, NULL, NULL);
+  return program;
 }
 
-static void store_binary(const device *on, const char *text, cl_program program) {
+static bool load_cached(const device *on, const char *text, program_request *request) {
   size_t size = 0;
-  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) != CL_SUCCESS ||
-      size == 0)
-    return;
-  unsigned char *binary = malloc(size);
-  if (binary != NULL &&
-      clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS) {
-    on->host->cache_store(on->host, text, binary, size);
-  }
+  char *binary = on->host->cache_load(on->host, text, &size);
+  if (binary == NULL) return false;
+  cl_int result = CL_SUCCESS;
+  cl_program program = build_binary(on, request->options, binary, size, &result);
   free(binary);
+  if (result == CL_SUCCESS) {
+    request->built = program;
+  } else if (program != NULL) {
+    clReleaseProgram(program);
+  }
+  return result == CL_SUCCESS;
+}
+
+// Two zero bytes follow the binary. Returns NULL if there is none.
+static char *read_binary(cl_program program, size_t *size) {
+  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, NULL) != CL_SUCCESS ||
+      *size == 0)
+    return NULL;
+  char *binary = calloc(*size + 2, 1);
+  if (binary != NULL &&
+      clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS)
+    return binary;
+  free(binary);
+  return NULL;
+}
+
+// NVIDIA's binaries are PTX text for sm_90. This makes one a program for sm_90a, one byte longer,
+// in which the marked comments of kernels/wgmma.cl are instructions.
+static bool retarget(char *ptx, size_t *size) {
+  static const char target[] = ".target sm_90,";
+  static const char mark[] = "//sm_90a";
+  char *at = ptx != NULL ? strstr(ptx, target) : NULL;
+  if (at == NULL) return false;
+  at += strlen(target) - 1;
+  memmove(at + 1, at, strlen(at) + 1);
+  *at = 'a';
+  *size += 1;
+  while ((at = strstr(at, mark)) != NULL) memset(at, ' ', strlen(mark));
+  return true;
 }
 
 static void read_log(const device *on, cl_program program, built_program *failed) {
@@ -79,15 +101,27 @@ static void read_log(const device *on, cl_program program, built_program *failed
 static void compile_text(const device *on, const char *text, built_program *entry) {
   cl_program program = clCreateProgramWithSource(on->context, 1, &text, NULL, &entry->result);
   if (program == NULL) return;
-  entry->result = clBuildProgram(program, 1, &on->id, entry->request.options, NULL, NULL);
-  if (entry->result != CL_SUCCESS) {
+  program_request *request = &entry->request;
+  entry->result = clBuildProgram(program, 1, &on->id, request->options, NULL, NULL);
+  size_t size = 0;
+  char *binary =
+      entry->result == CL_SUCCESS && !request->is_standalone ? read_binary(program, &size) : NULL;
+  if (entry->result == CL_SUCCESS && request->has_wgmma) {
+    clReleaseProgram(program);
+    entry->result = CL_INVALID_BINARY;
+    program = retarget(binary, &size)
+                  ? build_binary(on, request->options, binary, size, &entry->result)
+                  : NULL;
+  }
+  if (entry->result == CL_SUCCESS) {
+    request->built = program;
+    if (binary != NULL) on->host->cache_store(on->host, text, binary, size);
+    on->host->log(on->host, TENON_LOG_INFO, "built a program with %s", request->options);
+  } else if (program != NULL) {
     read_log(on, program, entry);
     clReleaseProgram(program);
-    return;
   }
-  entry->request.built = program;
-  if (!entry->request.is_standalone) store_binary(on, text, program);
-  on->host->log(on->host, TENON_LOG_INFO, "built a program with %s", entry->request.options);
+  free(binary);
 }
 
 static void build_one(void *argument, int64_t index, int32_t thread) {

@@ -12,6 +12,7 @@ typedef struct program_request {
   char options[OPTIONS_SIZE];
   // A user's file, which is the first source alone. It may include others, so it is never cached.
   bool is_standalone;
+  bool has_wgmma;    // whether kernels/wgmma.cl is among the sources
   cl_program built;  // the result, owned by the device
 } program_request;
 

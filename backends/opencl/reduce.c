@@ -38,7 +38,7 @@ static int64_t factor_bits(double factor, tenon_dtype dtype) {
 
 // Enough lanes for each output to fill the device, but few enough for each to have a batch of
 // loads. Along rows, neighbouring lanes read neighbouring elements, so there are at least a few.
-static void share_out(const device *on, bool is_along_rows, bool may_split, reduce_params *p) {
+static void share_out(const device *on, bool is_along_rows, reduce_params *p) {
   const int64_t wanted =
       tenon_max(on->compute_units * ITEMS_PER_UNIT / p->outputs, is_along_rows ? 8 : 1);
   int64_t width = 1;
@@ -48,39 +48,39 @@ static void share_out(const device *on, bool is_along_rows, bool may_split, redu
                          2 * lanes * BATCH <= p->length;
        lanes *= 2)
     p->lane_bits++;
-  // A second launch costs as much as several batches.
+  // Joining parts costs as much as several batches.
   const int64_t batches = p->length / (BATCH * lanes);
-  const int64_t parts =
-      may_split && batches > 12 ? tenon_max(tenon_min(wanted / lanes, batches / 2), 1) : 1;
+  const int64_t parts = batches > 6 ? tenon_max(tenon_min(wanted / lanes, batches / 2), 1) : 1;
   p->part_length = tenon_round_up(tenon_ceil_div(p->length, parts), BATCH * lanes);
   p->parts = make_divisor(tenon_ceil_div(p->length, p->part_length));
 }
 
 // Sets the sizes in `p`, and starts a launch from the node's input to its outputs.
-static launch start_pass(const tenon_step *step, const reduce_shape *shape, bool is_first,
-                         reduce_params *p) {
+static launch start_pass(const tenon_step *step, const reduce_shape *shape, reduce_params *p) {
   const bool along_rows = shape->is_along_rows;
   const int64_t innermost = (along_rows ? &shape->reduced : &shape->kept)->sizes[0];
   const tenon_dtype dtype = step->node->inputs[0]->type.dtype;
   int32_t unit = 1;
-  while (is_first && unit < 4 && unit * tenon_dtype_size(dtype) < 16 &&
-         innermost % (INT64_C(2) * unit) == 0)
+  while (unit < 4 && unit * tenon_dtype_size(dtype) < 16 && innermost % (INT64_C(2) * unit) == 0)
     unit *= 2;
   p->kept = axes_params(&shape->kept, !along_rows, unit);
   p->reduced = axes_params(&shape->reduced, along_rows, unit);
   p->outputs = shape->kept.total / (along_rows ? 1 : unit);
   p->length = shape->reduced.total / (along_rows ? unit : 1);
-  share_out(step->instance, along_rows, is_first, p);
-  launch pass = {
-      .program.sources = {source_reduce_cl},
-      .kernel = "reduce",
-      .group_size = usual_group_size(step->instance),
-      .operands = {
-          {OPERAND_INPUT, 0}, {OPERAND_WORKSPACE, 0}, {OPERAND_OUTPUT, 0}, {OPERAND_OUTPUT, 1}}};
+  share_out(step->instance, along_rows, p);
+  launch pass = {.program.sources = {source_reduce_cl},
+                 .kernel = "reduce",
+                 .group_size = usual_group_size(step->instance),
+                 .operands = {{OPERAND_INPUT, 0},
+                              {OPERAND_OUTPUT, 0},
+                              {OPERAND_OUTPUT, 1},
+                              {OPERAND_WORKSPACE, 0},
+                              {OPERAND_NONE}}};
   pass.groups = tenon_ceil_div(p->outputs, pass.group_size >> p->lane_bits) * p->parts.value;
   add_common_options(&pass, step->node, dtype, 0);
-  add_options(&pass, " -DBATCH=%d -DUNIT=%d -DALONG_ROWS=%d -DSEVERAL_RUNS=%d", BATCH, unit,
-              along_rows, shape->reduced.count > 1);
+  add_options(&pass, " -DBATCH=%d -DUNIT=%d -DALONG_ROWS=%d -DSEVERAL_RUNS=%d -DHAS_COUNTERS=%d",
+              BATCH, unit, along_rows, shape->reduced.count > 1,
+              ((const device *)step->instance)->has_counters);
   return pass;
 }
 
@@ -93,29 +93,25 @@ static tenon_status prepare(tenon_step *step) {
       .infinity = infinity_bits(dtype),
       .alpha = factor_bits(attrs->alpha, dtype),
       .beta = factor_bits(attrs->beta, dtype),
+      .stages = REDUCE_SCAN | REDUCE_JOIN,
       .fn = attrs->fn,
       .skips_nan = attrs->nan == TENON_NAN_SKIP,
       .blends = blends(attrs),
       .reads_old = attrs->beta != 0,
       .index_size = attrs->index ? tenon_dtype_size(node->outputs[1]->type.dtype) : 0};
-  launch pass = start_pass(step, &shape, true, &p);
-  const int64_t outputs = shape.kept.total;
-  const int64_t parts = p.parts.value;
-  if (parts == 1) return plan_launch(step, &pass, &p, sizeof p);
+  launch pass = start_pass(step, &shape, &p);
+  if (p.parts.value == 1) return plan_launch(step, &pass, &p, sizeof p);
 
-  // The workspace is [output][part]: first all positions, then all winners.
-  const operand winners = {OPERAND_WORKSPACE, 8 * outputs * parts};
-  step->workspace_bytes = 2 * winners.index;
-  reduce_params partial = p;
-  partial.index_size = 8;
-  pass.operands[2] = winners;
-  pass.operands[3] = pass.operands[1];
-  TENON_TRY(plan_launch(step, &pass, &partial, sizeof partial));
-  p.has_positions = true;
-  pass = start_pass(
-      step, &(reduce_shape){{{outputs}, {parts}, outputs, 1}, {{parts}, {1}, parts, 1}, true},
-      false, &p);
-  pass.operands[0] = winners;
+  step->workspace_bytes = 16 * shape.kept.total * p.parts.value;
+  const int64_t blocks = pass.groups / p.parts.value;
+  if (((const device *)step->instance)->has_counters && blocks <= COUNTERS) {
+    pass.operands[4].kind = OPERAND_COUNTERS;
+    return plan_launch(step, &pass, &p, sizeof p);
+  }
+  p.stages = REDUCE_SCAN;
+  TENON_TRY(plan_launch(step, &pass, &p, sizeof p));
+  p.stages = REDUCE_JOIN;
+  pass.groups = blocks;
   return plan_launch(step, &pass, &p, sizeof p);
 }
 

@@ -8,7 +8,7 @@ typedef struct program {
   const tenon_step *const *steps;
   int64_t step_count;
   int64_t launch_count;
-  bool has_faults;
+  bool has_faults, has_counters;
   int64_t bound_bytes;  // of all steps' bound tables
 } program;
 
@@ -17,6 +17,7 @@ typedef struct runner {
   const program *source;
   cl_mem faults;  // a fault_record for each step
   fault_record *seen;
+  cl_mem counters;
   cl_mem bound_tables;
   char *bound_copy;
   cl_command_queue timed_queue;  // made by the first timed run
@@ -36,6 +37,7 @@ static const launch_plan *plan_at(const program *source, int64_t step) {
 static tenon_status build_all(program *created) {
   for (int64_t i = 0; i < created->step_count; i++) {
     created->has_faults |= plan_at(created, i)->has_faults;
+    created->has_counters |= plan_at(created, i)->has_counters;
     created->bound_bytes += plan_at(created, i)->bound_bytes;
     for (const launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
       created->launch_count++;
@@ -76,6 +78,7 @@ static void destroy_runner(void *handle) {
       self->launches[i].hooks->release(self->launches[i].hook_state);
   }
   if (self->faults != NULL) clReleaseMemObject(self->faults);
+  if (self->counters != NULL) clReleaseMemObject(self->counters);
   if (self->bound_tables != NULL) clReleaseMemObject(self->bound_tables);
   if (self->timed_queue != NULL) clReleaseCommandQueue(self->timed_queue);
   free(self->bound_copy);
@@ -108,6 +111,8 @@ static cl_int create_kernels(runner *self) {
   const int64_t fault_bytes =
       source->has_faults ? source->step_count * (int64_t)sizeof(fault_record) : 0;
   self->seen = create_mirrored(source->on, fault_bytes, &self->faults, &result);
+  free(create_mirrored(source->on, source->has_counters ? sizeof(cl_uint[COUNTERS]) : 0,
+                       &self->counters, &result));
   self->bound_copy = create_mirrored(source->on, source->bound_bytes, &self->bound_tables, &result);
   return result;
 }
@@ -134,17 +139,16 @@ typedef struct position {
 static tenon_ref locate(const runner *self, position at, const tenon_call *call, operand wanted) {
   const tenon_ref none = {NULL, 0};
   switch (wanted.kind) {
+    case OPERAND_NONE: return none;
     case OPERAND_INPUT:
     case OPERAND_BUFFER:
       return wanted.index < call->step->node->input_count ? call->inputs[wanted.index] : none;
     case OPERAND_OUTPUT:
       return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : none;
-    case OPERAND_WORKSPACE:
-      return call->step->workspace_bytes > 0
-                 ? (tenon_ref){call->workspace.data, call->workspace.offset + wanted.index}
-                 : none;
+    case OPERAND_WORKSPACE: return call->step->workspace_bytes > 0 ? call->workspace : none;
     case OPERAND_TABLE: return (tenon_ref){plan_at(self->source, at.step)->table, 0};
     case OPERAND_BOUND_TABLE: return (tenon_ref){self->bound_tables, at.bound_offset};
+    case OPERAND_COUNTERS: return (tenon_ref){self->counters, 0};
     default: return (tenon_ref){self->faults, at.step * (int64_t)sizeof(fault_record)};
   }
 }
@@ -153,15 +157,26 @@ static cl_int set_arguments(runner *self, position at, const tenon_call *call, c
   cl_kernel kernel = self->launches[at.launch].kernel;
   self->launches[at.launch].items = each->groups * each->group_size;
   self->launches[at.launch].group_size = each->group_size;
-  cl_uint argument = 0;
-  cl_int result = clSetKernelArg(kernel, argument++, each->params_size, each->params);
-  for (int32_t i = 0;
-       i < MAX_OPERANDS && each->operands[i].kind != OPERAND_END && result == CL_SUCCESS; i++) {
+  cl_mem buffers[MAX_BUFFERS + MAX_OPERANDS] = {NULL};
+  cl_long places[MAX_OPERANDS];
+  int32_t place_count = 0;
+  int32_t buffer_count = each->buffer_count;
+  for (int32_t i = 0; i < MAX_OPERANDS && each->operands[i].kind != OPERAND_END; i++) {
     const tenon_ref ref = locate(self, at, call, each->operands[i]);
-    result = clSetKernelArg(kernel, argument++, sizeof(cl_mem), &ref.data);
-    if (result == CL_SUCCESS && each->operands[i].kind != OPERAND_BUFFER)
-      result = clSetKernelArg(kernel, argument++, sizeof(cl_long), &ref.offset);
+    if (each->operands[i].kind == OPERAND_BUFFER) {
+      buffers[buffer_count++] = ref.data;
+      continue;
+    }
+    cl_long number = 0;
+    while (ref.data != NULL && buffers[number] != NULL && buffers[number] != ref.data) number++;
+    if (ref.data != NULL) buffers[number] = ref.data;
+    places[place_count++] = number << PLACE_SHIFT | (ref.offset + each->operands[i].offset);
   }
+  cl_int result = clSetKernelArg(kernel, 0, each->params_size, each->params);
+  if (result == CL_SUCCESS)
+    result = clSetKernelArg(kernel, 1, place_count * sizeof *places, places);
+  for (int32_t i = 0; i < buffer_count && result == CL_SUCCESS; i++)
+    result = clSetKernelArg(kernel, 2 + i, sizeof(cl_mem), &buffers[i]);
   return result;
 }
 

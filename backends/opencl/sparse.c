@@ -2,22 +2,35 @@
 
 extern const char source_sparse_cl[];
 
+// Enough slots to fill the device, while each has a batch of an average bag.
+static void share_out(const device *on, bool is_in_order, sparse_params *p) {
+  const int64_t items = usual_group_size(on);
+  const int64_t quads = tenon_ceil_div(p->dim, 4);
+  p->bands = make_divisor(tenon_ceil_div(quads, tenon_min(items, 64)));
+  const int64_t lanes = tenon_ceil_div(quads, p->bands.value);
+  const int64_t wanted = tenon_ceil_div(on->compute_units * 256, p->bags * quads);
+  const int64_t batches = tenon_ceil_div(p->count, p->bags * SPARSE_BATCH);
+  const int64_t slots =
+      is_in_order ? 1 : tenon_max(tenon_min(tenon_min(wanted, batches), items / lanes), 1);
+  p->teams = (int32_t)tenon_min(tenon_min(items / (lanes * slots), SPARSE_TEAMS),
+                                tenon_ceil_div(p->bags, on->compute_units));
+  p->lanes = make_divisor(lanes);
+  p->slots = make_divisor(is_in_order ? 1 : tenon_min(items / (lanes * p->teams), 2 * slots));
+}
+
 static tenon_status prepare(tenon_step *step) {
   const tenon_node *node = step->node;
   const tenon_sparse_lengths_sum_attrs *attrs = node->attrs;
   const tenon_type *table = &node->inputs[TENON_SPARSE_TABLE]->type;
   const tenon_type *y = &node->outputs[0]->type;
   sparse_params params = {.rows = table->shape[0],
-                          .row_bytes = table->shape[1] * tenon_dtype_size(table->dtype),
+                          .pitch = table->shape[1],
                           .dim = y->shape[1],
                           .bags = y->shape[0],
                           .count = node->inputs[TENON_SPARSE_INDICES]->elements,
-                          .lanes = 1,
                           .is_fused = attrs->format == TENON_TABLE_FUSED};
   const int64_t most = usual_group_size(step->instance);
-  while (params.lanes < tenon_min(tenon_ceil_div(params.dim, 4), tenon_min(most, 64)))
-    params.lanes *= 2;
-  params.bands = tenon_ceil_div(params.dim, INT64_C(4) * params.lanes);
+  share_out(step->instance, attrs->accumulate == TENON_ACCUMULATE_F16, &params);
 
   // The workspace has the total of each whole block of lengths that has a bag after it.
   launch pass = {.program.sources = {source_sparse_cl},
@@ -31,12 +44,8 @@ static tenon_status prepare(tenon_step *step) {
               attrs->accumulate == TENON_ACCUMULATE_F16);
   if (pass.groups > 0) TENON_TRY(plan_launch(step, &pass, &params, sizeof params));
 
-  // Enough slots for each to take one batch of an average bag.
-  pass.group_size = tenon_min(tenon_max(params.lanes, 32), most);
-  while (pass.group_size < most && 4 * pass.group_size / params.lanes < params.count / params.bags)
-    pass.group_size *= 2;
   pass.kernel = "sparse_sum";
-  pass.groups = params.bags * params.bands;
+  pass.groups = tenon_ceil_div(params.bags, params.teams) * params.bands.value;
   for (int32_t i = 0; i <= TENON_SPARSE_OFFSETS; i++)
     pass.operands[i] = (operand){OPERAND_INPUT, i};
   pass.operands[6] = (operand){OPERAND_WORKSPACE, 0};

@@ -66,11 +66,11 @@ static tenon_status prepare_sum(tenon_step *step) {
   launch pass = start_launch(step, "sum", 0);
   pass.operands[2] = (operand){OPERAND_WORKSPACE, 0};
   pass.groups = parts * tenon_ceil_div(teams * params.lanes, pass.group_size);
-  TENON_TRY(plan_launch(step, &pass, &params, sizeof params));
-  if (parts == 1) return TENON_OK;
+  if (parts == 1) return plan_launch(step, &pass, &params, sizeof params);
 
   step->workspace_bytes =
       parts * params.results * tenon_max(tenon_dtype_size(node->inputs[0]->type.dtype), 4);
+  TENON_TRY(plan_launch(step, &pass, &params, sizeof params));
   params.lanes = choose_lanes(on, params.results, parts, false);
   pass.kernel = "add_parts";
   pass.groups = tenon_ceil_div(params.results * params.lanes, pass.group_size);
@@ -104,7 +104,8 @@ static tenon_status prepare_average(tenon_step *step) {
 // `params` has its length and stride.
 static tenon_status plan_lines(tenon_step *step, launch *pass, line_params *params) {
   params->lines = step->node->outputs[0]->elements / params->length;
-  params->lanes = choose_lanes(step->instance, params->lines, tenon_ceil_div(params->length, 4),
+  // These kernels hold their lines in registers, so half as many work-items fill the device.
+  params->lanes = choose_lanes(step->instance, 2 * params->lines, tenon_ceil_div(params->length, 4),
                                params->stride.value == 1);
   pass->groups = tenon_ceil_div(params->lines * params->lanes, pass->group_size);
   return plan_launch(step, pass, params, sizeof *params);

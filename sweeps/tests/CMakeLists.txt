@@ -52,7 +52,7 @@ if(OpenCL_FOUND)
   add_sweep(opencl-rest ${opencl} --sample=0.03 grids/concat.json grids/convert.json
             grids/max_pool_grad.json grids/reduce.json grids/slws.json)
   add_sweep(opencl-functions ${opencl} --filter=*dtype=f32* --sample=0.05 grids/elementwise.json
-            grids/movement.json grids/sums.json)
+            grids/movement.json grids/sums.json grids/attention.json)
   add_sweep(opencl-integers ${opencl} --filter=*dtype=i64* --sample=0.3 grids/elementwise.json
             grids/sums.json)
 endif()

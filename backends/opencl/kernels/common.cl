@@ -22,25 +22,67 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 
-// A kernel's pair of parameters for one operand, and the pointer that they make.
-#define OPERAND(name) global char *name##_buffer, long name##_offset
-#define POINTER(type, name) ((global type *)(name##_buffer + name##_offset))
+// Each argument adds to the cost of a launch. So a kernel's operands are one struct, `places`, with
+// a word for each: which of the BUFFER_COUNT buffers that follow it lies in, and where.
+#if BUFFER_COUNT == 2
+#define LATER_BUFFERS(X) X(1)
+#elif BUFFER_COUNT == 3
+#define LATER_BUFFERS(X) X(1) X(2)
+#elif BUFFER_COUNT == 4
+#define LATER_BUFFERS(X) X(1) X(2) X(3)
+#elif BUFFER_COUNT == 6
+#define LATER_BUFFERS(X) X(1) X(2) X(3) X(4) X(5)
+#else
+#define LATER_BUFFERS(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#endif
+#define DECLARE_BUFFER(number) , global char *buffer##number
+#define PASS_BUFFER(number) , buffer##number
+#define PICK_BUFFER(number) \
+  if ((int)(place >> PLACE_SHIFT) == number) buffer0 = buffer##number;
+#define BUFFERS global char *buffer0 LATER_BUFFERS(DECLARE_BUFFER)
+
+INLINE global char *find_place(long place, BUFFERS) {
+  LATER_BUFFERS(PICK_BUFFER)
+  return buffer0 + (place & ((1L << PLACE_SHIFT) - 1));
+}
+
+#define POINTER(type, name) \
+  ((global type *)find_place(places.name, buffer0 LATER_BUFFERS(PASS_BUFFER)))
 
 typedef INDEX index_t;
 
 #if DTYPE == F64 || DTYPE == I64
 typedef ulong raw;
 typedef ulong4 raw4;
+typedef ulong4 packed4;
 #elif DTYPE == F32 || DTYPE == I32
 typedef uint raw;
 typedef uint4 raw4;
+typedef uint4 packed4;
 #elif DTYPE == F16 || DTYPE == BF16
 typedef ushort raw;
 typedef ushort4 raw4;
+typedef uint2 packed4;
 #else
 typedef uchar raw;
 typedef uchar4 raw4;
+typedef uint packed4;
 #endif
+
+// A packed4 is a raw4 in whole words, as it comes from memory. It takes fewer registers, and its
+// load is not waited for until it is unpacked.
+typedef union {
+  raw4 elements;
+  packed4 words;
+} either4;
+
+INLINE packed4 pack4(raw4 elements) {
+  return (either4){.elements = elements}.words;
+}
+
+INLINE raw4 unpack4(packed4 words) {
+  return (either4){.words = words}.elements;
+}
 
 // Whether 0 <= number < limit.
 INLINE bool is_below(index_t number, index_t limit) {
@@ -134,16 +176,35 @@ INLINE float4 clamp_real4(float4 x, float low, float high) {
   return select(select(x, (float4)high, x > high), (float4)low, x < low);
 }
 
+#define TRANSPOSE4(type, block)                                                    \
+  do {                                                                             \
+    const type row0 = block[0], row1 = block[1], row2 = block[2], row3 = block[3]; \
+    block[0] = (type)(row0.x, row1.x, row2.x, row3.x);                             \
+    block[1] = (type)(row0.y, row1.y, row2.y, row3.y);                             \
+    block[2] = (type)(row0.z, row1.z, row2.z, row3.z);                             \
+    block[3] = (type)(row0.w, row1.w, row2.w, row3.w);                             \
+  } while (0)
+
 // Callers' buffers are aligned only to an element, so wide accesses are decided as the kernel runs.
 INLINE bool is_aligned(global const void *address, size_t bytes) {
   return ((size_t)address & (bytes - 1)) == 0;
 }
 
 // Loads up to four elements; those from `count` on are `fill`, and their memory is not touched.
+// Loads that each choose their width wait for each other, so a batch of them chooses once.
+#define AS_EITHER 0
+#define AS_QUADS 1  // `from` is aligned, and `count` is not from 1 to 3
+#define AS_ELEMENTS 2
+INLINE packed4 load4_as(const int access, global const raw *from, index_t count, raw fill) {
+  if (access == AS_QUADS) return count > 0 ? *(global const packed4 *)from : pack4((raw4)fill);
+  if (access == AS_EITHER && count >= 4 && is_aligned(from, sizeof(raw4)))
+    return *(global const packed4 *)from;
+  return pack4((raw4)(count > 0 ? from[0] : fill, count > 1 ? from[1] : fill,
+                      count > 2 ? from[2] : fill, count > 3 ? from[3] : fill));
+}
+
 INLINE raw4 load4(global const raw *from, index_t count, raw fill) {
-  if (count >= 4 && is_aligned(from, sizeof(raw4))) return *(global const raw4 *)from;
-  return (raw4)(count > 0 ? from[0] : fill, count > 1 ? from[1] : fill, count > 2 ? from[2] : fill,
-                count > 3 ? from[3] : fill);
+  return unpack4(load4_as(AS_EITHER, from, count, fill));
 }
 
 INLINE void store4(global raw *to, index_t count, raw4 values) {
@@ -181,3 +242,24 @@ INLINE void record_fault(global fault_record *fault, int kind, long position, lo
   fault->position = position;
   fault->value = value;
 }
+
+#if HAS_COUNTERS
+// Each of `count` work-groups calls this once, with all its work-items. The last sees what the
+// others wrote before, and leaves the counter at 0 again. OpenCL C 1.2 has no way to promise that.
+INLINE bool is_last_to_arrive(global uint *counter, uint count) {
+  uint before = count, is_last;
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  if (get_local_id(0) == 0) {
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(counter), "r"(count - 1)
+                 : "memory");
+  }
+  asm volatile(
+      "{.reg .pred p; setp.eq.u32 p, %1, %2; barrier.red.or.pred p, 1, p; selp.u32 %0, 1, 0, p;}"
+      : "=r"(is_last)
+      : "r"(before), "r"(count - 1)
+      : "memory");
+  return is_last;
+}
+#endif

@@ -93,7 +93,11 @@ INLINE ulong convert_one(const convert_params *p, int from, int to, float multip
   return to_integers ? to_integer(to, SATURATE(value)) : to_bits(to, value);
 }
 
-kernel void convert(convert_params p, OPERAND(x), OPERAND(multipliers), OPERAND(y)) {
+typedef struct {
+  long x, multipliers, y;
+} convert_places;
+
+kernel void convert(convert_params p, convert_places places, BUFFERS) {
   const index_t first = 4 * (index_t)get_global_id(0);
   const index_t count = p.count - first;
   if (count <= 0) return;

@@ -193,8 +193,11 @@ INLINE value load(int dtype, global const char *from, index_t at, bool moves, in
   slots[8 + i] = apply(LINK##i >> 15 != ANY_FN ? LINK##i >> 15 : p.fn, slots[LINK##i & 31], \
                        slots[LINK##i >> 5 & 31], slots[LINK##i >> 10 & 31], p.alpha[i], p.beta[i])
 
-kernel void elementwise(elementwise_params p, OPERAND(y), OPERAND(x0), OPERAND(x1), OPERAND(x2),
-                        OPERAND(x3), OPERAND(x4), OPERAND(x5), OPERAND(x6), OPERAND(x7)) {
+typedef struct {
+  long y, x0, x1, x2, x3, x4, x5, x6, x7;
+} elementwise_places;
+
+kernel void elementwise(elementwise_params p, elementwise_places places, BUFFERS) {
   index_t rest = get_global_id(0);
   if (rest >= p.rows.items) return;
   const index_t column = 4 * split_off(&rest, p.rows.sizes[0]);

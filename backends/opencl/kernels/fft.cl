@@ -25,6 +25,7 @@ constant int extents[] = {EXTENTS 1};
 typedef struct buffers {
   global real *re[2], *im[2];
   global const real *table;
+  local const cx *kept;
 } buffers;
 
 // Where a butterfly's first value lies.
@@ -179,10 +180,12 @@ INLINE void run_stage(const fft_params *p, const buffers *data, const corner *ti
       if (is_first) prepare(p, data, digit, at[j], v);
       UNROLL for (int i = 0; !is_first && i < radix; i++) v[i] = own[i * pitches[digit]];
       if (radix > 1) butterfly(radix, v);
-      global const cx *twiddles =
-          (global const cx *)(data->table + p->twiddles) + twiddle_starts[stage] + at[j].twiddle;
-      UNROLL for (int i = 1; in_weights[digit] > 1 && i < radix; i++) v[i] =
-          cx_times(v[i], twiddles[(i - 1) * in_weights[digit]]);
+      global const cx *twiddles = (global const cx *)(data->table + p->twiddles);
+      UNROLL for (int i = 1; in_weights[digit] > 1 && i < radix; i++) {
+        const int number = twiddle_starts[stage] + at[j].twiddle + (i - 1) * in_weights[digit];
+        v[i] =
+            cx_times(v[i], KEPT_TWIDDLES > 0 && !is_first ? data->kept[number] : twiddles[number]);
+      }
       UNROLL for (int i = 0; !is_last && i < radix; i++) own[i * pitches[digit]] = v[i];
       if (is_last) store(p, data, digit, at[j], v);
     }
@@ -192,10 +195,13 @@ INLINE void run_stage(const fft_params *p, const buffers *data, const corner *ti
 #define STAGE(number) \
   if (number < STAGE_COUNT) run_stage(&p, &data, &tile, slots, number)
 
-__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_params p, OPERAND(x),
-                                                                        OPERAND(x_imag), OPERAND(y),
-                                                                        OPERAND(y_imag),
-                                                                        OPERAND(table)) {
+typedef struct {
+  long x, x_imag, y, y_imag, table;
+} fft_places;
+
+__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_params p,
+                                                                        fft_places places,
+                                                                        BUFFERS) {
   local cx slots[SLOTS];
   buffers data;
   data.re[FROM] = POINTER(real, x) + p.offsets[FROM];
@@ -205,8 +211,19 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_para
   data.im[TO] =
       p.forms[TO] == FFT_FORM_PLANAR ? POINTER(real, y_imag) + p.offsets[TO] : data.re[TO] + 1;
   data.table = POINTER(real, table);
+  // Later stages find their twiddles in local memory, if those are few. They arrive during the
+  // first.
+  local cx kept[KEPT_TWIDDLES + 1];
+  data.kept = kept;
+  cx arriving[KEPT_TWIDDLES / GROUP_SIZE + 1];
+  const int item = get_local_id(0);
+  UNROLL for (int i = 0; i * GROUP_SIZE < KEPT_TWIDDLES; i++) arriving[i] =
+      ((global const cx *)(data.table + p.twiddles))[min(i * GROUP_SIZE + item, KEPT_TWIDDLES - 1)];
   const corner tile = find_corner(&p);
   STAGE(0);
+  UNROLL for (int i = 0; i * GROUP_SIZE < KEPT_TWIDDLES; i++) {
+    if (i * GROUP_SIZE + item < KEPT_TWIDDLES) kept[i * GROUP_SIZE + item] = arriving[i];
+  }
   STAGE(1);
   STAGE(2);
   STAGE(3);

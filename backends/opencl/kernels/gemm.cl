@@ -30,7 +30,8 @@ INLINE void store_slice(local sum4 *slice, int pitch, bool along_k, int2 at, sum
   first[12 * pitch] = values.w;
 }
 
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params p, GEMM_OPERANDS) {
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params p,
+                                                                    gemm_places places, BUFFERS) {
   local sum4 a_slices[2][BK * A_PITCH];
   local sum4 b_slices[2][BK * B_PITCH];
   const gemm_place place = FIND_TILE;
@@ -52,14 +53,15 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
   // Round r loads slice r and multiplies slice r - 1.
   int side = 0;
   for (index_t k = place.k_begin; k < place.k_end + BK; k += BK, side ^= 1) {
-    raw4 next_a[A_LOADS], next_b[B_LOADS];
+    packed4 next_a[A_LOADS], next_b[B_LOADS];
     if (k < place.k_end) {
       UNROLL for (int i = 0; i < A_LOADS; i++) {
-        next_a[i] = load_a(&p, &place, rows_of_a[i], k + load_position(A_ALONG_K, BM, i).y);
+        next_a[i] =
+            load_a(&p, &place, rows_of_a[i], k + load_position(A_ALONG_K, BM, i).y, AS_EITHER);
       }
       UNROLL for (int i = 0; i < B_LOADS; i++) {
         const int2 at = load_position(B_ALONG_K, BN, i);
-        next_b[i] = load_b(&p, &place, place.left + at.x, k + at.y);
+        next_b[i] = load_b(&p, &place, place.left + at.x, k + at.y, AS_EITHER);
       }
     }
     if (k > place.k_begin) {
@@ -101,4 +103,5 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
             sums[i][j]);
     }
   }
+  join_parts(&p, &out, &place);
 }

@@ -14,25 +14,26 @@ typedef float sum_t;
 typedef float4 sum4;
 #endif
 
-#define GEMM_OPERANDS                                                                             \
-  OPERAND(a), OPERAND(b), OPERAND(bias), OPERAND(residual), OPERAND(table), OPERAND(multipliers), \
-      OPERAND(y), OPERAND(partial)
+typedef struct {
+  long a, b, bias, residual, table, multipliers, y, partial, counters;
+} gemm_places;
 
 typedef struct {
   global const char *bias, *residual;
   global const float *multipliers;
   global raw *y;
-  global sum4 *partial;  // [split][product][m][n / 4, rounded up]
+  global sum4 *partial;   // [split][product][m][n / 4, rounded up]
+  global uint *counters;  // [product][tile]
 } gemm_outputs;
 
 #define GEMM_OUTPUTS                                                                            \
   {                                                                                             \
     POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), \
-        POINTER(sum4, partial)                                                                  \
+        POINTER(sum4, partial), POINTER(uint, counters)                                         \
   }
 
 typedef struct {
-  index_t product, split;
+  index_t product, split, tile;
   index_t top, left;
   index_t k_begin, k_end;
   global const raw *a, *b;  // of the product
@@ -45,17 +46,17 @@ typedef struct {
 // rows and columns in the cache.
 INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global const raw *b,
                             global const long *table) {
-  const index_t tiles_m = p->tiles_m, tiles_n = p->tiles_n, band = 8;
-  const index_t tile = (index_t)get_group_id(0) % (tiles_m * tiles_n);
-  const index_t rest = (index_t)get_group_id(0) / (tiles_m * tiles_n);
-  const index_t band_top = tile / (band * tiles_n) * band;
-  const index_t band_height = min(band, tiles_m - band_top);
-  const index_t within = tile - band_top * tiles_n;
   gemm_place place;
-  place.top = (band_top + within % band_height) * BM;
-  place.left = within / band_height * BN;
-  place.product = rest / (index_t)p->splits;
-  place.split = rest % (index_t)p->splits;
+  place.product = get_group_id(0);
+  place.tile = split_off(&place.product, p->tiles);
+  place.split = split_off(&place.product, p->splits);
+  index_t band = place.tile;
+  const index_t within = split_off(&band, p->band_tiles);
+  const bool is_whole = band < (index_t)p->whole_bands;
+  const index_t across = is_whole ? within / GEMM_BAND : divide(within, p->last_band);
+  const index_t down = within - across * (is_whole ? GEMM_BAND : (index_t)p->last_band.value);
+  place.top = (band * GEMM_BAND + down) * BM;
+  place.left = across * BN;
   place.k_begin = place.split * (index_t)p->split_depth;
   place.k_end = min(place.k_begin + (index_t)p->split_depth, (index_t)p->k);
   place.a = a + p->a_offset + place.product * (index_t)p->a_batch;
@@ -84,18 +85,24 @@ INLINE a_row find_row(const gemm_params *p, index_t row) {
   return found;
 }
 
-// Where a gathered element of A lies, or -1 for a zero. Its tap's other channels follow it.
-INLINE index_t find_element(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
+// Where an element of a window lies, or -1 for a zero.
+INLINE index_t find_tap(const gemm_params *p, a_row window, index_t tap, index_t channel,
+                        bool exists) {
   const index_t width = p->width;
+  const index_t across = split_off(&tap, p->kernel_width) * (index_t)p->dilation[1];
+  const index_t down = tap * (index_t)p->dilation[0];
+  exists &= is_below(window.top + down, p->height) & is_below(window.left + across, width);
+  return exists ? window.corner + ((down * width + across) * (index_t)p->a_stride + channel) : -1;
+}
+
+// The same for any gathered element of A. Its tap's other channels follow it.
+INLINE index_t find_element(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
   index_t tap = min(k, place->k_end);
   const index_t channel = split_off(&tap, p->depth);
 #if A_FORM == A_IMAGE
-  const index_t across = split_off(&tap, p->kernel_width) * (index_t)p->dilation[1];
-  const index_t down = tap * (index_t)p->dilation[0];
-  const bool inside = (k < place->k_end) & is_below(from.top + down, p->height) &
-                      is_below(from.left + across, width);
-  return inside ? from.corner + ((down * width + across) * (index_t)p->a_stride + channel) : -1;
+  return find_tap(p, from, tap, channel, k < place->k_end);
 #else
+  const index_t width = p->width;
   if (k >= place->k_end || from.top >= (index_t)p->m) return -1;
   if (A_FORM == A_PANELS) return (from.top / width * (index_t)p->k + k) * width + from.top % width;
   const index_t row = place->table[from.top * width + tap];
@@ -118,26 +125,29 @@ INLINE index_t stretch_length(bool along_k, index_t line, index_t lines, index_t
 }
 
 // Four neighbours in memory. What lies outside the matrix is a real zero.
-INLINE raw4 load_a(const gemm_params *p, const gemm_place *place, a_row from, index_t k) {
+INLINE packed4 load_a(const gemm_params *p, const gemm_place *place, a_row from, index_t k,
+                      const int access) {
 #if A_IS_GATHERED
-  if (p->depth.value % 4 != 0) {
-    return (raw4)(gather_a(p, place, from, k), gather_a(p, place, from, k + 1),
-                  gather_a(p, place, from, k + 2), gather_a(p, place, from, k + 3));
+  if (access == AS_ELEMENTS || (access == AS_EITHER && p->depth.value % 4 != 0)) {
+    return pack4((raw4)(gather_a(p, place, from, k), gather_a(p, place, from, k + 1),
+                        gather_a(p, place, from, k + 2), gather_a(p, place, from, k + 3)));
   }
   const index_t at = find_element(p, place, from, k);
-  return load4(place->a + at, at < 0 ? 0 : 4, p->a_zero);
+  return load4_as(access, place->a + at, at < 0 ? 0 : 4, p->a_zero);
 #else
-  return load4(place->a + locate_stretch(A_ALONG_K, p->a_stride, from.top, k),
-               stretch_length(A_ALONG_K, from.top, p->m, k, place->k_end), p->a_zero);
+  return load4_as(access, place->a + locate_stretch(A_ALONG_K, p->a_stride, from.top, k),
+                  stretch_length(A_ALONG_K, from.top, p->m, k, place->k_end), p->a_zero);
 #endif
 }
 
-INLINE raw4 load_b(const gemm_params *p, const gemm_place *place, index_t column, index_t k) {
-  return load4(place->b + locate_stretch(B_ALONG_K, p->b_stride, column, k),
-               stretch_length(B_ALONG_K, column, p->n, k, place->k_end), p->b_zero);
+INLINE packed4 load_b(const gemm_params *p, const gemm_place *place, index_t column, index_t k,
+                      const int access) {
+  return load4_as(access, place->b + locate_stretch(B_ALONG_K, p->b_stride, column, k),
+                  stretch_length(B_ALONG_K, column, p->n, k, place->k_end), p->b_zero);
 }
 
-INLINE sum4 to_terms(raw4 bits, int zero) {
+INLINE sum4 to_terms(packed4 words, int zero) {
+  const raw4 bits = unpack4(words);
 #if DTYPE == QS8
   return convert_int4(as_char4(bits)) - zero;
 #elif DTYPE == QU8
@@ -190,13 +200,17 @@ INLINE sum4 multiply_add(sum_t a, sum4 b, sum4 sums) {
 // What four columns of the result have in every row.
 typedef struct {
   index_t product, first, count;
-  sum4 bias;
+#if QUANTIZED
+  int4 bias;
   int4 multipliers;  // as bits
+#else
+  packed4 bias;
+#endif
 } columns4;
 
 INLINE columns4 load_columns(const gemm_params *p, const gemm_outputs *out, index_t product,
                              index_t first) {
-  columns4 found = {product, first, (index_t)p->n - first, (sum4)0, (int4)0};
+  columns4 found = {product, first, (index_t)p->n - first};
   const index_t channel = product * (index_t)p->column_batch + first;
   if (found.count <= 0) return found;
 #if QUANTIZED
@@ -204,7 +218,7 @@ INLINE columns4 load_columns(const gemm_params *p, const gemm_outputs *out, inde
   found.multipliers = load_words(out->multipliers, channel, found.count);
 #else
   if (p->has_bias)
-    found.bias = from_raw4(load4((global const raw *)out->bias + channel, found.count, 0));
+    found.bias = load4_as(AS_EITHER, (global const raw *)out->bias + channel, found.count, 0);
 #endif
   return found;
 }
@@ -213,16 +227,25 @@ INLINE raw4 to_results(const gemm_params *p, columns4 columns, sum4 sums) {
 #if QUANTIZED
   return requantize(p, add_sums(sums, columns.bias), columns.multipliers);
 #else
-  return to_raw4(clamp_real4(sums + columns.bias, p->low, p->high));
+  return to_raw4(clamp_real4(sums + to_terms(columns.bias, 0), p->low, p->high));
 #endif
+}
+
+INLINE index_t residual_at(const gemm_params *p, columns4 columns, index_t row) {
+  return row * (index_t)p->residual_stride + columns.product * (index_t)p->column_batch +
+         columns.first;
+}
+
+INLINE global raw *result_row(const gemm_params *p, const gemm_outputs *out, index_t product,
+                              index_t row) {
+  return out->y + product * (index_t)p->y_batch + row * (index_t)p->y_stride;
 }
 
 // Writes one row's results, of which at least one exists.
 INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 columns, index_t row,
                     sum4 sums) {
-  const index_t product = columns.product, column = columns.first, count = columns.count;
-  const index_t addend =
-      row * (index_t)p->residual_stride + product * (index_t)p->column_batch + column;
+  const index_t column = columns.first, count = columns.count;
+  const index_t addend = residual_at(p, columns, row);
 #if QUANTIZED
   if (p->has_residual) sums = add_sums(sums, load_words(out->residual, addend, count));
 #else
@@ -230,7 +253,7 @@ INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 colu
     sums += from_raw4(load4((global const raw *)out->residual + addend, count, 0));
 #endif
   const raw4 results = to_results(p, columns, sums);
-  global raw *y = out->y + product * (index_t)p->y_batch + row * (index_t)p->y_stride;
+  global raw *y = result_row(p, out, columns.product, row);
 #if Y_IN_BLOCKS
   const raw each[4] = {results.x, results.y, results.z, results.w};
   const index_t block = p->y_block;
@@ -243,30 +266,81 @@ INLINE void finish4(const gemm_params *p, const gemm_outputs *out, columns4 colu
 #endif
 }
 
-// Hands over four sums of a tile: as results, or to gemm_combine.
+INLINE global sum4 *part_at(const gemm_params *p, const gemm_outputs *out, index_t split,
+                            columns4 columns, index_t row) {
+  const index_t matrix = split * (index_t)p->batch + columns.product;
+  return out->partial +
+         ((matrix * (index_t)p->m + row) * (index_t)p->quads.value + columns.first / 4);
+}
+
+// Hands over four sums of a tile: as results, or as a part of them.
 INLINE void emit4(const gemm_params *p, const gemm_outputs *out, const gemm_place *place,
                   columns4 columns, index_t row, sum4 sums) {
   if (row >= (index_t)p->m || columns.count <= 0) return;
-  if (p->splits == 1) {
+  if (p->splits.value == 1) {
     finish4(p, out, columns, row, sums);
-    return;
+  } else {
+    *part_at(p, out, place->split, columns, row) = sums;
   }
-  const index_t matrix = place->split * (index_t)p->batch + place->product;
-  out->partial[(matrix * (index_t)p->m + row) * (index_t)p->quads.value + columns.first / 4] = sums;
 }
 
-// Adds the parts of a split k, always in the same order.
-kernel void gemm_combine(gemm_params p, GEMM_OPERANDS) {
-  const gemm_outputs out = GEMM_OUTPUTS;
-  const index_t quads = p.quads.value, m = p.m;
-  const index_t count = (index_t)p.batch * m * quads;
-  const index_t item = get_global_id(0);
-  if (item >= count) return;
-  const columns4 columns = load_columns(&p, &out, item / quads / m, item % quads * 4);
-  sum4 sums = 0;
-#pragma unroll 8
-  for (index_t split = 0; split < (index_t)p.splits; split++) {
-    sums = add_sums(sums, out.partial[split * count + item]);
+// Where a work-group goes through its tile row by row, a work-item has four columns of every
+// ROW_STEP-th.
+#define ROW_STEP (ITEMS / (BN / 4))
+
+INLINE int own_row(void) {
+  return (uint)get_local_id(0) / (BN / 4);
+}
+
+INLINE int own_column(void) {
+  return (uint)get_local_id(0) % (BN / 4) * 4;
+}
+
+#define MOST_ROWS 4
+#define PART_LOADS 16
+
+// Adds the parts of a split k, always in the same order, for those of `count` rows that lie before
+// `end`.
+INLINE void add_parts(const gemm_params *p, const gemm_outputs *out, columns4 columns,
+                      index_t first, index_t end, const int count) {
+  const index_t splits = p->splits.value;
+  sum4 sums[MOST_ROWS] = {0};
+#pragma unroll 1
+  for (index_t split = 0; split < splits; split += PART_LOADS / count) {
+    sum4 parts[PART_LOADS];
+    UNROLL for (int i = 0; i < PART_LOADS; i++) {
+      const index_t row = first + i % count * ROW_STEP;
+      parts[i] = 0;
+      if (split + i / count < splits && row < end)
+        parts[i] = *part_at(p, out, split + i / count, columns, row);
+    }
+    UNROLL for (int i = 0; i < PART_LOADS; i++) sums[i % count] =
+        add_sums(sums[i % count], parts[i]);
   }
-  finish4(&p, &out, columns, item / quads % m, sums);
+  UNROLL for (int i = 0; i < count; i++) {
+    if (first + i * ROW_STEP < end) finish4(p, out, columns, first + i * ROW_STEP, sums[i]);
+  }
+}
+
+// Ends a tile. With counters, the last work-group to finish a part of it adds them all.
+INLINE void join_parts(const gemm_params *p, const gemm_outputs *out, const gemm_place *place) {
+#if HAS_COUNTERS
+  global uint *counter = out->counters + (place->product * (index_t)p->tiles.value + place->tile);
+  if (!p->joins || !is_last_to_arrive(counter, p->splits.value)) return;
+  const columns4 columns = load_columns(p, out, place->product, place->left + own_column());
+  const index_t end = columns.count > 0 ? min(place->top + BM, (index_t)p->m) : 0;
+  const int count = BM >= MOST_ROWS * ROW_STEP ? MOST_ROWS : 1;
+#pragma unroll 1
+  for (index_t row = place->top + own_row(); row < end; row += count * ROW_STEP)
+    add_parts(p, out, columns, row, end, count);
+#endif
+}
+
+// Without them, this second launch does.
+kernel void gemm_combine(gemm_params p, gemm_places places, BUFFERS) {
+  const gemm_outputs out = GEMM_OUTPUTS;
+  index_t rest = get_global_id(0);
+  const index_t column = 4 * split_off(&rest, p.quads), m = p.m;
+  if (rest < (index_t)p.batch * m)
+    add_parts(&p, &out, load_columns(&p, &out, rest / m, column), rest % m, m, 1);
 }

@@ -1,123 +1,9 @@
-// The matrix kernel for NVIDIA's tensor cores, in 16-bit and 8-bit dtypes. Two rows of warps share
-// out the tile and compute it with mma.sync, while cp.async fills the next of STAGES slices in
-// local memory.
-//
-// A slice has 128 bytes of k. It keeps its matrix's orientation, in rows of 16-byte chunks.
+// The matrix kernel for NVIDIA's mma.sync, in 16-bit and 8-bit dtypes. Two rows of warps share out
+// the tile.
 
-#define CHUNK (16 / (int)sizeof(raw))  // elements
 #define WARPS_N (ITEMS / 64)
 #define BLOCKS_M (BM / 32)  // of 16 rows, in a warp
 #define BLOCKS_N (BN / 16 / WARPS_N)
-#define ROW_CHUNKS(along_k, size) ((along_k) ? 8 : (size) / CHUNK)
-#define A_CHUNKS (BM * 8)
-#define STAGE_CHUNKS ((BM + BN) * 8)
-#define COPIES(size) ((size)*8 / ITEMS)
-#define RESULT_PITCH (BN + 8)
-
-INLINE uint local_address(local const void *pointer) {
-  return (uint)(size_t)pointer;
-}
-
-// Copies `bytes` of a chunk, and fills the rest with zero bits.
-INLINE void copy_async(local uint4 *to, global const raw *from, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from),
-               "r"(bytes)
-               : "memory");
-}
-
-// Chunks are shuffled within their row, which keeps ldmatrix off bank conflicts. Padding the rows
-// would too, but cp.async is much slower into rows that do not start a line.
-INLINE int chunk_at(int width, int row, int chunk) {
-  return row * width + (chunk ^ (width >= 8 ? row % 8 : row / 2 % 4));
-}
-
-// ldmatrix transposes only 16-bit elements. Bytes work too if k goes in the order 0 1 4 5 8 9 12
-// 13, 2 3 6 7 10 11 14 15: see load_block.
-INLINE int slice_row(bool along_k, int row) {
-  return QUANTIZED && !along_k ? (row & ~14) | (row & 2) << 2 | (row >> 1 & 6) : row;
-}
-
-// A work-item's share of the copying of a plain matrix: a chunk of every few rows of each slice.
-typedef struct {
-  global const raw *from;
-  index_t stride;
-  index_t lines, depth;  // how many of each are left, from the first chunk on
-  int row, chunk;
-  bool is_aligned;
-  index_t whole_above;  // with more depth left than this, every chunk of the work-group is whole
-} copier;
-
-INLINE copier start_copier(global const raw *matrix, bool along_k, int size, index_t stride,
-                           index_t first, index_t lines, const gemm_place *place) {
-  copier made;
-  made.row = get_local_id(0) / ROW_CHUNKS(along_k, size);
-  made.chunk = get_local_id(0) % ROW_CHUNKS(along_k, size);
-  const index_t line = first + (along_k ? made.row : made.chunk * CHUNK);
-  const index_t k = place->k_begin + (along_k ? made.chunk * CHUNK : made.row);
-  made.from = matrix + locate_stretch(along_k, stride, line, k);
-  made.stride = stride;
-  made.lines = lines - line;
-  made.depth = place->k_end - k;
-  made.is_aligned = stride % CHUNK == 0 && is_aligned(matrix, 16);
-  made.whole_above =
-      made.is_aligned && first + size <= lines ? BK - 1 - (k - place->k_begin) : made.depth;
-  return made;
-}
-
-INLINE void copy_matrix(local uint4 *slice, copier *work, bool along_k, int size) {
-  const int step = ITEMS / ROW_CHUNKS(along_k, size);
-  const int count = clamp(along_k ? work->depth : work->lines, (index_t)0, (index_t)CHUNK);
-  const index_t rows = along_k ? work->lines : work->depth;
-  slice += chunk_at(ROW_CHUNKS(along_k, size), slice_row(along_k, work->row), work->chunk);
-  if (work->depth > work->whole_above) {
-    global const raw *from = work->from;
-    UNROLL for (int i = 0; i < COPIES(size); i++, from += step * work->stride)
-        copy_async(slice + i * ITEMS, from, 16);
-  } else if (work->is_aligned) {
-    UNROLL for (int i = 0; i < COPIES(size); i++) {
-      copy_async(slice + i * ITEMS, work->from + i * step * work->stride,
-                 i * step < rows ? count * (int)sizeof(raw) : 0);
-    }
-  } else {
-#pragma unroll 1
-    for (int i = 0; i < COPIES(size); i++) {
-      raw values[CHUNK];
-      UNROLL for (int j = 0; j < CHUNK; j++) values[j] =
-          i * step < rows && j < count ? work->from[i * step * work->stride + j] : 0;
-      UNROLL for (int j = 0; j < CHUNK; j++)((local raw *)(slice + i * ITEMS))[j] = values[j];
-    }
-  }
-  work->from += along_k ? BK : BK * work->stride;
-  work->depth -= BK;
-}
-
-// Padding is A's zero point, but what lies past the end of k is zero bits, as it is in B.
-INLINE void copy_gathered(local uint4 *slice, const gemm_params *p, const gemm_place *place,
-                          const a_row *rows, index_t k) {
-  const int item = get_local_id(0);
-  local uint4 *first = slice + chunk_at(8, item / 8, item % 8);
-  if (((index_t)p->depth.value | (index_t)p->a_stride) % CHUNK == 0 && is_aligned(place->a, 16)) {
-    k += item % 8 * CHUNK;
-    UNROLL for (int i = 0; i < COPIES(BM); i++) {
-      const index_t at = find_element(p, place, rows[i], k);
-      if (QUANTIZED && at < 0) {
-        first[i * ITEMS] = k < place->k_end ? (p->a_zero & 0xff) * 0x01010101U : 0;
-      } else {
-        copy_async(first + i * ITEMS, place->a + at, at < 0 ? 0 : 16);
-      }
-    }
-    return;
-  }
-#pragma unroll 4
-  for (int element = item % 8; element < BK; element += 8) {
-    raw values[COPIES(BM)];
-    UNROLL for (int i = 0; i < COPIES(BM); i++) values[i] =
-        k + element < place->k_end ? gather_a(p, place, rows[i], k + element) : 0;
-    UNROLL for (int i = 0; i < COPIES(BM); i++)((
-        local raw *)(slice + chunk_at(8, item / 8, element / CHUNK) + i * ITEMS))[element % CHUNK] =
-        values[i];
-  }
-}
 
 // A block is 16 lines by 32 bytes of k, in four parts: two sets of 8 lines by two halves of k. The
 // instruction wants A's parts with the set changing fastest, and B's with the half.
@@ -192,7 +78,7 @@ INLINE void multiply_blocks(sum_t sums[4], block a, block b, int set) {
 }
 
 #if QUANTIZED
-// The zero points come off afterwards: Σ(a - za)(b - zb) = Σab - zb·Σa - za·Σb + k·za·zb.
+// For read_sums, which takes the zero points off.
 INLINE void add_codes(uint totals[2], block codes) {
   asm(DOT " %0, %2, %6, %0;" DOT " %1, %3, %6, %1;" DOT " %0, %4, %6, %0;" DOT " %1, %5, %6, %1;"
       : "+r"(totals[0]), "+r"(totals[1])
@@ -216,31 +102,8 @@ INLINE void store_totals(local uint *lines, bool along_k, uint totals[2], bool i
 }
 #endif
 
-// All that a work-item needs to copy its share of one slice after another.
-typedef struct {
-  copier a, b;
-  a_row rows[COPIES(BM)];
-  index_t k;
-  int stage;
-} feeder;
-
-INLINE void feed(local uint4 *memory, const gemm_params *p, const gemm_place *place, feeder *next) {
-  if (next->k < place->k_end) {
-    local uint4 *to = memory + next->stage * STAGE_CHUNKS;
-    if (A_IS_GATHERED) {
-      copy_gathered(to, p, place, next->rows, next->k);
-    } else {
-      copy_matrix(to, &next->a, A_ALONG_K, BM);
-    }
-    copy_matrix(to + A_CHUNKS, &next->b, B_ALONG_K, BN);
-  }
-  asm volatile("cp.async.commit_group;" ::: "memory");
-  next->k += BK;
-  next->stage = next->stage == STAGES - 1 ? 0 : next->stage + 1;
-}
-
 INLINE void await_slice(void) {
-  asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+  AWAIT_COPIES(STAGES - 2);
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
@@ -256,36 +119,17 @@ INLINE void load_blocks(blocks *to, uint2 lanes, int stage, int step) {
       load_block(lanes.y, B_ALONG_K, BN, true, j, step);
 }
 
-// In the quantized dtypes, the totals of A's rows and then of B's columns follow the tile.
-INLINE sum4 read_sums(const gemm_params *p, const gemm_place *place, local const sum_t *tile,
-                      int row, int column) {
-  const sum4 sums = *(local const sum4 *)(tile + row * RESULT_PITCH + column);
-#if QUANTIZED
-  local const uint *totals = (local const uint *)tile + BM * RESULT_PITCH;
-  const uint a_zero = p->a_zero, b_zero = B_HAS_ZERO ? p->b_zero : 0;
-  return as_int4(as_uint4(sums) - a_zero * *(local const uint4 *)(totals + BM + column) +
-                 b_zero * ((uint)(place->k_end - place->k_begin) * a_zero - totals[row]));
-#else
-  return sums;
-#endif
-}
-
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params p, GEMM_OPERANDS) {
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params p,
+                                                                    gemm_places places, BUFFERS) {
   local uint4 memory[STAGES * STAGE_CHUNKS] __attribute__((aligned(128)));
   const gemm_place place = FIND_TILE;
   const int item = get_local_id(0);
   const int first_m = item / 32 / WARPS_N * BLOCKS_M, first_n = item / 32 % WARPS_N * BLOCKS_N;
-  feeder next = {start_copier(place.a, A_ALONG_K, BM, p.a_stride, place.top, p.m, &place),
-                 start_copier(place.b, B_ALONG_K, BN, p.b_stride, place.left, p.n, &place),
-                 .k = place.k_begin};
-  UNROLL for (int i = 0; A_IS_GATHERED && i < COPIES(BM); i++) next.rows[i] =
-      find_row(&p, place.top + (item + i * ITEMS) / 8);
-#pragma unroll 1
-  for (int i = 0; i < STAGES - 1; i++) feed(memory, &p, &place, &next);
-
+  feeder next;
+  start_feeding(memory, &p, &place, STAGES - 1, &next);
   const gemm_outputs out = GEMM_OUTPUTS;
-  const int column = item % (BN / 4) * 4;
-  const columns4 columns = load_columns(&p, &out, place.product, place.left + column);
+  const columns4 columns = load_columns(&p, &out, place.product, place.left + own_column());
+
   const uint2 lanes =
       (uint2)(local_address(memory + lane_chunk(A_ALONG_K, BM, false, first_m)),
               local_address(memory + A_CHUNKS + lane_chunk(B_ALONG_K, BN, true, first_n)));
@@ -302,7 +146,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
     UNROLL for (int step = 0; step < 4; step++) {
       if (step == 3) {
         await_slice();
-        stage = stage == STAGES - 1 ? 0 : stage + 1;
+        stage = next_stage(stage);
       }
       load_blocks(&loaded[(step + 1) % 2], lanes, stage, (step + 1) % 4);
       const blocks *now = &loaded[step % 2];
@@ -318,7 +162,6 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
     }
   }
 
-  // The tile goes through local memory, so that whole rows of it are written at once.
   barrier(CLK_LOCAL_MEM_FENCE);
   local sum_t *tile = (local sum_t *)memory;
   UNROLL for (int i = 0; i < BLOCKS_M; i++) {
@@ -338,23 +181,5 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
   UNROLL for (int j = 0; j < BLOCKS_N; j++)
       store_totals(column_totals + (first_n + j) * 16, B_ALONG_K, b_totals[j], first_m == 0);
 #endif
-  barrier(CLK_LOCAL_MEM_FENCE);
-
-  const int rows = min((index_t)BM, (index_t)p.m - place.top), step = ITEMS / (BN / 4);
-  global raw *y =
-      out.y + place.product * (index_t)p.y_batch + place.top * (index_t)p.y_stride + columns.first;
-  // The usual tile needs none of emit4's tests, so its rows can overlap.
-  if (rows == BM && columns.count >= 4 && p.splits == 1 && !p.has_residual && !Y_IN_BLOCKS &&
-      !p.rndnu && (index_t)p.y_stride % 4 == 0 && is_aligned(y, sizeof(raw4))) {
-#pragma unroll 8
-    for (int i = 0; i < BM / step; i++) {
-      const int row = item / (BN / 4) + i * step;
-      *(global raw4 *)(y + row * (index_t)p.y_stride) =
-          to_results(&p, columns, read_sums(&p, &place, tile, row, column));
-    }
-    return;
-  }
-  for (int row = item / (BN / 4); row < rows; row += step) {
-    emit4(&p, &out, &place, columns, place.top + row, read_sums(&p, &place, tile, row, column));
-  }
+  write_tile(&p, &out, &place, columns, tile);
 }

@@ -11,8 +11,12 @@ INLINE void step_to(const copy_params *p, int first, index_t rest, index_t *from
   }
 }
 
+typedef struct {
+  long x, y;
+} copy_rows_places;
+
 // Four neighbours along the first axis to a work-item.
-kernel void copy_rows(copy_params p, OPERAND(x), OPERAND(y)) {
+kernel void copy_rows(copy_params p, copy_rows_places places, BUFFERS) {
   index_t rest = get_global_id(0);
   if (rest >= p.rows.items) return;
   const index_t column = 4 * split_off(&rest, p.rows.sizes[0]), count = p.rows.width - column;
@@ -23,8 +27,12 @@ kernel void copy_rows(copy_params p, OPERAND(x), OPERAND(y)) {
               load_apart(POINTER(raw, x) + from, from_step, count));
 }
 
+typedef struct {
+  long x, y;
+} copy_tiles_places;
+
 // A work-group reads a tile along the second axis, and writes it along the first.
-kernel void copy_tiles(copy_params p, OPERAND(x), OPERAND(y)) {
+kernel void copy_tiles(copy_params p, copy_tiles_places places, BUFFERS) {
   local raw tile[COPY_TILE][COPY_TILE + 1];
   index_t rest = get_group_id(0);
   const index_t column = COPY_TILE * split_off(&rest, p.rows.sizes[0]);
@@ -47,12 +55,20 @@ kernel void copy_tiles(copy_params p, OPERAND(x), OPERAND(y)) {
   }
 }
 
-kernel void fill(fill_params p, OPERAND(y)) {
+typedef struct {
+  long y;
+} fill_places;
+
+kernel void fill(fill_params p, fill_places places, BUFFERS) {
   const index_t first = 4 * (index_t)get_global_id(0);
   if (first < p.count) store4(POINTER(raw, y) + first, p.count - first, (raw4)(raw)p.bits);
 }
 
-kernel void gather(gather_params p, OPERAND(x), OPERAND(indices), OPERAND(y), OPERAND(fault)) {
+typedef struct {
+  long x, indices, y, fault;
+} gather_places;
+
+kernel void gather(gather_params p, gather_places places, BUFFERS) {
   index_t rest = get_global_id(0);
   if (rest >= p.items) return;
   const index_t column = 4 * split_off(&rest, p.quads), count = p.width - column;

@@ -10,6 +10,8 @@
 #include <stdint.h>
 #endif
 
+#define PLACE_SHIFT 56  // in an operand's word, the buffer's number is above the byte offset
+
 // Dividing by a multiplication and a shift, for numbers below 2^31.
 typedef struct divisor {
   int64_t value;
@@ -88,6 +90,15 @@ typedef struct line_params {
   int32_t lanes, takes_log, has_scale, has_bias, unused;
 } line_params;
 
+#define ATTENTION_BAND 32
+typedef struct attention_params {
+  int64_t m, n, depth, width;
+  int64_t strides[5][4];    // of q, k, v, the mask and y
+  divisor heads, bands[2];  // of queries, and of the result's columns
+  float scale;
+  int32_t unused;
+} attention_params;
+
 // How the rows of A are found.
 #define A_ROWS 0        // [m][k]
 #define A_TRANSPOSED 1  // [k][m]
@@ -95,11 +106,16 @@ typedef struct line_params {
 #define A_TABLE 3       // through a table
 #define A_PANELS 4      // [m / width][k][width]
 
+#define GEMM_BAND 8  // rows of tiles
+
 // Strides count elements.
 typedef struct gemm_params {
   int64_t m, n, k;
-  int64_t tiles_m, tiles_n;
-  int64_t batch, splits, split_depth;  // k is cut into `splits` parts of `split_depth`
+  int64_t batch, split_depth;
+  divisor splits;             // k is cut into so many parts of `split_depth`
+  divisor tiles, band_tiles;  // of a product, and of a whole band
+  divisor last_band;          // its height
+  int64_t whole_bands;
   int64_t a_batch, a_stride, b_batch, b_stride, y_batch, y_stride;
   int64_t column_batch;  // of the bias, the residual and the multipliers
   int64_t a_offset, residual_stride, y_block, y_block_stride;
@@ -113,11 +129,16 @@ typedef struct gemm_params {
   float low, high;  // less the zero point, where the result is quantized
   int32_t a_zero, b_zero, y_zero;
   int32_t has_bias, has_residual, rndnu;
+  int32_t joins, unused;  // whether the launch adds the parts of k itself
 } gemm_params;
 
+#define CONCAT_BATCH 8  // pieces that a work-item loads at once
+
+// Sizes count bytes.
 typedef struct concat_input {
-  int64_t start, width;  // its columns of the result
-  int64_t offset;        // in bytes, into the buffer in `slot`
+  int64_t start;   // its first column of the result
+  int64_t offset;  // into the buffer in `slot`
+  int64_t width;
   divisor by_width;
   float multiplier;
   int32_t zero_point, slot, unused;
@@ -140,8 +161,9 @@ typedef struct convert_params {
 
 // Each pair is for the height and the width.
 typedef struct pool_params {
-  int64_t images, out_quads;
+  int64_t images;
   divisor channels, quads, size[2], out_size[2];
+  divisor blocks[2];  // of pixels, in the gradient
   int64_t taps[2], stride[2], pad[2], dilation[2];
   int64_t steps[2];  // between the windows that share a tap
 } pool_params;
@@ -152,21 +174,27 @@ typedef struct reduce_axes_params {
   int64_t count;
 } reduce_axes_params;
 
+// The stages of a launch, as bits.
+#define REDUCE_SCAN 1  // finds the winner of each part
+#define REDUCE_JOIN 2  // picks among those, where there are several
 typedef struct reduce_params {
   reduce_axes_params kept, reduced;
   divisor parts;
   int64_t outputs, length, part_length;
   int64_t infinity, alpha, beta;  // as bits
-  int32_t lane_bits, has_positions, index_size;
+  int32_t lane_bits, stages, index_size;
   int32_t fn, skips_nan, blends, reads_old, unused;
 } reduce_params;
 
-#define SPARSE_BLOCK 1024  // bags
+#define SPARSE_BLOCK 8192  // bags
+#define SPARSE_TEAMS 32    // the most bags of a work-group
+#define SPARSE_BATCH 8     // rows that a work-item loads at once
 
 typedef struct sparse_params {
-  int64_t rows, row_bytes, dim, bags, count;
-  int64_t bands;  // of columns, each with a work-group
-  int32_t lanes, is_fused;
+  int64_t rows, pitch, dim, bags, count;
+  divisor bands;  // of columns
+  divisor lanes, slots;
+  int32_t teams, is_fused;
 } sparse_params;
 
 // Strides and offsets count reals, of the input, the output and the factors.

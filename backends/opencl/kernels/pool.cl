@@ -15,7 +15,7 @@ typedef struct {
 INLINE quad find_quad(const pool_params *p, const divisor size[2], index_t item) {
   quad found;
   found.channel = 4 * split_off(&item, p->quads);
-  found.at = item * (index_t)p->channels.value + found.channel;
+  found.at = (size_t)item * p->channels.value + found.channel;
   found.column = split_off(&item, size[1]);
   found.row = split_off(&item, size[0]);
   found.image = item;
@@ -35,7 +35,11 @@ INLINE void real_taps(const pool_params *p, int axis, index_t window, index_t *f
   *end = min(start + ((index_t)p->taps[axis] - 1) * dilation + 1, (index_t)p->size[axis].value);
 }
 
-kernel void max_pool(pool_params p, OPERAND(x), OPERAND(y), OPERAND(index)) {
+typedef struct {
+  long x, y, index;
+} max_pool_places;
+
+kernel void max_pool(pool_params p, max_pool_places places, BUFFERS) {
   const quad out = find_quad(&p, p.out_size, get_global_id(0));
   if (out.count <= 0) return;
   index_t top, bottom, left, right;
@@ -67,9 +71,10 @@ kernel void max_pool(pool_params p, OPERAND(x), OPERAND(y), OPERAND(index)) {
   if (out.count > 3) index[3] = winners.w;
 }
 
-INLINE stored4 load_indices(global const stored_t *from, index_t count) {
-  if (count >= 4 && is_aligned(from, sizeof(stored4))) return *(global const stored4 *)from;
-  return (stored4)(from[0], count > 1 ? from[1] : -1, count > 2 ? from[2] : -1,
+// Those from `count` on are -1.
+INLINE stored4 load_indices(const int access, global const stored_t *from, index_t count) {
+  if (access == AS_QUADS) return count > 0 ? *(global const stored4 *)from : (stored4)(-1);
+  return (stored4)(count > 0 ? from[0] : -1, count > 1 ? from[1] : -1, count > 2 ? from[2] : -1,
                    count > 3 ? from[3] : -1);
 }
 
@@ -93,45 +98,85 @@ INLINE void check_index(const pool_params *p, quad out, int lane, stored_t index
   record_fault(fault, FAULT_WINDOW, out.at + lane, index);
 }
 
-// A work-item checks four indices, and gathers four elements of dx from the windows that `runs`
-// lists: a first one and a count for each input row, then for each input column.
-kernel void max_pool_grad(pool_params p, OPERAND(dy), OPERAND(index), OPERAND(runs), OPERAND(dx),
-                          OPERAND(fault)) {
-  const index_t item = get_global_id(0), channels = p.channels.value;
-  if (item < (index_t)p.out_quads) {
-    const quad out = find_quad(&p, p.out_size, item);
-    const stored4 indices = load_indices(POINTER(stored_t, index) + out.at, out.count);
-    check_index(&p, out, 0, indices.x, POINTER(fault_record, fault));
-    check_index(&p, out, 1, indices.y, POINTER(fault_record, fault));
-    check_index(&p, out, 2, indices.z, POINTER(fault_record, fault));
-    check_index(&p, out, 3, indices.w, POINTER(fault_record, fault));
+#if DTYPE == I8
+typedef int4 sum4;
+#define TERMS(bits) convert_int4(as_char4(bits))
+#else
+typedef float4 sum4;
+#define TERMS(bits) from_raw4(bits)
+#endif
+
+// Gathers four channels of BLOCK by BLOCK pixels of dx from the windows that `runs` lists: a first
+// one and a count for each row of blocks, then for each column. Windows go two by two.
+INLINE void gather(const pool_params *p, global const raw *dy, global const stored_t *index,
+                   global const long2 *runs, global raw *dx, quad block, const int access) {
+  const long2 down = runs[block.row], across = runs[(index_t)p->blocks[0].value + block.column];
+  const index_t channels = p->channels.value, pitch = (index_t)p->out_size[1].value * channels;
+  const index_t corner = (block.image * (index_t)p->out_size[0].value + (index_t)down.x) * pitch +
+                         (index_t)across.x * channels + block.channel;
+  const index_t height = p->size[0].value, width = p->size[1].value;
+  const index_t top = BLOCK * block.row, left = BLOCK * block.column;
+  const index_t first = ((block.image * height + top) * width + left) * channels + block.channel;
+  index_t pixels[BLOCK * BLOCK];
+  sum4 sums[BLOCK * BLOCK];
+  UNROLL for (int each = 0; each < BLOCK * BLOCK; each++) {
+    pixels[each] = first + (each / BLOCK * width + each % BLOCK) * channels;
+    sums[each] = 0;
   }
-  const quad in = find_quad(&p, p.size, item);
-  if (in.count <= 0) return;
-  const long2 down = POINTER(long2, runs)[in.row];
-  const long2 across = POINTER(long2, runs)[(index_t)p.size[0].value + in.column];
-  const stored4 here = (stored4)(0, 1, 2, 3) + (stored_t)in.at;
-  const index_t pitch = (index_t)p.out_size[1].value * channels;
-  const index_t corner = (in.image * (index_t)p.out_size[0].value + (index_t)down.x) * pitch +
-                         (index_t)across.x * channels + in.channel;
-#if DTYPE == I8
-  int4 sums = 0;
-#else
-  float4 sums = 0;
-#endif
-  for (index_t i = 0; i < (index_t)down.y; i++) {
-    for (index_t j = 0; j < (index_t)across.y; j++) {
-      const index_t at =
-          corner + i * (index_t)p.steps[0] * pitch + j * (index_t)p.steps[1] * channels;
-      const raw4 bits = load4(POINTER(raw, dy) + at, in.count, 0);
-      const int4 matches =
-          convert_int4(load_indices(POINTER(stored_t, index) + at, in.count) == here);
-#if DTYPE == I8
-      sums += convert_int4(as_char4(bits)) & matches;
-#else
-      sums += select((float4)0, from_raw4(bits), matches);
-#endif
+  for (index_t row = 0; row < (index_t)down.y; row += 2) {
+    for (index_t column = 0; column < (index_t)across.y; column += 2) {
+      packed4 words[4];
+      stored4 indices[4];
+      UNROLL for (int w = 0; w < 4; w++) {
+        const index_t i = row + w / 2, j = column + w % 2;
+        const index_t count = i < (index_t)down.y && j < (index_t)across.y ? block.count : 0;
+        const index_t at =
+            corner + i * (index_t)p->steps[0] * pitch + j * (index_t)p->steps[1] * channels;
+        words[w] = load4_as(access, dy + at, count, 0);
+        indices[w] = load_indices(access, index + at, count);
+      }
+      UNROLL for (int w = 0; w < 4; w++) {
+        const sum4 terms = TERMS(unpack4(words[w]));
+        UNROLL for (int each = 0; each < BLOCK * BLOCK; each++) {
+          const int4 matches =
+              convert_int4(indices[w] == (stored4)(0, 1, 2, 3) + (stored_t)pixels[each]);
+          sums[each] = select(sums[each], sums[each] + terms, matches);
+        }
+      }
     }
   }
-  store4(POINTER(raw, dx) + in.at, in.count, to_raw4(convert_float4(sums)));
+  UNROLL for (int each = 0; each < BLOCK * BLOCK; each++) {
+    if (top + each / BLOCK < height && left + each % BLOCK < width)
+      store4(dx + pixels[each], block.count, to_raw4(convert_float4(sums[each])));
+  }
+}
+
+// A work-item checks four indices, and gathers a block.
+INLINE void differentiate(const pool_params *p, global const raw *dy, global const stored_t *index,
+                          global const long2 *runs, global raw *dx, global fault_record *fault,
+                          const int access) {
+  const quad out = find_quad(p, p->out_size, get_global_id(0));
+  const stored4 indices = load_indices(access, index + out.at, out.count);
+  const quad block = find_quad(p, p->blocks, get_global_id(0));
+  if (block.count > 0) gather(p, dy, index, runs, dx, block, access);
+  check_index(p, out, 0, indices.x, fault);
+  check_index(p, out, 1, indices.y, fault);
+  check_index(p, out, 2, indices.z, fault);
+  check_index(p, out, 3, indices.w, fault);
+}
+
+typedef struct {
+  long dy, index, runs, dx, fault;
+} max_pool_grad_places;
+
+kernel void max_pool_grad(pool_params p, max_pool_grad_places places, BUFFERS) {
+  global const raw *dy = POINTER(raw, dy);
+  global const stored_t *index = POINTER(stored_t, index);
+  global fault_record *fault = POINTER(fault_record, fault);
+  if (p.channels.value % 4 == 0 && is_aligned(dy, sizeof(raw4)) &&
+      is_aligned(index, sizeof(stored4))) {
+    differentiate(&p, dy, index, POINTER(long2, runs), POINTER(raw, dx), fault, AS_QUADS);
+  } else {
+    differentiate(&p, dy, index, POINTER(long2, runs), POINTER(raw, dx), fault, AS_ELEMENTS);
+  }
 }

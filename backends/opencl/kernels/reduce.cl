@@ -1,6 +1,6 @@
 // reduce, by keys (see common/reduce_shape.h). A work-group has some outputs, and `lanes`
-// work-items for each, which share out one part of its positions. With several parts, a second
-// launch of the same kernel picks among the parts' winners.
+// work-items for each, which share out one part of its positions. With several parts, the last
+// work-group to finish, or else a second launch, picks among the parts' winners.
 //
 // Sizes and strides count units of UNIT neighbouring elements: so many positions where ALONG_ROWS,
 // and else so many outputs.
@@ -17,20 +17,32 @@ typedef int key_t;
 #define SIGN_BIT ((raw)1 << (8 * sizeof(raw) - 1))
 
 // The values of tenon_reduction.
+#define REDUCE_MAX 0
 #define REDUCE_MIN 1
 #define REDUCE_AMAX 2
 
 // No key is below -GREATEST_KEY.
 INLINE key_t key_of(const reduce_params *p, raw bits) {
 #if DTYPE == I8
-  const key_t magnitude = abs(as_char(bits));
+  const key_t value = as_char(bits);
+  return max(value * (p->fn == REDUCE_MIN ? -1 : 1), value * (p->fn == REDUCE_MAX ? 1 : -1));
 #else
   const key_t magnitude = bits & (SIGN_BIT - 1);
-  if (magnitude > (key_t)p->infinity) return p->skips_nan ? -GREATEST_KEY : GREATEST_KEY;
+  const raw sign =
+      (bits ^ (p->fn == REDUCE_MIN ? SIGN_BIT : 0)) & (p->fn == REDUCE_AMAX ? 0 : SIGN_BIT);
+  const key_t of_nan = p->skips_nan ? -GREATEST_KEY : GREATEST_KEY;
+  return magnitude > (key_t)p->infinity ? of_nan : (sign != 0 ? -magnitude : magnitude);
 #endif
-  const bool is_negative =
-      p->fn != REDUCE_AMAX && ((bits & SIGN_BIT) != 0) != (p->fn == REDUCE_MIN);
-  return is_negative ? -magnitude : magnitude;
+}
+
+// A key gives back the bits that matter, unless it is that of a float's zero or NaN.
+INLINE bool is_ambiguous(key_t key) {
+  return DTYPE != I8 && (key == 0 || abs(key) == GREATEST_KEY);
+}
+
+INLINE raw bits_of(const reduce_params *p, key_t key) {
+  if (p->fn == REDUCE_MIN) key = -key;
+  return DTYPE == I8 ? (raw)key : (raw)abs(key) | (key < 0 ? SIGN_BIT : 0);
 }
 
 INLINE index_t offset_of(const reduce_axes_params *axes, index_t position) {
@@ -50,7 +62,7 @@ typedef struct __attribute__((aligned(sizeof(unit)))) {
   unit all;
 } aligned_unit;
 
-typedef struct {
+typedef struct __attribute__((aligned(8))) {
   key_t key;
   index_t place;
 } candidate;
@@ -76,8 +88,8 @@ INLINE raw blend(const reduce_params *p, raw bits, global const raw *old) {
 #endif
 }
 
-INLINE void scan(const reduce_params *p, global const unit *x, bool aligned, index_t begin,
-                 index_t end, int lanes, candidate best[UNIT]) {
+INLINE void scan(const reduce_params *p, global const unit *x, index_t begin, index_t end,
+                 int lanes, candidate best[UNIT], const bool aligned) {
   for (index_t first = begin; first < end; first += BATCH * lanes) {
     // Past the end, the first position is read again, and cannot win again.
     aligned_unit loaded[BATCH];
@@ -101,59 +113,112 @@ INLINE void scan(const reduce_params *p, global const unit *x, bool aligned, ind
 }
 
 #define RESULTS (ALONG_ROWS ? 1 : UNIT)
+#define NOBODY ((candidate){-GREATEST_KEY - 1, 0})
 
-kernel void reduce(reduce_params p, OPERAND(x), OPERAND(positions), OPERAND(y), OPERAND(index)) {
+// Leaves the best of all lanes in lane 0, going from four to one in each round. Lanes lie `apart`.
+INLINE void compare_lanes(local candidate (*shared)[256], int lane, int lanes, int apart,
+                          candidate best[UNIT]) {
+  const int item = get_local_id(0);
+  for (int count = lanes; count > 1; count = (count + 3) / 4) {
+    const int left = (count + 3) / 4;
+    UNROLL for (int j = 0; j < RESULTS; j++) {
+      if (lane >= left && lane < count) shared[j][item] = best[j];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 1; i < 4; i++) {
+      if (lane >= left) break;
+      const int other = item + (i < count ? i : 1) * left * apart;
+      UNROLL for (int j = 0; j < RESULTS; j++) best[j] = better(best[j], shared[j][other]);
+    }
+  }
+}
+
+INLINE void gather_winners(global const candidate *winners, int lane, index_t parts, int lanes,
+                           candidate best[UNIT]) {
+  for (index_t first = lane; first < parts; first += 4 * lanes) {
+    UNROLL for (int i = 0; i < 4; i++) {
+      const index_t part = min(first + i * lanes, parts - 1);
+      UNROLL for (int j = 0; j < RESULTS; j++) best[j] =
+          better(best[j], winners[part * RESULTS + j]);
+    }
+  }
+}
+
+INLINE void write_results(const reduce_params *p, global const unit *x, const candidate best[UNIT],
+                          global raw *y, global char *index) {
+  raw results[4] = {0};
+  uint places[4] = {0};
+  UNROLL for (int j = 0; j < RESULTS; j++) {
+    const index_t place = best[j].place;
+    raw bits = bits_of(p, best[j].key);
+    if (is_ambiguous(best[j].key)) {
+      bits = x[offset_of(&p->reduced, ALONG_ROWS ? place / UNIT : place)]
+                 .elements[ALONG_ROWS ? place % UNIT : j];
+    }
+    results[j] = blend(p, bits, y + j);
+    places[j] = place;
+    if (p->index_size == 8) ((global long *)index)[j] = place;
+  }
+  store4(y, RESULTS, (raw4)(results[0], results[1], results[2], results[3]));
+  if (p->index_size != 4) return;
+  if (RESULTS == 4 && is_aligned(index, 16)) {
+    *(global uint4 *)index = (uint4)(places[0], places[1], places[2], places[3]);
+    return;
+  }
+  UNROLL for (int j = 0; j < RESULTS; j++)((global uint *)index)[j] = places[j];
+}
+
+typedef struct {
+  long x, y, index, winners, counters;
+} reduce_places;
+
+kernel void reduce(reduce_params p, reduce_places places, BUFFERS) {
   local candidate shared[RESULTS][256];
   // Neighbouring work-items read neighbouring elements. Both counts are powers of two.
   const int item = get_local_id(0), lanes = 1 << p.lane_bits,
             width = get_local_size(0) >> p.lane_bits;
   const int lane = ALONG_ROWS ? item & (lanes - 1) : item >> (31 - clz(width));
+  const int apart = ALONG_ROWS ? 1 : width;
   const index_t parts = p.parts.value;
   index_t block = get_group_id(0);
-  const index_t part = split_off(&block, p.parts);
+  const index_t part = p.stages == REDUCE_JOIN ? 0 : split_off(&block, p.parts);
   const index_t output = block * width + (ALONG_ROWS ? item >> p.lane_bits : item & (width - 1));
   const bool exists = output < (index_t)p.outputs;
   global const unit *x = POINTER(unit, x) + offset_of(&p.kept, output);
-  const index_t begin = part * (index_t)p.part_length + lane;
-  const index_t end = exists ? min((part + 1) * (index_t)p.part_length, (index_t)p.length) : 0;
+  global candidate *winners = POINTER(candidate, winners) + output * parts * RESULTS;
 
+  const index_t begin = part * (index_t)p.part_length + lane;
+  const index_t end = exists && p.stages != REDUCE_JOIN
+                          ? min((part + 1) * (index_t)p.part_length, (index_t)p.length)
+                          : 0;
   candidate best[UNIT];
-  UNROLL for (int j = 0; j < UNIT; j++) best[j] = (candidate){-GREATEST_KEY - 1, 0};
+  UNROLL for (int j = 0; j < UNIT; j++) best[j] = NOBODY;
   if (is_aligned(POINTER(unit, x), sizeof(unit))) {
-    scan(&p, x, true, begin, end, lanes, best);
+    scan(&p, x, begin, end, lanes, best, true);
   } else {
-    scan(&p, x, false, begin, end, lanes, best);
+    scan(&p, x, begin, end, lanes, best, false);
   }
   UNROLL for (int j = 0; ALONG_ROWS && j < UNIT; j++) {
     best[j].place = best[j].place * UNIT + j;
     best[0] = better(best[0], best[j]);
   }
-
-  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+  if (p.stages == REDUCE_JOIN) gather_winners(winners, lane, exists ? parts : 0, lanes, best);
+  compare_lanes(shared, lane, lanes, apart, best);
+  if (parts > 1 && p.stages != REDUCE_JOIN) {
     UNROLL for (int j = 0; j < RESULTS; j++) {
-      if (lane >= distance && lane < 2 * distance) shared[j][item] = best[j];
+      if (exists && lane == 0) winners[part * RESULTS + j] = best[j];
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int j = 0; j < RESULTS; j++) {
-      if (lane < distance)
-        best[j] = better(best[j], shared[j][item + distance * (ALONG_ROWS ? 1 : width)]);
-    }
+#if HAS_COUNTERS
+    if (p.stages == REDUCE_SCAN || !is_last_to_arrive(POINTER(uint, counters) + block, parts))
+      return;
+    gather_winners(winners, lane, exists ? parts : 0, lanes, best);
+    compare_lanes(shared, lane, lanes, apart, best);
+#else
+    return;
+#endif
   }
-  if (!exists || lane > 0) return;
-
-  raw winners[RESULTS];
-  UNROLL for (int j = 0; j < RESULTS; j++) {
-    const index_t place = best[j].place;
-    winners[j] = x[offset_of(&p.reduced, ALONG_ROWS ? place / UNIT : place)]
-                     .elements[ALONG_ROWS ? place % UNIT : j];
-  }
-  UNROLL for (int j = 0; j < RESULTS; j++) {
-    const long position = p.has_positions
-                              ? POINTER(long, positions)[output * (index_t)p.length + best[j].place]
-                              : best[j].place;
-    const index_t at = (output * RESULTS + j) * parts + part;
-    POINTER(raw, y)[at] = parts > 1 ? winners[j] : blend(&p, winners[j], POINTER(raw, y) + at);
-    if (p.index_size == 4) POINTER(int, index)[at] = position;
-    if (p.index_size == 8) POINTER(long, index)[at] = position;
+  if (exists && lane == 0) {
+    write_results(&p, x, best, POINTER(raw, y) + output * RESULTS,
+                  POINTER(char, index) + (size_t)output * RESULTS * p.index_size);
   }
 }
