@@ -62,3 +62,15 @@ if(CLBLAST_LIBRARY AND OpenCL_FOUND)
   add_bench_module(clblast peer_clblast.c ${CLBLAST_LIBRARY} OpenCL::OpenCL)
   target_compile_definitions(bench-clblast PRIVATE CL_TARGET_OPENCL_VERSION=120)
 endif()
+
+find_path(VKFFT_INCLUDE_DIR vkFFT.h)
+if(VKFFT_INCLUDE_DIR AND OpenCL_FOUND)
+  add_bench_module(vkfft peer_vkfft.c OpenCL::OpenCL)
+  # Its header is the whole library, which only writes kernels, and takes minutes to optimize.
+  target_compile_options(bench-vkfft PRIVATE -O0)
+  target_compile_definitions(bench-vkfft PRIVATE CL_TARGET_OPENCL_VERSION=120 VKFFT_BACKEND=3)
+endif()
+
+if(TARGET tenon-onnx)
+  add_bench_module(model harness_model.c)
+endif()

@@ -43,6 +43,7 @@ PEERS = {
         "CLBlast": PRODUCTS,
         "PyTorch": (*PRODUCTS, "concat", "convert", "reduce", SPARSE, *POOLS),
         "cuFFT": ("fft",),
+        "VkFFT": ("fft",),
     },
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from native import Case, RawStep, declare
+from targets import PRODUCTS
 from timing import quiet_cores
 
 Limit = Callable[[Case, RawStep], float]  # seconds
@@ -110,6 +111,8 @@ def gpu_limit(modules: Path) -> tuple[Limit, str]:
         dtype = case.params["dtype"]
         rate = rates["int8" if dtype[0] in "qi" else "f16" if "16" in dtype else "f32"]
         rate /= 2 if dtype == "f64" else 1
+        if dtype == "f32" and case.op in PRODUCTS:
+            rate = max(rate, rates["f16"] / 6)  # three tf32 products, each at half the rate
         return float(max(operations(case, step) / rate, step.bytes / bandwidth(int(step.bytes))))
 
     measured = ", ".join(f"{rate / 1e12:.0f} TFLOP/s in {name}" for name, rate in rates.items())

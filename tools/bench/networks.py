@@ -96,13 +96,17 @@ def encoder() -> nn.Module:
             part(x).view(x.shape[0], x.shape[1], heads, -1).transpose(1, 2)
             for part in (m.query, m.key, m.value)
         )
-        weights = (q @ k.transpose(2, 3) / (width // heads) ** 0.5 + mask).softmax(-1)
-        x = m.first(x + m.out((weights @ v).transpose(1, 2).flatten(2)))
+        if x.is_cuda:  # as a peer, PyTorch gets its fused kernel
+            mixed = nn.functional.scaled_dot_product_attention(q, k, v, mask)
+        else:
+            mixed = (q @ k.transpose(2, 3) / (width // heads) ** 0.5 + mask).softmax(-1) @ v
+        x = m.first(x + m.out(mixed.transpose(1, 2).flatten(2)))
         return m.second(x + m.down(nn.functional.gelu(m.up(x))))
 
     def forward(m: Any, ids: Tensor, attended: Tensor, types: Tensor) -> Tensor:
-        x = m.norm(m.words(ids) + m.types(types) + m.places(torch.arange(ids.shape[1])))
-        mask = (1 - attended[:, None, None, :].float()) * -10000
+        places = torch.arange(ids.shape[1], device=ids.device)
+        x = m.norm(m.words(ids) + m.types(types) + m.places(places))
+        mask = (1 - attended[:, None, None, :].to(x.dtype)) * -10000
         for each in m.layers:
             x = each(x, mask)
         return x
@@ -172,15 +176,14 @@ def download(repository: str, file: str) -> str:
     return str(hf_hub_download(repository, file))
 
 
-def export(name: str, path: Path) -> None:
-    if name == "minilm":
-        shutil.copyfile(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
-        return
+def example_of(name: str) -> tuple[Tensor, ...]:
+    return tuple(map(torch.from_numpy, make_inputs(name, 2).values()))
+
+
+def build(name: str) -> nn.Module:
     torch.manual_seed(0)
     makers = {"mobilenet_v2": mobilenet_v2, "encoder": encoder, "dlrm": dlrm}
     network = makers.get(name, resnet50)()
-    inputs = make_inputs(name, 2)
-    example = tuple(map(torch.from_numpy, inputs.values()))
     if name == "resnet50":
         from safetensors.torch import load_file
 
@@ -189,10 +192,18 @@ def export(name: str, path: Path) -> None:
         # Without real statistics the signal would die away, and leave only the last biases.
         for part in network.modules():
             part.momentum = 1
-        network(*example)
+        network(*example_of(name))
+    return network.eval()
+
+
+def export(name: str, path: Path) -> None:
+    if name == "minilm":
+        shutil.copyfile(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+        return
+    inputs = make_inputs(name, 1)
     torch.onnx.export(
-        network.eval(),
-        example,
+        build(name),
+        example_of(name),
         path,
         input_names=list(inputs),
         output_names=["y"],

@@ -2,6 +2,7 @@
 #include <clblast_c.h>
 #include <stdlib.h>
 
+#include "gpu_queue.h"
 #include "peer.h"
 
 // Multiply-adds a second on that GPU, counted as two operations each, with no memory traffic.
@@ -16,22 +17,6 @@ struct peer {
   product_shape shape;
   cl_mem a, b, y, temporary;
 };
-
-static cl_context context;
-static cl_command_queue queue;
-
-static bool open_gpu(void) {
-  cl_platform_id platforms[16];
-  cl_uint count = 0;
-  clGetPlatformIDs(16, platforms, &count);
-  for (cl_uint i = 0; queue == NULL && i < count && i < 16; i++) {
-    cl_device_id device = NULL;
-    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_GPU, 1, &device, NULL) != CL_SUCCESS) continue;
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    queue = clCreateCommandQueue(context, device, 0, NULL);
-  }
-  return queue != NULL;
-}
 
 const char *peer_version(void) {
   return "CLBlast, with its stock tuning";

@@ -213,18 +213,18 @@ def on_threads(call: Call, threads: int) -> Callable[[int], None]:
     return run
 
 
-def replayed(call: Call) -> Callable[[int], None]:
-    """The number of runs must be a multiple of GRAPH_CALLS."""
+def replayed(call: Call, calls: int = GRAPH_CALLS) -> Callable[[int], None]:
+    """The number of runs must be a multiple of `calls`."""
     for _ in range(3):
         call()
     torch.cuda.synchronize()
     graph: Any = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for _ in range(GRAPH_CALLS):
+        for _ in range(calls):
             call()
 
     def run(runs: int) -> None:
-        for _ in range(runs // GRAPH_CALLS):
+        for _ in range(runs // calls):
             graph.replay()
         torch.cuda.synchronize()
 

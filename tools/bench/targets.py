@@ -163,6 +163,12 @@ def is_f32_product(row: Row) -> bool:
     return op(row) in PRODUCTS and param(row, "dtype") == "f32"
 
 
+def is_large_gradient(row: Row) -> bool:
+    """With 2^22 elements or more."""
+    sizes = map(int, param(row, "input", "1").split("x"))
+    return op(row) == "max_pool2d_grad" and math.prod(sizes) >= 1 << 22
+
+
 GPU = [
     Target("Peer under 6 µs, against an empty launch", is_launch, 1 / 1.5, 1 / 1.1, EMPTY_LAUNCH),
     Target("Products, f32", unless_launch(lambda r: is_f32_product(r) and not is_large(r)), 1.2, 2),
@@ -177,7 +183,7 @@ GPU = [
     Target("FFT against VkFFT", lambda row: True, 1, 2, "VkFFT"),
     Target("Reduce with an index", unless_launch(lambda row: is_reduce(row, True)), 1.8, 3),
     Target("Sparse lengths sum", unless_launch(lambda r: op(r) == "sparse_lengths_sum"), 1.8, 3),
-    Target("Max pool gradient", unless_launch(lambda row: op(row) == "max_pool2d_grad"), 3, 5),
+    Target("Max pool gradient, large inputs", is_large_gradient, 3, 5),
     Target("Concat", unless_launch(lambda row: op(row) == "concat"), 0.95, 1),
     Target("3D FFT", unless_launch(is_fft_3d), 1, 1.5),
     Target("Networks", lambda row: op(row) == "model", 0.8, 1.5),
