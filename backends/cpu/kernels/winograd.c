@@ -51,7 +51,8 @@ INLINE void transform_taps(form how, const vf g[3], vf u[SIDE]) {
   const float points[2] = {point_p(how), point_q(how)};
   const float squares[2] = {points[0] * points[0], points[1] * points[1]};
   u[0] = how.is_integer || how.size == 2 ? g[0] : g[0] * (1 / (squares[0] * squares[1]));
-  UNROLL for (int64_t i = 0; i < (how.size == 2 ? 1 : 2); i++) {
+  UNROLL for (int64_t i = 0; i < 2; i++) {
+    if (i == how.size / 2) break;
     const float divisor = how.size == 2 ? 2 : 2 * squares[i] * (squares[i] - squares[1 - i]);
     const float factor = how.is_integer ? 1 : 1 / divisor;
     const vf even = plus_times(g[0], squares[i], g[2]);
