@@ -30,7 +30,7 @@ static tenon_status prepare(tenon_step *step) {
       1 + (double)(table->type.shape[1] * tenon_dtype_size(table->type.dtype)) / 64;
   const double each = fmax(2 + sums, lines * (is_near ? 1.5 : 4));
   // Prefetches stay as far ahead as a row takes to come, from the last cache or from memory.
-  const int64_t ahead = (lines > 4 ? 8 : 14) * (outgrows_caches(step) ? INT64_C(2) : 1);
+  const int64_t ahead = (lines > 8 ? 8 : 16) * (outgrows_caches(step) ? INT64_C(2) : 1);
   const sparse_plan plan = {is_near && table->type.dtype == TENON_F32 ? 0 : ahead,
                             each * (double)step->node->inputs[TENON_SPARSE_INDICES]->elements +
                                 (30 + sums) * (double)y[0]};

@@ -42,5 +42,5 @@ bool outgrows_caches(const tenon_step *step) {
     if (node->inputs[i] != NULL) bytes += (double)node->inputs[i]->bytes;
   }
   const int64_t caches = tenon_ceil_div(step->host->thread_count, cache.sharers);
-  return bytes > 0.75 * 1024 * (double)(cache.kilobytes * caches);
+  return bytes > 1024 * (double)(cache.kilobytes * caches);
 }

@@ -26,7 +26,7 @@ typedef struct strip {
   int64_t last;        // where the last vector starts in the strip; it may overlap the one before
   int64_t lanes;       // of each vector
   int64_t ahead;       // how many lookups early a row is prefetched
-  int64_t tail;        // the last byte that is read from a row, or 0 if the strip is whole lines
+  int64_t tail;        // the last byte that is read from a row, or 0 if it needs no prefetch
 } strip;
 
 typedef enum outcome { SUMMED, NOT_FINITE, BAD_INDEX } outcome;
@@ -116,6 +116,14 @@ static void sum_unfactored(const sparse_bags *bags, int64_t bag, int64_t first) 
   }
 }
 
+// Whether a strip often ends in one line more than its size needs.
+INLINE bool often_spills(const sparse_bags *bags, int64_t bytes) {
+  const int64_t steps = bytes < bags->row_bytes ? bytes : 0;
+  const uint64_t starts = (uintptr_t)bags->table | bags->row_bytes | steps | LINE;
+  const int64_t latest_start = LINE - (int64_t)(starts & -starts);
+  return latest_start + bytes - tenon_round_up(bytes, LINE) >= LINE / 4;
+}
+
 // Strips are all as wide, so two may overlap. They go from the right, where a fused row has its
 // scale.
 INLINE bool sum_strips(sum_form form, int32_t vectors, int64_t lanes, const sparse_bags *given,
@@ -123,9 +131,7 @@ INLINE bool sum_strips(sum_form form, int32_t vectors, int64_t lanes, const spar
   const sparse_bags bags = *given;
   const int64_t width = tenon_min((int64_t)vectors * LANES, bags.dim);
   const int64_t bytes = width * tenon_dtype_size(form.stored);
-  const int64_t tail =
-      !form.is_fused && ((uintptr_t)bags.table | bags.row_bytes | bytes) % LINE == 0 ? 0
-                                                                                     : bytes - 1;
+  const int64_t tail = form.is_fused || often_spills(&bags, bytes) ? bytes - 1 : 0;
   strip at = {.end = range.first, .last = vectors > 1 ? width - LANES : 0, .lanes = lanes};
   for (at.bag = range.begin; at.bag < range.end; at.bag++) {
     at.first = at.end;
