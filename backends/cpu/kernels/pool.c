@@ -142,7 +142,7 @@ INLINE void pool_run(tenon_dtype dtype, bool wide, const pooling *pool, pixel_ru
   const int64_t stride = attrs->stride[1];
   const int64_t reach = (attrs->kernel[1] - 1) * dilation[1];
   const int64_t span = tenon_max(channels, LANES);
-  const bool is_narrow = !wide && dtype == TENON_F32 && channels <= (int64_t)2 * LANES;
+  const bool is_narrow = !wide && dtype == TENON_F32 && channels <= (int64_t)5 * LANES;
   const tap_range down = real_taps(pool, 0, run.row);
   const int64_t top = (run.image * pool->x_shape[1] + down.first) * pitch;
   // Without instructions for f16, its conversions are all that takes time.
