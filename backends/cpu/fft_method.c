@@ -85,6 +85,18 @@ static bool is_plain(const fft_lines *lines, int32_t side) {
          (side == FFT_TO ? lines->bias == 0 : !lines->has_factors);
 }
 
+// Lines of one radix that tiles would have to gather, all or a good part of them.
+static bool suits_short_lines(const fft_machine *machine, const fft_pass *pass, int32_t nearest,
+                              const fft_lines *lines) {
+  const fft_port *ports = lines->ports;
+  const bool is_narrow = pass->shape[nearest] % machine->lanes != 0 &&
+                         ports[FFT_TO].stride < 2 * machine->vector_bytes;
+  return machine->lanes == 2 && lines->method == FFT_TILES && lines->radices.count == 1 &&
+         lines->packing == FFT_UNPACKED && lines->scale == 1 && is_plain(lines, FFT_FROM) &&
+         is_plain(lines, FFT_TO) &&
+         (!ports[FFT_FROM].has_columns || !ports[FFT_TO].has_columns || is_narrow);
+}
+
 // Takes the best way to work on rows, if it costs less than `cost`. Returns the lower cost.
 static double try_rows(const fft_machine *machine, double cost, fft_lines *lines) {
   const fft_port *ports = lines->ports;
@@ -248,6 +260,7 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
       (lines->packing != FFT_UNPACKED ? 1.5 : 0);
   const double cost =
       try_rows(machine, (stages.cost + moves) * with_overlap(machine, line_count), lines);
+  if (suits_short_lines(machine, pass, nearest, lines)) lines->method = FFT_SHORT_ROWS;
   const double bytes = 2 * (double)line_count * (double)(lines->n * machine->real_bytes);
   const double stalls = (bytes >= FAR_BYTES ? 3 : 1.5) + (pass->has_factors ? 5 : 0);
   job->cycles = (cost + stalls) * (double)line_count * (double)lines->n / (double)machine->lanes;

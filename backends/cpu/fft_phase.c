@@ -152,8 +152,7 @@ static double phase_cycles(const fft_machine *machine, const distance *costs,
   cycles *= (double)tenon_ceil_div(phase->chunk_count, phase->threads) / (double)phase->chunk_count;
   cycles += costs->start + costs->thread * threads;
   const fft_pass *pass = &phase->jobs->pass;
-  const int64_t *strides = pass->sides[FFT_TO].strides;
-  if (pass->shape[0] % phase->threads == 0 && strides[0] >= strides[pass->along]) return cycles;
+  if (pass->shape[0] % phase->threads == 0 && phase->jobs->order[FFT_DIMS - 1] == 0) return cycles;
   if (is_interleaved(phase)) cycles += costs->shared_line * (double)pass->shape[pass->along];
   if (is_alone) return cycles;
   // What does not fit the second cache would come from afar for one thread too.

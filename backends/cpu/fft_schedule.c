@@ -30,6 +30,17 @@ static void order_dims(const fft_pass *pass, bool has_pairs, int32_t order[FFT_D
   }
 }
 
+// Where only the input has the batch innermost, a chunk takes a plane of every transform, so that
+// it uses all that it reads. Threads that can have whole transforms gain more from those.
+static void bring_batch_inward(const fft_pass *first, int32_t threads, int32_t order[FFT_DIMS]) {
+  const int64_t *strides = first->sides[FFT_FROM].strides;
+  if (order[FFT_DIMS - 1] != 0 || first->shape[order[FFT_DIMS - 2]] == 1 ||
+      strides[0] >= strides[first->along] || (threads > 1 && first->shape[0] % threads == 0))
+    return;
+  order[FFT_DIMS - 1] = order[FFT_DIMS - 2];
+  order[FFT_DIMS - 2] = 0;
+}
+
 static int32_t nearest_dim(const fft_pass *pass, const int32_t *order) {
   for (const int32_t *dim = order; dim < order + FFT_DIMS; dim++) {
     if (*dim != pass->along && pass->shape[*dim] > 1) return *dim;
@@ -44,6 +55,8 @@ static bool add_phases(const tenon_host *host, const fft_machine *machine, fft_s
   for (fft_job *job = made->jobs; job < end; job++) {
     const bool is_part = job->pass.shape[FFT_DIMS - 2] * job->pass.shape[FFT_DIMS - 1] > 1;
     order_dims(is_part ? &job->pass : &made->jobs->pass, has_pairs, job->order);
+    if (!is_part && !has_pairs)
+      bring_batch_inward(&made->jobs->pass, host->thread_count, job->order);
     fft_choose_method(machine, nearest_dim(&job->pass, job->order), &made->table, job);
     made->buffers_bytes =
         tenon_max(made->buffers_bytes, 2 * job->lines.buffer_vectors * machine->vector_bytes);

@@ -27,7 +27,7 @@ typedef enum fft_packing {
 // A row is a line whose positions lie side by side.
 typedef enum fft_method {
   FFT_TILES,       // any lines, in stages through two buffers
-  FFT_SHORT_ROWS,  // rows of one radix, which are transposed in registers
+  FFT_SHORT_ROWS,  // rows of one radix, or with two lanes other lines too, kept in registers
   FFT_LONG_ROWS,   // rows that are taken as matrices, whose columns make the tiles
 } fft_method;
 

@@ -80,9 +80,39 @@ INLINE void short_rows(const int radix, void (*large)(cx *), fft_packing packing
   }
 }
 
+// Complex lines whose positions lie apart, as they do where the batch is innermost. With two lanes,
+// moving one position costs little more than a transpose does.
+INLINE void short_lines(const int radix, const fft_lines *pass, const fft_memory *memory,
+                        const fft_chunk *chunk) {
+  const lane_list from = lanes_of(memory, chunk, FFT_FROM, false, false, 0);
+  const lane_list to = lanes_of(memory, chunk, FFT_TO, false, false, 0);
+  const int64_t from_step =
+      pass->is_inverse ? -pass->ports[FFT_FROM].stride : pass->ports[FFT_FROM].stride;
+  const int64_t turn = pass->is_inverse ? -radix * from_step : 0;
+  const int64_t to_step = pass->ports[FFT_TO].stride;
+  for (int64_t tile = 0; tile < chunk->count / CX_COUNT; tile++) {
+    cx v[FFT_LARGEST_RADIX];
+    tile_lanes lanes = find_tile(&from, tile);
+    int64_t at = turn;
+    UNROLL for (int p = 0; p < radix; p++, at += from_step) {
+      HIDE(at);
+      move_position(true, true, &lanes, p == 0 ? 0 : at, &v[p]);
+    }
+    butterfly_between(radix, in_registers(v), in_registers(v));
+    lanes = find_tile(&to, tile);
+    at = 0;
+    UNROLL for (int q = 0; q < radix; q++, at += to_step) {
+      HIDE(at);
+      move_position(false, true, &lanes, at, &v[q]);
+    }
+  }
+}
+
 INLINE void short_rows_of(const int radix, void (*large)(cx *), const fft_lines *pass,
                           const fft_memory *memory, const fft_chunk *chunk) {
-  if (pass->packing == FFT_UNPACKED) {
+  if (CX_COUNT == 2 && !(pass->ports[FFT_FROM].has_rows && pass->ports[FFT_TO].has_rows)) {
+    short_lines(radix, pass, memory, chunk);
+  } else if (pass->packing == FFT_UNPACKED) {
     short_rows(radix, large, FFT_UNPACKED, pass->is_inverse, pass, memory, chunk);
   } else if (radix % 2 != 0 && pass->packing == FFT_PAIRED) {
     if (pass->is_inverse) short_rows(radix, large, FFT_PAIRED, true, pass, memory, chunk);
