@@ -71,13 +71,20 @@ static int64_t bytes_of(const fft_machine *machine, const fft_job *job) {
          (job->lines.packing == FFT_UNPACKED ? 2 : 1);
 }
 
-// As near to `wanted` as gives each thread the same, in whole tiles where it can.
-static int64_t choose_width(int64_t length, int64_t wanted, int64_t slabs, int64_t threads,
-                            int64_t lanes) {
+// As near to `wanted` as gives each thread the same, in whole tiles where it can. Positions that
+// are lines side by side come in whole cache lines too, even if that leaves threads out.
+static int64_t choose_width(const fft_machine *machine, const fft_phase *phase, int64_t length,
+                            int64_t wanted, int64_t slabs) {
+  const int64_t lanes = machine->lanes;
   int64_t count = tenon_ceil_div(length, wanted);
-  if (slabs % threads != 0) count = tenon_round_up(count, threads);
+  if (slabs % phase->threads != 0) count = tenon_round_up(count, phase->threads);
   const int64_t width = tenon_ceil_div(length, count);
-  return width >= 4 * lanes ? tenon_min(tenon_round_up(width, 2 * lanes), length) : width;
+  const bool has_runs =
+      phase->job_count == 1 && phase->cut == 0 && phase->jobs->lines.ports[FFT_TO].has_columns;
+  const int64_t grain = has_runs             ? lanes * 64 / machine->vector_bytes
+                        : width >= 4 * lanes ? 2 * lanes
+                                             : 1;
+  return tenon_min(tenon_round_up(width, grain), length);
 }
 
 static void cut_chunks(const fft_machine *machine, int64_t units, int64_t unit_bytes,
@@ -102,7 +109,7 @@ static void cut_chunks(const fft_machine *machine, int64_t units, int64_t unit_b
     units /= free_dims->lengths[phase->cut];
   }
   const int64_t length = free_dims->count > 0 ? free_dims->lengths[phase->cut] : 1;
-  phase->width = choose_width(length, wanted, units / length, phase->threads, machine->lanes);
+  phase->width = choose_width(machine, phase, length, wanted, units / length);
   phase->chunk_count = units / length * tenon_ceil_div(length, phase->width);
 }
 
