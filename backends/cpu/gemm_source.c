@@ -4,8 +4,9 @@
 
 #include "pixels.h"
 
-// With fewer channels, joined taps are worth a padded copy of the image.
-enum { FEW_CHANNELS = 32, LINE_ALIGNMENT = 32 };
+// With fewer channels, joined taps are worth a padded copy of the image, or in a wide one of its
+// borders.
+enum { FEW_CHANNELS = 32, WIDE_ROW = 40, LINE_ALIGNMENT = 32 };
 
 static const tenon_conv2d_attrs *attrs_of(const gemm_source *source) {
   return source->node->attrs;
@@ -51,11 +52,16 @@ static void plan_image(gemm_source *source) {
   const bool is_sparse = tenon_max(attrs->dilation[0], attrs->dilation[1]) > 4 ||
                          staging_cycles(source, STAGE_RUNS, source->taps) >
                              staging_cycles(source, STAGE_ENTRIES, source->taps);
-  if (may_join && !is_dense && !is_sparse && channels < FEW_CHANNELS) source->staging = STAGE_RUNS;
+  const bool is_wide =
+      source->node->outputs[0]->type.shape[2] >= WIDE_ROW + attrs->pad[1] + attrs->pad[3];
+  if (source->staging == STAGE_NOTHING && may_join && !is_dense && channels < FEW_CHANNELS) {
+    if (!is_sparse) source->staging = STAGE_RUNS;
+    if (is_wide && attrs->groups == 1) source->staging = STAGE_BORDERS;
+  }
   if (source->staging == STAGE_RUNS && is_sparse) source->staging = STAGE_ENTRIES;
   source->across = width;
-  if (!may_join ||
-      !(source->staging == STAGE_RUNS || (source->staging == STAGE_NOTHING && is_dense)))
+  if (!may_join || source->staging == STAGE_ENTRIES ||
+      (source->staging == STAGE_NOTHING && !is_dense))
     return;
   source->across = 1;
   source->taps /= width;
@@ -85,7 +91,12 @@ void gemm_plan_source(const tenon_node *node, gemm_arithmetic arithmetic, gemm_s
 
 int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows) {
   if (source->staging == STAGE_NOTHING) return 0;
-  if (source->kind != SOURCE_IMAGE || source->staging == STAGE_ENTRIES)
+  if (source->staging == STAGE_BORDERS) {
+    const int64_t *pad = attrs_of(source)->pad;
+    rows =
+        tenon_min(rows, (rows / source->node->outputs[0]->type.shape[2] + 2) * (pad[1] + pad[3]));
+  }
+  if (source->kind != SOURCE_IMAGE || source->staging != STAGE_RUNS)
     return rows * source->taps * 4 * source->words;
   const int64_t *x = source->node->inputs[TENON_INPUT_X]->type.shape;
   const int64_t *y = source->node->outputs[0]->type.shape;
@@ -99,7 +110,8 @@ int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows) {
 }
 
 double gemm_row_cycles(const gemm_source *source) {
-  if (source->staging == STAGE_NOTHING) return (double)source->taps;
+  if (source->staging == STAGE_NOTHING || source->staging == STAGE_BORDERS)
+    return (double)source->taps;
   return (double)source->taps + staging_cycles(source, source->staging, source->taps);
 }
 
@@ -217,6 +229,28 @@ __attribute__((noinline)) static void stage_band(const gemm_source *source, cons
   }
 }
 
+// Points the entries at either end that hold no pixels yet to padded copies. `column` is that of
+// the first entry. Returns the end of the copies.
+static char *stage_borders(const gemm_source *source, const pixel_line *line, int64_t column,
+                           int64_t count, const char **entries, char *to) {
+  const int64_t stride = attrs_of(source)->stride[1];
+  const int64_t width = source->depth / source->a.columns;
+  for (int64_t step = 1; step >= -1; step -= 2) {
+    for (int64_t i = step > 0 ? 0 : count - 1; i >= 0 && i < count && entries[i] == line->zeros;
+         i += step) {
+      const int64_t left = column + i * stride;
+      const int64_t begin = tenon_max(left, 0);
+      const int64_t end = tenon_min(left + width, line->end + width - 1);
+      entries[i] = memcpy(to, line->zeros, width * line->pitch);
+      if (end > begin)
+        memcpy(to + (begin - left) * line->pitch, line->first + begin * line->pitch,
+               (end - begin) * line->pitch);
+      to += width * line->pitch;
+    }
+  }
+  return to;
+}
+
 // `pixels` is where the band starts.
 static void point_at_windows(const gemm_source *source, const gemm_rows *rows, int64_t table_pitch,
                              const gemm_band *band, const char *pixels) {
@@ -225,6 +259,8 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows, i
   const int64_t w_height = source->node->inputs[TENON_INPUT_W]->type.shape[1];
   const int64_t *y = source->node->outputs[0]->type.shape;
   pixel_line line = {NULL, band->left, band->left + band->span, source->pitch, rows->zeros};
+  if (source->staging == STAGE_BORDERS) line.end -= source->depth / source->a.columns - 1;
+  char *borders = rows->staged;
   int64_t at[3];
   locate_window(source, rows->first, at);
   for (int64_t done = 0, windows = 0; done < rows->count; done += windows, at[2] = 0) {
@@ -235,9 +271,12 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows, i
       line.first = row >= 0 && row < x_height
                        ? pixels + (at[0] * x_height + row - band->top) * band->line_bytes
                        : NULL;
-      for (int64_t j = 0; j < source->across; j++, entries += table_pitch) {
-        point_at_pixels(&line, at[2] * attrs->stride[1] - attrs->pad[1] + j * attrs->dilation[1],
-                        attrs->stride[1], windows, entries);
+      int64_t column = at[2] * attrs->stride[1] - attrs->pad[1];
+      for (int64_t j = 0; j < source->across;
+           j++, entries += table_pitch, column += attrs->dilation[1]) {
+        point_at_pixels(&line, column, attrs->stride[1], windows, entries);
+        if (source->staging == STAGE_BORDERS && line.first != NULL)
+          borders = stage_borders(source, &line, column, windows, entries, borders);
       }
     }
     if (++at[1] < y[1]) continue;
@@ -251,9 +290,10 @@ static void find_pixels(const gemm_source *source, const gemm_rows *rows) {
   const int64_t width = source->node->outputs[0]->type.shape[2];
   gemm_rows part = *rows;
   for (int64_t left = rows->count; left > 0; left -= part.count) {
-    part.count = width > GEMM_MAX_REQUEST ? tenon_min(left, width - part.first % width) : left;
-    const gemm_band band = band_of(source, part.first, part.count);
     const bool is_staged = source->staging == STAGE_RUNS;
+    part.count =
+        is_staged && width > GEMM_MAX_REQUEST ? tenon_min(left, width - part.first % width) : left;
+    const gemm_band band = band_of(source, part.first, part.count);
     if (is_staged) stage_band(source, &part, &band);
     point_at_windows(source, &part, rows->count, &band,
                      is_staged ? part.staged : start_of(source, rows));
@@ -288,7 +328,7 @@ void gemm_find_rows(const gemm_source *source, const gemm_rows *rows) {
 
 bool gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
   const char *origin = (const char *)GEMM_KNOWN_ORIGIN;
-  if (source->is_empty || source->staging == STAGE_ENTRIES || source->kind == SOURCE_TABLE ||
+  if (source->is_empty || source->staging > STAGE_RUNS || source->kind == SOURCE_TABLE ||
       source->panel > 0)
     return false;
   if (source->kind == SOURCE_MATRIX) {

@@ -15,6 +15,7 @@ typedef enum gemm_source_kind {
 typedef enum gemm_staging {
   STAGE_NOTHING,
   STAGE_RUNS,     // the rows of a matrix, or the lines of an image with their padding
+  STAGE_BORDERS,  // the joined taps that reach into the padding at a side
   STAGE_ENTRIES,  // each tap of each row
 } gemm_staging;
 

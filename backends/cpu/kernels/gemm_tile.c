@@ -30,50 +30,58 @@ INLINE void multiply_word(gemm_arithmetic arithmetic, int32_t rows, int32_t vect
   }
 }
 
-// The last vector of each row, where that is not whole.
-APART void store_ends(const gemm_block *block, int64_t row, int64_t column, int64_t rows,
-                      const vi *ends) {
-  const int64_t count = block->columns - column;
-  for (const int64_t end = row + rows; row < end; row++, ends++) {
-    vf sum = (vf)*ends;
-    if (block->addend != NULL)
-      sum += load_real(TENON_F32, block->addend + row * block->addend_stride, column, count);
-    if (block->clamp != NULL) sum = clamp_lanes(sum, block->clamp[0], block->clamp[1]);
-    store_real(TENON_F32, block->out + row * block->out_stride, column, count, sum);
+INLINE void store_vector(const gemm_block *block, int64_t row, int64_t column, int64_t count,
+                         vf sum) {
+  if (block->addend != NULL)
+    sum += load_real(TENON_F32, block->addend + row * block->addend_stride, column, count);
+  if (block->clamp != NULL) sum = clamp_lanes(sum, block->clamp[0], block->clamp[1]);
+  store_real(TENON_F32, block->out + row * block->out_stride, column, count, sum);
+}
+
+// For a tile whose last vector is not whole. Its sums are [vector][row].
+APART void store_cut_tile(const gemm_block *given, int64_t top, int64_t column, int64_t rows,
+                          const vf *sums) {
+  const gemm_block block = *given;
+  for (; column + LANES <= block.columns; column += LANES) {
+    for (int64_t row = top; row < top + rows; row++)
+      store_vector(&block, row, column, LANES, *sums++);
+  }
+  for (int64_t row = top; row < top + rows; row++)
+    store_vector(&block, row, column, (block.columns - column) % LANES, *sums++);
+}
+
+// Each combination of `adds` and `clamps` has its own code, or else sums are moved and spilled.
+INLINE void store_whole_tile(const gemm_block *block, bool adds, bool clamps, int32_t rows,
+                             int32_t vectors, int64_t row, int64_t column, const sum_vector *sums) {
+  const float low = clamps && block->clamp != NULL ? block->clamp[0] : -INFINITY;
+  const float high = clamps && block->clamp != NULL ? block->clamp[1] : INFINITY;
+  const int64_t strides[2] = {block->out_stride, adds ? block->addend_stride : 0};
+  char *out = block->out + row * strides[0] + 4 * column;
+  const char *addend = adds ? block->addend + row * strides[1] + 4 * column : out;
+  UNROLL for (int64_t i = 0; i < rows; i++, out += strides[0], addend += strides[1]) {
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      vf sum = (vf)sums[i * vectors + v];
+      if (adds) sum += load_real(TENON_F32, addend, v * LANES, LANES);
+      store_real(TENON_F32, out, v * LANES, LANES, clamps ? clamp_lanes(sum, low, high) : sum);
+    }
   }
 }
 
 INLINE void store_tile(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
-                       int32_t vectors, int64_t row, int64_t column, sum_vector *sums) {
-  const int64_t last = column + (int64_t)(vectors - 1) * LANES;
-  const bool is_cut = arithmetic == GEMM_F32 && block->is_tight && last + LANES > block->columns;
-  vi ends[GEMM_MAX_MR];
-  if (is_cut) {
-    UNROLL for (int32_t i = 0; i < rows; i++) ends[i] = (vi)sums[i * vectors + vectors - 1];
+                       int32_t vectors, int64_t row, int64_t column, const sum_vector *sums) {
+  const bool is_f32 = arithmetic == GEMM_F32;
+  if (is_f32 && block->is_tight && column + (int64_t)vectors * LANES > block->columns) {
+    vf kept[MAX_SUMS];
+    UNROLL for (int32_t i = 0; i < rows * vectors; i++) kept[i % vectors * rows + i / vectors] =
+        (vf)sums[i];
+    store_cut_tile(block, row, column, rows, kept);
+  } else if (is_f32 && block->addend != NULL) {
+    store_whole_tile(block, true, true, rows, vectors, row, column, sums);
+  } else if (is_f32 && block->clamp != NULL) {
+    store_whole_tile(block, false, true, rows, vectors, row, column, sums);
+  } else {
+    store_whole_tile(block, false, false, rows, vectors, row, column, sums);
   }
-  const int64_t stride = block->out_stride;
-  UNROLL for (int64_t v = 0; v < vectors; v++) {
-    if (v == vectors - 1 && is_cut) break;
-    if (arithmetic == GEMM_F32 && block->addend != NULL) {
-      const char *addend = block->addend + row * block->addend_stride + 4 * (column + v * LANES);
-      UNROLL for (int64_t i = 0; i < rows; i++, addend += block->addend_stride) {
-        sum_vector *sum = &sums[i * vectors + v];
-        *sum = add_sums(arithmetic, *sum, (sum_vector)load_lanes(addend, 4, LANES));
-      }
-    }
-    if (arithmetic == GEMM_F32 && block->clamp != NULL) {
-      UNROLL for (int64_t i = v; i < (int64_t)rows * vectors; i += vectors) sums[i] =
-          (sum_vector)clamp_lanes((vf)sums[i], block->clamp[0], block->clamp[1]);
-    }
-  }
-  char *out = block->out + row * stride + 4 * column;
-  UNROLL for (int64_t i = 0; i < rows; i++, out += stride) {
-    UNROLL for (int64_t v = 0; v < vectors; v++) {
-      if (v < vectors - 1 || !is_cut)
-        store_lanes(out + v * sizeof(vi), 4, LANES, (vi)sums[i * vectors + v]);
-    }
-  }
-  if (is_cut) store_ends(block, row, last, rows, ends);
 }
 
 // Adds all taps to the sums, and returns how far `ahead` got.
@@ -114,12 +122,61 @@ INLINE uintptr_t multiply_taps(const gemm_block *block, gemm_arithmetic arithmet
   return ahead;
 }
 
+// Takes 2 words of each row, or 1 and a zero.
+INLINE void multiply_pair(int32_t rows, const char *const *a, int64_t offset, int64_t words,
+                          vf first, vf second, vf *pairs) {
+  typedef uint64_t longs __attribute__((vector_size(sizeof(vf))));
+  const vf low = __builtin_shufflevector(first, second, ZIP_LOW);
+  const vf high = __builtin_shufflevector(first, second, ZIP_HIGH);
+  UNROLL for (int64_t i = 0; i < rows; i++) {
+    uint64_t both = 0;
+    memcpy(&both, address_of(a[i], offset), 4 * words);
+    const vf spread = (vf)((longs){0} + both);
+    pairs[2 * i] = multiply_add(spread, low, pairs[2 * i]);
+    pairs[2 * i + 1] = multiply_add(spread, high, pairs[2 * i + 1]);
+  }
+}
+
+// multiply_taps for f32 and one vector, where a load for each multiplication would be the limit. It
+// loads two words at once, and keeps each column's even and odd terms in neighbouring lanes. Only
+// AVX-512 has the registers and the shuffles for that to pay.
+INLINE void multiply_taps_in_pairs(const gemm_block *block, int32_t rows, const char *const *table,
+                                   const char *b, int64_t b_step, vf *sums) {
+  const vf zeros = {0};
+  vf pairs[2 * GEMM_MAX_MR];
+  UNROLL for (int64_t i = 0; i < rows; i++) {
+    pairs[2 * i] = __builtin_shufflevector(sums[i], zeros, ZIP_LOW);
+    pairs[2 * i + 1] = __builtin_shufflevector(sums[i], zeros, ZIP_HIGH);
+  }
+  for (int64_t tap = block->taps; tap > 0; tap--, table += block->a_pitch) {
+    OPAQUE(block);
+    const int64_t last = block->a_offset + 4 * (block->words - 1);
+    const char *a[GEMM_MAX_MR];
+    UNROLL for (int32_t i = 0; i < rows; i++) a[i] = table[i];
+    int64_t offset = block->a_offset;
+    ROLLED for (; offset < last; offset += 8, b += 2 * b_step) {
+      OPAQUE(offset);
+      OPAQUE(b);
+      multiply_pair(rows, a, offset, 2, (vf)load_lanes(b, 4, LANES),
+                    (vf)load_lanes(b + b_step, 4, LANES), pairs);
+    }
+    if (offset > last) continue;
+    multiply_pair(rows, a, offset, 1, (vf)load_lanes(b, 4, LANES), zeros, pairs);
+    b += b_step;
+  }
+  UNROLL for (int64_t i = 0; i < rows; i++) {
+    sums[i] = __builtin_shufflevector(pairs[2 * i], pairs[2 * i + 1], EVEN_LANES) +
+              __builtin_shufflevector(pairs[2 * i], pairs[2 * i + 1], ODD_LANES);
+  }
+}
+
 // A gemm_form. The three arguments after `block` are constants.
 INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
                                 int32_t vectors, int64_t row, int64_t column, int64_t panels,
                                 uintptr_t ahead) {
   const int64_t size = (int64_t)rows * vectors;
-  const int32_t sets = sets_for(size);
+  const bool in_pairs = arithmetic == GEMM_F32 && vectors == 1 && rows >= 4 && LANES == 16;
+  const int32_t sets = in_pairs ? 1 : sets_for(size);
   const int64_t lane_bytes = gemm_lane_bytes(arithmetic);
   for (; panels > 0; panels--, column += (int64_t)vectors * LANES) {
     OPAQUE(block);
@@ -133,8 +190,13 @@ INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithme
     UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
     const bool is_packed = arithmetic != GEMM_F32 || block->b_stride == 0;
     const char *b = block->b + column * (is_packed ? block->taps * block->words : 1) * lane_bytes;
-    ahead = multiply_taps(block, arithmetic, rows, vectors, block->a + row, b,
-                          is_packed ? vectors * lane_bytes * LANES : block->b_stride, ahead, sums);
+    const int64_t b_step = is_packed ? vectors * lane_bytes * LANES : block->b_stride;
+    if (in_pairs) {
+      multiply_taps_in_pairs(block, rows, block->a + row, b, b_step, (vf *)sums);
+    } else {
+      ahead =
+          multiply_taps(block, arithmetic, rows, vectors, block->a + row, b, b_step, ahead, sums);
+    }
     UNROLL for (int64_t i = size; i < sets * size; i++) sums[i % size] =
         add_sums(arithmetic, sums[i % size], sums[i]);
     UNROLL for (int64_t i = 0; i < size; i++) sums[i] = settled(sums[i]);
