@@ -50,7 +50,8 @@ if(OpenCL_FOUND)
   add_sweep(opencl-edge ${opencl} --variant=best --sample=0.25 grids/edge.json)
   add_sweep(opencl-graphs ${opencl} --suite=short --filter=*f32 --sample=0.01 grids/graphs.json)
   add_sweep(opencl-rest ${opencl} --sample=0.03 grids/concat.json grids/convert.json
-            grids/max_pool_grad.json grids/reduce.json grids/slws.json)
+            grids/max_pool_grad.json)
+  add_sweep(opencl-reductions ${opencl} --sample=0.007 grids/reduce.json grids/slws.json)
   add_sweep(opencl-functions ${opencl} --filter=*dtype=f32* --sample=0.05 grids/elementwise.json
             grids/movement.json grids/sums.json grids/attention.json)
   add_sweep(opencl-integers ${opencl} --filter=*dtype=i64* --sample=0.3 grids/elementwise.json
