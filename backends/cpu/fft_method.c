@@ -85,16 +85,19 @@ static bool is_plain(const fft_lines *lines, int32_t side) {
          (side == FFT_TO ? lines->bias == 0 : !lines->has_factors);
 }
 
-// Lines of one radix that tiles would have to gather, all or a good part of them.
+// Lines of one radix that tiles would have to gather, or that are too few to pay for setting up a
+// stage.
 static bool suits_short_lines(const fft_machine *machine, const fft_pass *pass, int32_t nearest,
                               const fft_lines *lines) {
   const fft_port *ports = lines->ports;
   const bool is_narrow = pass->shape[nearest] % machine->lanes != 0 &&
                          ports[FFT_TO].stride < 2 * machine->vector_bytes;
+  const bool are_few = fft_elements(pass) <= (pass->shape[nearest] % 2 != 0 ? 160 : 64);
+  const bool can_load = ports[FFT_FROM].is_interleaved || lines->n <= FFT_LARGEST_PLANAR_LINE;
   return machine->lanes == 2 && lines->method == FFT_TILES && lines->radices.count == 1 &&
-         lines->packing == FFT_UNPACKED && lines->scale == 1 && is_plain(lines, FFT_FROM) &&
+         lines->packing == FFT_UNPACKED && lines->scale == 1 && !lines->has_factors && can_load &&
          is_plain(lines, FFT_TO) &&
-         (!ports[FFT_FROM].has_columns || !ports[FFT_TO].has_columns || is_narrow);
+         (!ports[FFT_FROM].has_columns || !ports[FFT_TO].has_columns || is_narrow || are_few);
 }
 
 // Takes the best way to work on rows, if it costs less than `cost`. Returns the lower cost.

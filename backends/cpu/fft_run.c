@@ -30,13 +30,24 @@ static void locate(const phase_run *run, const fft_job *job, const int64_t *at,
   }
 }
 
+// There are `across` chunks along the cut.
+static void place_chunk(const fft_phase *phase, int64_t chunk, int64_t across, int64_t *at) {
+  const fft_dims *free_dims = &phase->free_dims;
+  at[phase->cut] = chunk % across * phase->width;
+  for (int64_t dim = phase->cut + 1, rest = chunk / across; dim < free_dims->count;
+       rest /= free_dims->lengths[dim++])
+    at[dim] = rest % free_dims->lengths[dim];
+}
+
 // Each thread has one share of the chunks, and the same in every phase and run. So as much as can
 // be of its data is in its own cache, which gains more than taking turns at smaller shares would.
 static void run_share(void *argument, int64_t share, int32_t thread) {
   const phase_run *run = argument;
   const fft_phase *phase = run->phase;
-  const int64_t begin = phase->chunk_count * share / phase->threads;
-  const int64_t end = phase->chunk_count * (share + 1) / phase->threads;
+  // The smallest transforms would feel each division.
+  const bool is_whole = phase->chunk_count == 1;
+  const int64_t begin = is_whole ? 0 : phase->chunk_count * share / phase->threads;
+  const int64_t end = is_whole ? 1 : phase->chunk_count * (share + 1) / phase->threads;
   const fft_schedule *schedule = run->step->state;
   const vector_kernels *kernels = variant_of(run->step)->kernels;
   const bool is_wide = schedule->table.dtype == TENON_F64;
@@ -53,12 +64,9 @@ static void run_share(void *argument, int64_t share, int32_t thread) {
   }
   const fft_dims *free_dims = &phase->free_dims;
   const int64_t length = free_dims->count > 0 ? free_dims->lengths[phase->cut] : 1;
-  const int64_t across = tenon_ceil_div(length, phase->width);
+  const int64_t across = is_whole ? 1 : tenon_ceil_div(length, phase->width);
   for (int64_t chunk = begin; chunk < end; chunk++) {
-    at[phase->cut] = chunk % across * phase->width;
-    for (int64_t dim = phase->cut + 1, rest = chunk / across; dim < free_dims->count;
-         rest /= free_dims->lengths[dim++])
-      at[dim] = rest % free_dims->lengths[dim];
+    if (chunk > 0) place_chunk(phase, chunk, across, at);
     const bool is_rest = at[phase->cut] + phase->width > length;
     for (const fft_job *job = phase->jobs; job < phase->jobs + phase->job_count; job++) {
       locate(run, job, at, &memory);

@@ -14,6 +14,9 @@ enum { FFT_LARGEST_RADIX = 32 };
 #define FFT_CPU_RADICES(RADIX) FFT_RADICES(RADIX) RADIX(27) RADIX(32)
 #define FFT_ROW_RADICES(RADIX) FFT_SMALL_RADICES(RADIX) RADIX(32)
 
+// The longest line that stays in registers when its input is planar.
+enum { FFT_LARGEST_PLANAR_LINE = 8 };
+
 // Whether the table has each twiddle of a stage as two whole vectors.
 #define FFT_SPREADS_TWIDDLES(vector_bytes) ((vector_bytes) < 64)
 

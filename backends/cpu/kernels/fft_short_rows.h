@@ -81,9 +81,9 @@ INLINE void short_rows(const int radix, void (*large)(cx *), fft_packing packing
 }
 
 // Complex lines whose positions lie apart, as they do where the batch is innermost. With two lanes,
-// moving one position costs little more than a transpose does.
-INLINE void short_lines(const int radix, const fft_lines *pass, const fft_memory *memory,
-                        const fft_chunk *chunk) {
+// moving one position costs little more than a transpose does. The output is interleaved.
+INLINE void short_lines(const int radix, bool is_interleaved, const fft_lines *pass,
+                        const fft_memory *memory, const fft_chunk *chunk) {
   const lane_list from = lanes_of(memory, chunk, FFT_FROM, false, false, 0);
   const lane_list to = lanes_of(memory, chunk, FFT_TO, false, false, 0);
   const int64_t from_step =
@@ -96,7 +96,7 @@ INLINE void short_lines(const int radix, const fft_lines *pass, const fft_memory
     int64_t at = turn;
     UNROLL for (int p = 0; p < radix; p++, at += from_step) {
       HIDE(at);
-      move_position(true, true, &lanes, p == 0 ? 0 : at, &v[p]);
+      move_position(true, is_interleaved, &lanes, p == 0 ? 0 : at, &v[p]);
     }
     butterfly_between(radix, in_registers(v), in_registers(v));
     lanes = find_tile(&to, tile);
@@ -110,8 +110,11 @@ INLINE void short_lines(const int radix, const fft_lines *pass, const fft_memory
 
 INLINE void short_rows_of(const int radix, void (*large)(cx *), const fft_lines *pass,
                           const fft_memory *memory, const fft_chunk *chunk) {
-  if (CX_COUNT == 2 && !(pass->ports[FFT_FROM].has_rows && pass->ports[FFT_TO].has_rows)) {
-    short_lines(radix, pass, memory, chunk);
+  const bool has_lines = CX_COUNT == 2 && pass->packing == FFT_UNPACKED;
+  if (has_lines && radix <= FFT_LARGEST_PLANAR_LINE && !pass->ports[FFT_FROM].is_interleaved) {
+    short_lines(radix, false, pass, memory, chunk);
+  } else if (has_lines && !(pass->ports[FFT_FROM].has_rows && pass->ports[FFT_TO].has_rows)) {
+    short_lines(radix, true, pass, memory, chunk);
   } else if (pass->packing == FFT_UNPACKED) {
     short_rows(radix, large, FFT_UNPACKED, pass->is_inverse, pass, memory, chunk);
   } else if (radix % 2 != 0 && pass->packing == FFT_PAIRED) {
