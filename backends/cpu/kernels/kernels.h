@@ -16,14 +16,21 @@
 #include "kernels/transpose.h"
 #include "kernels/winograd.h"
 
-#define VECTOR_KERNELS(KERNEL)                                                            \
-  ATTENTION_KERNELS(KERNEL)                                                               \
-  COPY_KERNELS(KERNEL)                                                                    \
-  DEPTHWISE_KERNELS(KERNEL)                                                               \
-  ELEMENTWISE_KERNELS(KERNEL)                                                             \
-  FFT_KERNELS(KERNEL)                                                                     \
-  GEMM_KERNELS(KERNEL) POOL_KERNELS(KERNEL) REDUCE_KERNELS(KERNEL) SPARSE_KERNELS(KERNEL) \
-      SUMS_KERNELS(KERNEL) WINOGRAD_KERNELS(KERNEL) TRANSPOSE_KERNELS(KERNEL)
+// clang-format off
+#define VECTOR_KERNELS(KERNEL) \
+  ATTENTION_KERNELS(KERNEL) \
+  COPY_KERNELS(KERNEL) \
+  DEPTHWISE_KERNELS(KERNEL) \
+  ELEMENTWISE_KERNELS(KERNEL) \
+  FFT_KERNELS(KERNEL) \
+  GEMM_KERNELS(KERNEL) \
+  POOL_KERNELS(KERNEL) \
+  REDUCE_KERNELS(KERNEL) \
+  SPARSE_KERNELS(KERNEL) \
+  SUMS_KERNELS(KERNEL) \
+  TRANSPOSE_KERNELS(KERNEL) \
+  WINOGRAD_KERNELS(KERNEL)
+// clang-format on
 
 #define KERNEL_MEMBER(name) name##_function *(name);
 typedef struct vector_kernels {
