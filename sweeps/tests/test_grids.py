@@ -71,6 +71,7 @@ def test_sizes_follow_each_variants_tile(run):
     assert {(r["variant"], r["case"]) for r in records} == {
         ("f32-6x8-generic", "gemm,n=9,k=5,m=6,dtype=f32"),
         ("f32-8x4-generic", "gemm,n=5,k=5,m=8,dtype=f32"),
+        ("f32dot-2x2-generic", "gemm,n=3,k=5,m=2,dtype=f32"),
     }
 
 

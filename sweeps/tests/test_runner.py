@@ -29,6 +29,7 @@ def test_records_have_their_fields(run):
     assert [(r["backend"], r["variant"]) for r in records] == [
         ("cpu", "f32-6x8-generic"),
         ("cpu", "f32-8x4-generic"),
+        ("cpu", "f32dot-2x2-generic"),
         ("interp", "reference"),
     ]
     for record in records:
