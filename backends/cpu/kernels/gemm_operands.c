@@ -163,7 +163,8 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
   const int32_t kr = gemm_kr(arithmetic);
   const int32_t value_bits = 8 * gemm_lane_bytes(arithmetic) / kr;
   vi sums = {0};
-  UNROLL for (int64_t word = 0; word < LANES / kr; word++) {
+  const int64_t square_words = LANES / kr;
+  UNROLL for (int64_t word = 0; word < square_words; word++) {
     vu lanes = {0};
     UNROLL for (int32_t i = 0; i < kr; i++) {
       const vi value = square[word * kr + i];

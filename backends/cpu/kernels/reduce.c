@@ -121,7 +121,8 @@ INLINE bool scan_rows(const ranking *by, const reduce_scan *scan) {
 INLINE void note_positions(int32_t size, vi steps, int32_t first, int32_t *positions) {
   if (size < 4 && !any_lane(steps)) return;
   const int64_t count = size == 8 ? LANES / 2 : LANES;
-  UNROLL for (int64_t at = 0; at < VECTOR_BYTES / size; at += LANES) {
+  const int64_t elements = VECTOR_BYTES / size;
+  UNROLL for (int64_t at = 0; at < elements; at += LANES) {
     vi wide = steps;
     if (size < 4) wide = load_lanes((const char *)&steps + at * size, size, LANES);
     UNROLL for (int32_t lane = 0; size == 8 && lane < LANES; lane++) wide[lane] =

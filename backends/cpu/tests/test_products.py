@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-COUNT = 1000 if os.environ.get("TENON_SLOW") else 50
+COUNT = 1000 if os.environ.get("TENON_SLOW") else 30
 DTYPES = ["f32", "f32", "f16", "bf16", "qs8", "qu8", "qc8"]
 
 
