@@ -25,7 +25,7 @@ def param(row: Row, name: str, default: str = "") -> str:
 def suits_winograd(row: Row) -> bool:
     """Such a case's limit is that of the direct method, which is no limit for Winograd's."""
     plain = all(param(row, name, "1") == "1" for name in ("stride", "dilation", "groups"))
-    return plain and param(row, "kernel") == "3" and op(row) == "conv2d" and is_float(row)
+    return plain and param(row, "kernel") == "3" and op(row) == "conv2d"
 
 
 def beats_limit(row: Row) -> bool:
