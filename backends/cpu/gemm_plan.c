@@ -32,7 +32,9 @@ static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t v
   const int64_t widenings = gemm_lane_bytes(arithmetic) < 4 ? vectors : 0;
   const double multiplications = (double)(rows * vectors) * multiplication_slots(micro) +
                                  (double)widenings * (micro->lanes == 16 ? 1 : 0.5);
-  return fmax(fmax(multiplications, (double)(rows + vectors)) / 2, 1) + 0.25;
+  // With 1 lane, the loads are whole vectors that need not be aligned.
+  const double loads = (double)(rows + vectors) * (micro->lanes == 1 ? 2.2 : 1);
+  return fmax(fmax(multiplications, loads) / 2, 1) + 0.25;
 }
 
 static double block_cycles(const gemm_microkernel *micro, int64_t rows, int64_t columns,
@@ -119,7 +121,7 @@ static product_cost cost_of(const gemm_plan *plan) {
   if (plan->b_form == B_PACKED_BY_TASKS) {
     const bool turns = (plan->micro.lanes == 1 ? plan->b.row_stride : plan->b.column_stride) != 1;
     const int64_t columns = turns ? tenon_round_up(problem->n, lanes) : plan->padded_n;
-    cost.columns += (double)columns * (double)a->depth / lanes * (turns ? 3 : 1.5);
+    cost.columns += (double)columns * (double)a->depth / lanes * (turns ? 4.5 : 1.5);
   }
   const int64_t finished = plan->is_direct ? 0 : tenon_ceil_div(problem->n, lanes);
   cost.whole += cost.rows + cost.columns + 3 * (double)(problem->m * finished) + 100;

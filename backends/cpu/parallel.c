@@ -27,13 +27,14 @@ typedef struct range_job {
   cpu_range_function *function;
   const void *argument;
   int64_t count, grain;
-  int64_t length, longer;  // in grains; the first `longer` ranges have one more
+  int64_t grains, ranges;
 } range_job;
 
+// Longer and shorter ranges alternate, so that the threads' shares of them are even too.
 static void run_range(void *argument, int64_t index, int32_t thread) {
   const range_job *job = argument;
-  const int64_t begin = index * job->length + tenon_min(index, job->longer);
-  const int64_t end = begin + job->length + (index < job->longer);
+  const int64_t begin = index * job->grains / job->ranges;
+  const int64_t end = (index + 1) * job->grains / job->ranges;
   job->function(job->argument, begin * job->grain, tenon_min(end * job->grain, job->count), thread);
 }
 
@@ -47,6 +48,6 @@ void cpu_for_ranges(const tenon_host *host, int64_t count, int64_t grain, double
   const int64_t each = (int64_t)fmin(cycles / threads / CYCLES_PER_RANGE + 1, RANGES_PER_THREAD);
   const int64_t grains = tenon_ceil_div(count, grain);
   const int64_t ranges = tenon_min(each * threads, grains);
-  range_job job = {function, argument, count, grain, grains / ranges, grains % ranges};
+  range_job job = {function, argument, count, grain, grains, ranges};
   host->parallel_for(host, ranges, threads, run_range, &job);
 }
