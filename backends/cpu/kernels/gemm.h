@@ -40,7 +40,8 @@ static inline int32_t gemm_lane_bytes(gemm_arithmetic arithmetic) {
   return arithmetic == GEMM_F16 || arithmetic == GEMM_BF16 || arithmetic == GEMM_I16 ? 2 : 4;
 }
 
-enum { GEMM_UNROLL = 4, GEMM_MAX_MR = 8, GEMM_MAX_NR = 64 };
+// No tile takes more words in one turn of its loop, or has more rows.
+enum { GEMM_UNROLL = 4, GEMM_MAX_MR = 8 };
 
 // out = clamp(start + A·B + addend), as 32-bit sums. All but A are touched up to the end of a row's
 // last vector. Strides are in bytes.
