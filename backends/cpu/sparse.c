@@ -5,71 +5,75 @@
 #include "streaming.h"
 
 enum { MAX_MARKS = 64, LEAST_SPACING = 512 };
-
-typedef struct sparse_job {
-  const vector_kernels *kernels;
-  sparse_bags bags;
-  atomic_bool *has_bad_index;
-  int64_t spacing;
-  const int64_t *marks;  // the first index of bag `spacing`, of twice that, and so on
-} sparse_job;
+// Prefetching only slows the sums of an f32 table that is mostly in the first cache.
+enum { NEAR_BYTES = 64 << 10 };
 
 typedef struct sparse_plan {
-  int64_t ahead;
+  sparse_bags bags;  // without the addresses
+  sum_bags_function *sum_bags;
+  sum_lengths_function *sum_lengths;
+  int64_t spacing;
   double cycles;
 } sparse_plan;
+
+typedef struct sparse_job {
+  sparse_plan plan;
+  atomic_bool *has_bad_index;
+  const int64_t *marks;  // the first index of bag `spacing`, of twice that, and so on
+} sparse_job;
 
 static tenon_status prepare(tenon_step *step) {
   const tenon_sparse_lengths_sum_attrs *attrs = step->node->attrs;
   const tenon_tensor *table = step->node->inputs[TENON_SPARSE_TABLE];
-  const int64_t *y = step->node->outputs[0]->type.shape;
-  const double vectors = (double)tenon_ceil_div(y[1], variant_of(step)->kernels->lanes);
-  const bool is_near = table->bytes <= cpu_cache_bytes() / 2;
-  const double sums = vectors * (attrs->accumulate == TENON_ACCUMULATE_F16 ? 6.5 : 1);
-  const double lines =
-      1 + (double)(table->type.shape[1] * tenon_dtype_size(table->type.dtype)) / 64;
-  const double each = fmax(2 + sums, lines * (is_near ? 1.5 : 4));
-  // Prefetches stay as far ahead as a row takes to come, from the last cache or from memory.
-  const int64_t ahead = (lines > 8 ? 8 : 16) * (outgrows_caches(step) ? INT64_C(2) : 1);
-  const sparse_plan plan = {is_near && table->type.dtype == TENON_F32 ? 0 : ahead,
-                            each * (double)step->node->inputs[TENON_SPARSE_INDICES]->elements +
-                                (30 + sums) * (double)y[0]};
+  const tenon_type *y = &step->node->outputs[0]->type;
+  const vector_kernels *kernels = variant_of(step)->kernels;
+  sparse_plan plan = {{.dtype = y->dtype,
+                       .format = attrs->format,
+                       .in_f16 = attrs->accumulate == TENON_ACCUMULATE_F16,
+                       .rows = table->type.shape[0],
+                       .row_bytes = table->type.shape[1] * tenon_dtype_size(table->type.dtype),
+                       .dim = y->shape[1],
+                       .index_count = step->node->inputs[TENON_SPARSE_INDICES]->elements},
+                      .sum_lengths = kernels->sum_lengths,
+                      .spacing = tenon_max(tenon_ceil_div(y->shape[0], MAX_MARKS), LEAST_SPACING)};
+  plan.sum_bags = kernels->choose_summing(&plan.bags);
+  const double sums =
+      (double)tenon_ceil_div(plan.bags.dim, kernels->lanes) * (plan.bags.in_f16 ? 6.5 : 0.7);
+  const double lines = 0.5 + (double)plan.bags.row_bytes / 64;
+  const double lookups = (double)plan.bags.index_count;
+  plan.bags.is_far = fmin((double)table->bytes, 64 * lines * lookups) > (double)cpu_cache_bytes();
+  plan.cycles = fmax(2 + sums, lines * (plan.bags.is_far ? 4 : 2.2)) * lookups +
+                (25 + sums) * (double)y->shape[0];
+  // Prefetches stay as far ahead as a row takes to come, as long as the first cache can hold them.
+  if (table->bytes > NEAR_BYTES || table->type.dtype != TENON_F32)
+    plan.bags.ahead = (lines > 8 ? 1 : 2) * (plan.bags.is_far ? INT64_C(12) : 8);
+  if (outgrows_caches(step)) plan.bags.ahead = lines > 8 ? 16 : 32;
   return cpu_keep_state(step, &plan, sizeof plan);
 }
 
 static void sum_range(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const sparse_job *job = argument;
-  const int64_t mark = begin / job->spacing;
-  const int64_t first =
-      (mark > 0 ? job->marks[mark - 1] : 0) +
-      job->kernels->sum_lengths(job->bags.lengths + mark * job->spacing, begin % job->spacing);
-  if (!job->kernels->sum_bags(&job->bags, (bag_range){begin, end, first}))
-    *job->has_bad_index = true;
+  const sparse_plan *plan = &job->plan;
+  bag_range range = {begin, end};
+  if (begin > 0) {
+    const int64_t mark = begin / plan->spacing;
+    range.first =
+        (mark > 0 ? job->marks[mark - 1] : 0) +
+        plan->sum_lengths(plan->bags.lengths + mark * plan->spacing, begin % plan->spacing);
+  }
+  if (!plan->sum_bags(&plan->bags, range)) *job->has_bad_index = true;
 }
 
-static sparse_bags describe_bags(const tenon_call *call) {
+static void add_addresses(const tenon_call *call, sparse_bags *bags) {
   static const int64_t nothing = 0;
-  const tenon_node *node = call->step->node;
-  const tenon_sparse_lengths_sum_attrs *attrs = node->attrs;
-  const tenon_tensor *table = node->inputs[TENON_SPARSE_TABLE];
-  const tenon_type *y = &node->outputs[0]->type;
-  const bool has_indices = node->inputs[TENON_SPARSE_INDICES]->elements > 0;
-  return (sparse_bags){.dtype = y->dtype,
-                       .format = attrs->format,
-                       .in_f16 = attrs->accumulate == TENON_ACCUMULATE_F16,
-                       .table = table->elements > 0 ? call->inputs[TENON_SPARSE_TABLE].data : "",
-                       .rows = table->type.shape[0],
-                       .row_bytes = table->type.shape[1] * tenon_dtype_size(table->type.dtype),
-                       .dim = y->shape[1],
-                       .scales = call->inputs[TENON_SPARSE_SCALES].data,
-                       .offsets = call->inputs[TENON_SPARSE_OFFSETS].data,
-
-                       .indices = has_indices ? call->inputs[TENON_SPARSE_INDICES].data : &nothing,
-                       .weights = has_indices ? call->inputs[TENON_SPARSE_WEIGHTS].data : "",
-                       .index_count = node->inputs[TENON_SPARSE_INDICES]->elements,
-                       .lengths = call->inputs[TENON_SPARSE_LENGTHS].data,
-                       .ahead = ((const sparse_plan *)call->step->state)->ahead,
-                       .y = call->outputs[0].data};
+  const bool has_indices = bags->index_count > 0;
+  bags->table = bags->rows > 0 ? call->inputs[TENON_SPARSE_TABLE].data : "";
+  bags->scales = call->inputs[TENON_SPARSE_SCALES].data;
+  bags->offsets = call->inputs[TENON_SPARSE_OFFSETS].data;
+  bags->indices = has_indices ? call->inputs[TENON_SPARSE_INDICES].data : &nothing;
+  bags->weights = has_indices ? call->inputs[TENON_SPARSE_WEIGHTS].data : "";
+  bags->lengths = call->inputs[TENON_SPARSE_LENGTHS].data;
+  bags->y = call->outputs[0].data;
 }
 
 static tenon_status reject_length(const tenon_step *step, const int32_t *lengths, int64_t bag) {
@@ -83,23 +87,24 @@ static tenon_status run(const tenon_call *call) {
   const int64_t bags = node->outputs[0]->type.shape[0];
   atomic_bool has_bad_index = false;
   int64_t marks[MAX_MARKS];
-  const sparse_job job = {kernels_of(call), describe_bags(call), &has_bad_index,
-                          tenon_max(tenon_ceil_div(bags, MAX_MARKS), LEAST_SPACING), marks};
-  const int64_t count = job.bags.index_count;
+  sparse_job job = {*(const sparse_plan *)call->step->state, &has_bad_index, marks};
+  const sparse_plan *plan = &job.plan;
+  add_addresses(call, &job.plan.bags);
+  const int64_t count = plan->bags.index_count;
   int64_t total = 0;
-  for (int64_t bag = 0, *mark = marks; bag < bags; bag += job.spacing) {
+  for (int64_t bag = 0, *mark = marks; bag < bags; bag += plan->spacing) {
     const int64_t sum =
-        job.kernels->sum_lengths(job.bags.lengths + bag, tenon_min(bags - bag, job.spacing));
-    if (sum < 0) return reject_length(call->step, job.bags.lengths, bag);
+        plan->sum_lengths(plan->bags.lengths + bag, tenon_min(bags - bag, plan->spacing));
+    if (sum < 0) return reject_length(call->step, plan->bags.lengths, bag);
     *mark++ = total += sum;
   }
   if (total != count) return host->reject(node, TENON_FAULT_TOTAL, bags - 1, total);
 
-  cpu_for_ranges(host, bags, 1, ((const sparse_plan *)call->step->state)->cycles, sum_range, &job);
+  cpu_for_ranges(host, bags, 1, plan->cycles, sum_range, &job);
   if (!has_bad_index) return TENON_OK;
-  const int64_t *indices = job.bags.indices;
+  const int64_t *indices = plan->bags.indices;
   int64_t bad = 0;
-  while (bad + 1 < count && indices[bad] >= 0 && indices[bad] < job.bags.rows) bad++;
+  while (bad + 1 < count && indices[bad] >= 0 && indices[bad] < plan->bags.rows) bad++;
   return host->reject(node, TENON_FAULT_ROW, bad, indices[bad]);
 }
 

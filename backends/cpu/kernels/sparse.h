@@ -15,7 +15,9 @@ typedef struct sparse_bags {
   const char *weights;
   int64_t index_count;
   const int32_t *lengths;
-  int64_t ahead;  // how many lookups early a row is prefetched; 0 where that does not pay
+  int64_t ahead;    // how many lookups early a row is prefetched; 0 where that does not pay
+  bool is_far;      // the rows that are looked up do not fit the second cache
+  int64_t vectors;  // of a strip of columns
   char *y;
 } sparse_bags;
 
@@ -26,11 +28,13 @@ typedef struct bag_range {
 
 // It gives up, and returns false, at an index that is no row of the table.
 typedef bool sum_bags_function(const sparse_bags *bags, bag_range range);
+// Sets `vectors`. It needs no addresses.
+typedef sum_bags_function *choose_summing_function(sparse_bags *bags);
 // Returns -1 if a length is negative.
 typedef int64_t sum_lengths_function(const int32_t *lengths, int64_t count);
 
 #define SPARSE_KERNELS(KERNEL) \
-  KERNEL(sum_bags)             \
+  KERNEL(choose_summing)       \
   KERNEL(sum_lengths)
 DECLARE_KERNELS(SPARSE_KERNELS)
 
