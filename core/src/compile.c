@@ -79,17 +79,18 @@ typedef struct kernel_query {
 } kernel_query;
 
 // Finds a row in the backend, or else in a fallback. A failure gives the reason of each.
-static tenon_status choose(const kernel_query *query, const tenon_node *offered,
+static tenon_status choose(const kernel_query *query, const tenon_node *offered, uint64_t signature,
                            tenon_backend **out_backend, int32_t *out_row) {
   *out_backend = query->backend;
-  tenon_status status = backend_choose(query->backend, offered, query->options->variant,
+  tenon_status status = backend_choose(query->backend, offered, signature, query->options->variant,
                                        query->options->prefer_direct, out_row);
   for (tenon_backend *const *next = query->options->fallbacks;
        status != TENON_OK && next != NULL && *next != NULL; next++) {
     char reasons[MESSAGE_SIZE];
     (void)snprintf(reasons, sizeof reasons, "%s", tenon_error_message());
     *out_backend = *next;
-    status = backend_choose(*next, offered, NULL, query->options->prefer_direct, out_row);
+    status =
+        backend_choose(*next, offered, signature, NULL, query->options->prefer_direct, out_row);
     if (status == TENON_OK) {
       (void)tenon_fail(TENON_UNSUPPORTED, "%s", reasons);
     } else {
@@ -115,7 +116,9 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   }
   int32_t row = 0;
   tenon_backend *backend = NULL;
-  TENON_TRY(choose(query, abi, &backend, &row));
+  const uint64_t signature =
+      source->whole_signature != 0 ? source->whole_signature : node_signature(abi);
+  TENON_TRY(choose(query, abi, signature, &backend, &row));
   if (backend != executable->backend) {
     const tenon_host *host = &executable->backend->host;
     host->log(host, TENON_LOG_WARNING, "node '%s' (%s) falls back to %s: %s", abi->name, abi->op,
@@ -135,7 +138,7 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
                            .operations = op->operations ? op->operations(abi)
                                                         : (double)abi->outputs[0]->elements,
                            .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi),
-                           .signature = node_signature(abi),
+                           .signature = signature,
                            .backend = &backend->info,
                            .inputs = abi->inputs,
                            .outputs = abi->outputs,
@@ -219,7 +222,8 @@ static tenon_status upload_constants(tenon_executable *executable) {
 static bool has_kernel(const void *argument, const tenon_node *fused) {
   const kernel_query *query = argument;
   int32_t row = 0;
-  return backend_choose(query->backend, fused, query->options->variant, false, &row) == TENON_OK;
+  return backend_choose(query->backend, fused, node_signature(fused), query->options->variant,
+                        false, &row) == TENON_OK;
 }
 
 static tenon_status compile(tenon_executable *executable, const tenon_compile_options *options) {

@@ -31,6 +31,7 @@ typedef struct node {
   void *attrs;
   tenon_tensor **inputs;  // has room for every optional input
   tenon_tensor *outputs[TENON_MAX_OUTPUTS];
+  uint64_t whole_signature;  // if this takes a part of a batch, that of the node for all of it
   struct node *previous, *next;
 } node;
 

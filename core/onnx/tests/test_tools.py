@@ -122,6 +122,29 @@ def test_a_sweep_takes_the_layers_and_then_the_model(network, run):
     assert "did you mean 'batch'" in run("--dim=bach=3", "m.onnx", status=2).stderr
 
 
+def test_a_tuning_file_reaches_each_part_of_a_batch(model, draw, run):
+    name = model.input(draw(8, 16, 128, 128))
+    model.output(model("Conv", model("Relu", name), draw(16, 16, 1, 1), name="layer"))
+    cpu = ("--backend=cpu", "--option=isa=generic", "--option=threads=1")
+
+    def chosen(*args):
+        return re.findall(r"conv2d +(\S+)", model.run(*cpu, "--profile", *args))
+
+    usual = chosen()
+    assert len(usual) > 1
+    other = min({"f32-6x8-generic", "f32-8x4-generic"} - {*usual})
+    run(
+        *cpu,
+        f"--variant={other}",
+        "--suite=layer",
+        "--data=exact",
+        "--time",
+        "--tuning=t",
+        "m.onnx",
+    )
+    assert chosen("--option=tuning=t") == [other] * len(usual)
+
+
 def test_the_library_is_no_backend(run):
     listed = run("--backends")
     assert "libtenon-cpu" in listed.stdout

@@ -31,9 +31,10 @@ struct tenon_backend {
 };
 
 // Finds the row for a node: the one named `variant` if the operator has such a row, or else the
-// tuned one if it accepts, or else the best.
+// one that is tuned for `signature` if it accepts, or else the best.
 tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
-                            const char *variant, bool prefer_direct, int32_t *out_row);
+                            uint64_t signature, const char *variant, bool prefer_direct,
+                            int32_t *out_row);
 
 // A step of row `row` that is not yet prepared.
 tenon_step backend_step(const tenon_backend *backend, const tenon_node *offered, int32_t row);

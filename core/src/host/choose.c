@@ -73,8 +73,9 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
 }
 
 tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offered,
-                            const char *variant, bool prefer_direct, int32_t *out_row) {
-  const char *tuned = tuning_find(&backend->tuning, offered);
+                            uint64_t signature, const char *variant, bool prefer_direct,
+                            int32_t *out_row) {
+  const char *tuned = tuning_find(&backend->tuning, signature);
   if (tuned != NULL && !has_variant(backend, offered->op, variant) &&
       choose_row(backend, offered, tuned, prefer_direct, out_row) == TENON_OK)
     return TENON_OK;

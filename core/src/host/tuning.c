@@ -53,9 +53,9 @@ static int compare_nodes(const void *a, const void *b) {
   return (first > second) - (first < second);
 }
 
-const char *tuning_find(const tuning *table, const tenon_node *asked) {
+const char *tuning_find(const tuning *table, uint64_t signature) {
   if (table->count == 0) return NULL;
-  const tuned_node key = {node_signature(asked)};
+  const tuned_node key = {signature};
   const tuned_node *found = bsearch(&key, table->nodes, table->count, sizeof key, compare_nodes);
   return found != NULL ? found->variant : NULL;
 }

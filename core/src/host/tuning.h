@@ -18,6 +18,6 @@ uint64_t node_signature(const tenon_node *described);
 tenon_status tuning_load(tenon_backend *backend, const char *path);
 
 // Returns the name of the node's variant, or NULL.
-const char *tuning_find(const tuning *table, const tenon_node *asked);
+const char *tuning_find(const tuning *table, uint64_t signature);
 
 #endif

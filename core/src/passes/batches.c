@@ -1,6 +1,7 @@
 // Takes a large batch through a stretch of nodes in parts, so that what one node writes is still in
 // the cache when the next reads it. The batch is the first axis. As the pass goes on, a value's
 // `uses` are only those that are still to come.
+#include "host/tuning.h"
 #include "passes/rewrite.h"
 
 enum { MOST_PARTS = 64, LOOKAHEAD = 4 };
@@ -172,6 +173,7 @@ static tenon_status copy_for_part(splitter *pass, const node *whole, int64_t par
   TENON_TRY(insert_node(pass->function, pass->range.first, options, inputs, &copy));
   TENON_TRY(find_piece(pass, whole->outputs[0], part, &piece));
   *piece = copy->outputs[0];
+  copy->whole_signature = node_signature(&whole->abi);
   return TENON_OK;
 }
 
