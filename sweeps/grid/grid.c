@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "grid/foresight.h"
 #include "reading/json_file.h"
 
 // An axis, or a key of its objects, must set a parameter or be used as "$name".
@@ -77,16 +78,30 @@ static tenon_status read_suite(const cJSON *json, suite *read) {
   return TENON_OK;
 }
 
+static tenon_status check_count(double cases) {
+  ENSURE(!(cases > MAX_CASES), "the grid is over the limit of 100 million cases");
+  return TENON_OK;
+}
+
 tenon_status suite_add_count(const suite *counted, tenon_tile tile, int64_t *total) {
   int64_t count = 0;
   TENON_TRY(in_context(suite_count(counted, tile, &count), "suite '%.80s'", counted->name));
   *total += count;
-  ENSURE(*total <= MAX_CASES, "the grid is over the limit of 100 million cases");
-  return TENON_OK;
+  return check_count((double)*total);
+}
+
+static tenon_status load_json(grid *read) {
+  char *text = NULL;
+  size_t size = 0;
+  tenon_status status = text_load(read->path, &text, &size);
+  if (status == TENON_OK) status = check_count(foresee_cases(text));
+  if (status == TENON_OK) status = json_parse(text, size, &read->root);
+  free(text);
+  return status;
 }
 
 static tenon_status read_grid(grid *read) {
-  if (read->root == NULL) TENON_TRY(json_load(read->path, &read->root));
+  if (read->root == NULL) TENON_TRY(load_json(read));
   TENON_TRY(json_check_keys(read->root, (const char *const[]){"suites", "comment", NULL}));
   const cJSON *list = cJSON_GetObjectItem(read->root, "suites");
   ENSURE(cJSON_IsArray(list) && list->child != NULL,

@@ -173,6 +173,10 @@ def cubes(count, to):
         (lambda: cubes(1, 1000), "100 million"),
         (lambda: cubes(101, 100), "100 million"),
         (lambda: cubes(200, "30 * mr"), "100 million"),
+        (
+            lambda: SAMPLE.replace("5, 7", "5," * 6_000_000 + "7").replace(": 3,", ": 30,"),
+            "100 million",
+        ),
     ],
 )
 def test_a_grid_over_a_limit_is_refused_quickly(run, make, words):
@@ -182,6 +186,19 @@ def test_a_grid_over_a_limit_is_refused_quickly(run, make, words):
     assert sum(os.times()[2:4]) - sum(start[2:4]) < 1  # the children's CPU time
     assert grid in message
     assert words in message
+
+
+@pytest.mark.parametrize(("last", "status"), [(9901, 0), (9902, 2)])
+def test_the_limit_on_cases_is_exact(run, last, status):
+    axes = {
+        "shape": [{"m": 1, "clamp": [0, 6]}] * 100,
+        "k": {"step": -3, "to": 0, "from": 3002},
+        "n": {"from": 1, "to": 999},
+    }
+    large = {"comment": '\\", "axes": {"m": [1, 2]}, [', "op": "gemm", "AXES": axes}
+    rest = {"op": "gemm", "axes": {"m": {"from": 9803, "to": last}}, "params": {"k": 1, "n": 1}}
+    grid = run.grid(json.dumps({"suites": [FC, large, rest]}))
+    run("--list", "--suite=1", grid, status=status)
 
 
 @pytest.mark.parametrize("seed", range(3))
