@@ -239,6 +239,16 @@ static tenon_status name_shard_files(command_line *line) {
   return cluster_rename(sweep, &line->owner, &sweep->failed);
 }
 
+static bool ends_in(const char *path, const char *ending) {
+  const char *dot = strrchr(path, '.');
+  return dot != NULL && strcasecmp(dot, ending) == 0;
+}
+
+static bool names_model(const char *const *paths) {
+  while (*paths != NULL && !ends_in(*paths, ".onnx")) paths++;
+  return *paths != NULL;
+}
+
 static tenon_status complete(command_line *line) {
   sweep_options *sweep = &line->sweep;
   if (line->given['R'] && sweep->resume == NULL) sweep->resume = sweep->reports[REPORT_JSONL];
@@ -259,14 +269,15 @@ static tenon_status complete(command_line *line) {
     TENON_TRY(in_context(inherit(line), "%s", path));
   }
   ENSURE(sweep->reports[REPORT_TUNING] == NULL || sweep->time, "--tuning needs --time");
+  // The command that repeats a case keeps the sweep's dimensions, whichever file the case is from.
+  ENSURE(sweep->dimension_count == 0 || sweep->case_id != NULL || names_model(sweep->grids),
+         "--dim needs an ONNX model");
   return TENON_OK;
 }
 
 // Whether the word after --resume is its file, and not a flag or a grid.
 static bool is_report_name(const char *word) {
-  const char *ending = word != NULL ? strrchr(word, '.') : NULL;
-  return word != NULL && word[0] != '-' &&
-         (ending == NULL || (strcasecmp(ending, ".json") != 0 && strcasecmp(ending, ".onnx") != 0));
+  return word != NULL && word[0] != '-' && !ends_in(word, ".json") && !ends_in(word, ".onnx");
 }
 
 tenon_status command_line_read(int argc, char **argv, command_line *out) {

@@ -19,7 +19,8 @@ static const char usage[] =
     "  --fallback=NAME         runs the nodes that the backend has no kernel for\n"
     "  --precision=f32|f16|bf16|int8\n"
     "                          of the model's f32 nodes; inputs and outputs stay as they are\n"
-    "  --calibrate NAME=FILE   samples for int8, any number of each; the default is the inputs\n"
+    "  --calibrate NAME=FILE   samples for int8, joined along the first axis or in several\n"
+    "                          files; the default is the inputs\n"
     "  --time                  print the median time of a run, and what loading took\n"
     "  --profile               print the time of each node\n"
     "  --help, --version\n"
@@ -113,6 +114,46 @@ static tenon_status open_backends(job *work) {
              : TENON_OK;
 }
 
+// How many tensors like `wanted` lie along the first axis of `own`, or 0 if it is not made of them.
+static int64_t count_joined(const tenon_type *own, const tenon_type *wanted) {
+  tenon_type part = *own;
+  const bool divides =
+      own->rank > 0 && wanted->shape[0] > 0 && own->shape[0] % wanted->shape[0] == 0;
+  if (divides) part.shape[0] = wanted->shape[0];
+  if (part.dtype != wanted->dtype || part.rank != wanted->rank ||
+      memcmp(part.shape, wanted->shape, sizeof part.shape) != 0)
+    return 0;
+  return divides ? own->shape[0] / wanted->shape[0] : 1;
+}
+
+// `files` and `inputs` have one item for each input of the model.
+static tenon_status profile_files(job *work, const tenon_onnx_input *files,
+                                  const tenon_onnx_input *inputs) {
+  tenon_onnx_input *joined = NULL;
+  tenon_onnx_input *ports = NULL;
+  TENON_TRY(select_ports(work->model, files, &work->owner, &joined));
+  TENON_TRY(select_ports(work->model, inputs, &work->owner, &ports));
+  const int64_t count = ports->name != NULL ? count_joined(&joined->type, &ports->type) : 1;
+  for (int32_t i = 0; ports[i].name != NULL; i++) {
+    const int64_t own = count_joined(&joined[i].type, &ports[i].type);
+    ENSURE(own > 0,
+           "'%.200s' needs the dtype and shape of that input, or a multiple of its first axis",
+           ports[i].name);
+    ENSURE(own == count, "'%.200s' and '%.200s' have different numbers of samples", ports->name,
+           ports[i].name);
+  }
+  for (int64_t sample = 0; sample < count; sample++) {
+    for (int32_t i = 0; ports[i].name != NULL; i++) {
+      tenon_tensor one;
+      TENON_TRY(tenon_tensor_describe(&ports[i].type, &one));
+      ports[i].data = (const char *)joined[i].data + sample * one.bytes;
+    }
+    TENON_TRY(bind_model_inputs(tenon_profile_context(work->profile), ports));
+    TENON_TRY(tenon_profile_run(work->profile));
+  }
+  return TENON_OK;
+}
+
 static tenon_status calibrate(job *work, const model_samples *inputs) {
   model_samples samples = *inputs;
   if (work->samples[0] != NULL)
@@ -120,19 +161,9 @@ static tenon_status calibrate(job *work, const model_samples *inputs) {
         read_model_samples(work->model, "--calibrate", work->samples, &work->owner, &samples));
   TENON_TRY(tenon_profile_create(work->run.function, work->backend, &work->profile));
   const int64_t width = count_model_inputs(work->model);
-  for (int64_t i = 0; i < samples.count * width; i++) {
-    const tenon_onnx_input *own = &samples.inputs[i];
-    const tenon_type *wanted = &inputs->inputs[i % width].type;
-    ENSURE(own->type.dtype == wanted->dtype && own->type.rank == wanted->rank &&
-               memcmp(own->type.shape, wanted->shape, sizeof wanted->shape) == 0,
-           "sample %" PRId64 " of '%.200s' differs from that input in type or shape", i / width + 1,
-           own->name);
-  }
   for (int64_t i = 0; i < samples.count; i++) {
-    tenon_onnx_input *ports = NULL;
-    TENON_TRY(select_ports(work->model, &samples.inputs[i * width], &work->owner, &ports));
-    TENON_TRY(bind_model_inputs(tenon_profile_context(work->profile), ports));
-    TENON_TRY(tenon_profile_run(work->profile));
+    TENON_TRY(in_context(profile_files(work, &samples.inputs[i * width], inputs->inputs),
+                         "--calibrate, file %" PRId64, i + 1));
   }
   return TENON_OK;
 }
@@ -172,7 +203,6 @@ static tenon_status run(job *work) {
   TENON_TRY(prepare(work));
   const double loading = seconds_now() - start;
   TENON_TRY(tenon_run(work->run.context));
-  print_fallbacks(&work->run, work->backend);
   if (work->folder != NULL) TENON_TRY(write_model_outputs(&work->run, work->folder, work->files));
   if (work->profiles) TENON_TRY(print_profile(&work->run));
   if (work->times) TENON_TRY(print_time(&work->run, loading));

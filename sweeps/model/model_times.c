@@ -93,12 +93,3 @@ tenon_status print_profile(model_run *run) {
          1e-6 * (double)(memory->arena_bytes + memory->staging_bytes + memory->fallback_bytes));
   return TENON_OK;
 }
-
-void print_fallbacks(const model_run *run, const tenon_backend *backend) {
-  const tenon_step_info *step = NULL;
-  for (int64_t i = 0; (step = tenon_executable_step(run->executable, i)) != NULL; i++) {
-    if (step->backend == tenon_backend_describe(backend)) continue;
-    print_texts(stderr, TEXT_LINE, "warning: node '%s' (%s) ran on %s\n", step->name,
-                step->variant->op, step->backend->name);
-  }
-}

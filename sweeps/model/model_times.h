@@ -9,7 +9,5 @@
 tenon_status print_time(const model_run *run, double loading);
 // The median time of each node, and the sum for each operator.
 tenon_status print_profile(model_run *run);
-// A warning for each node that does not run on `backend`.
-void print_fallbacks(const model_run *run, const tenon_backend *backend);
 
 #endif

@@ -108,36 +108,49 @@ tenon_status console_add(console *shown, const case_records *added) {
   return TENON_OK;
 }
 
+// `first` is the operator's first row.
+static void print_unreached_variants(const console *shown, const char *backend,
+                                     const cJSON *first) {
+  const char *op = text_of(first, "op");
+  bool has_line = false;
+  for (const cJSON *each = first; each != NULL; each = each->next) {
+    const char *variant = text_of(each, "name");
+    if (strcmp(text_of(each, "op"), op) != 0 ||
+        table_find(&shown->reached, variant_key(backend, op, variant)) != NULL)
+      continue;
+    if (!has_line)
+      print_texts(stdout, TEXT_LINE, "variants of %s that no case reached on %s:", op, backend);
+    print_texts(stdout, TEXT_LINE, " %s", variant);
+    has_line = true;
+  }
+  if (has_line) printf("\n");
+}
+
 // An operator that had no case stands for all its variants.
 static void print_unreached(const console *shown, const cJSON *backend) {
   const char *name = text_of(backend, "backend");
-  const cJSON *variants = cJSON_GetObjectItem(backend, "variants");
-  const cJSON *each = NULL;
+  bool has_line = false;
   for (int32_t pass = 0; pass < 2; pass++) {
     key_table listed = {0};
-    const char *last_op = NULL;
-    cJSON_ArrayForEach(each, variants) {
-      const char *op = text_of(each, "op");
-      const char *variant = text_of(each, "name");
-      const uint64_t op_key = key_of(TENON_NAMES(op));
-      if ((table_find(&shown->reached, op_key) == NULL) != (pass == 1) ||
-          table_find(&shown->reached, variant_key(name, op, variant)) != NULL ||
-          table_find(&listed, op_key) != NULL)
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach(each, cJSON_GetObjectItem(backend, "variants")) {
+      const uint64_t op = key_of(TENON_NAMES(text_of(each, "op")));
+      if ((table_find(&shown->reached, op) == NULL) != (pass == 1) ||
+          table_find(&listed, op) != NULL)
         continue;
-      if (pass == 1) {
-        if (last_op == NULL)
-          print_texts(stdout, TEXT_LINE, "operators with no case of their own on %s:", name);
-        (void)table_add(&listed, op_key);
-      } else if (last_op == NULL || strcmp(last_op, op) != 0) {
-        if (last_op != NULL) printf("\n");
-        print_texts(stdout, TEXT_LINE, "variants of %s that no case reached on %s:", op, name);
+      (void)table_add(&listed, op);
+      if (pass == 0) {
+        print_unreached_variants(shown, name, each);
+        continue;
       }
-      print_texts(stdout, TEXT_LINE, " %s", pass == 1 ? op : variant);
-      last_op = op;
+      if (!has_line)
+        print_texts(stdout, TEXT_LINE, "operators with no case of their own on %s:", name);
+      print_texts(stdout, TEXT_LINE, " %s", text_of(each, "op"));
+      has_line = true;
     }
-    if (last_op != NULL) printf("\n");
     table_free(&listed);
   }
+  if (has_line) printf("\n");
 }
 
 static void print_count(const char *label, int64_t count) {

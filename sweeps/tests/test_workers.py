@@ -317,6 +317,10 @@ def test_known_failures_do_not_fail_and_their_passes_are_reported(run):
 def test_variants_that_no_case_reached_are_listed(run):
     output = run(*HARMLESS, run.grid(products(k=(1, 2)))).stdout
     assert "variants of matmul that no case reached on fragile: idle\n" in output
+    # The rows of these two operators alternate in the backend's table.
+    suites = [{"op": op, "params": {"m": 1, "k": 1, "n": 1}} for op in ("gemm", "matmul")]
+    output = run("--backend=cpu", "--variant=best", run.grid(json.dumps({"suites": suites}))).stdout
+    assert output.count("variants of gemm") == output.count("variants of matmul") == 1
 
 
 def test_backends_lists_each_with_its_variants_or_its_reason(run, monkeypatch):

@@ -91,15 +91,18 @@ def test_calibration_takes_every_sample(network):
     assert np.linalg.norm(network.result(*flags) - wanted) > np.linalg.norm(wanted) / 10
     both = network.result(*flags, "--calibrate=x=in0.npy")
     assert np.linalg.norm(both - wanted) < np.linalg.norm(wanted) / 20
+    np.save(network.folder / "faint", np.vstack([network.inputs["x"] / 100, network.inputs["x"]]))
+    assert_array_equal(network.result(*flags), both)
     np.save(network.folder / "faint", network.inputs["x"][:1])
-    assert "sample 1 of 'x' differs" in network.run(*flags[1:], status=2)
+    assert "file 1: 'x' needs the dtype and shape" in network.run(*flags[1:], status=2)
 
 
 def test_time_and_fallback(model):
     model.output(model("Sqrt", model.input(np.ones(2))), "f8")
     assert "no kernel" in model.run(status=3)
     said = model.run("--fallback=interp", "--time")
-    assert "node 'n0' (elementwise) ran on interp" in said
+    assert "node 'n0' (elementwise) falls back to interp" in said
+    assert said.count("warning") == 1
     assert float(re.search(r"median (\S+) ms", said)[1]) > 0
 
 
@@ -120,6 +123,7 @@ def test_a_sweep_takes_the_layers_and_then_the_model(network, run):
     assert cases["y"] == "fully_connected,m=3,k=32,n=10,dtype=f32"
     assert records[-1]["op"] == "onnx"
     assert "did you mean 'batch'" in run("--dim=bach=3", "m.onnx", status=2).stderr
+    assert "--dim needs" in run("--dim=batch=3", "grids/fc.json", status=2).stderr
 
 
 def test_a_tuning_file_reaches_each_part_of_a_batch(model, draw, run):
