@@ -7,6 +7,9 @@ function(add_instruction_set isa sources)
   add_library(cpu-${isa} OBJECT ${sources})
   target_compile_definitions(cpu-${isa} PRIVATE ISA=${isa})
   target_compile_options(cpu-${isa} PRIVATE ${ARGN} -Wno-psabi)
+  # Kernels are specialised by inlining. Unoptimized, every copy keeps all its branches, and one
+  # file takes minutes. Debug information for their variables doubles the time.
+  target_compile_options(cpu-${isa} PRIVATE $<$<CONFIG:Debug>:-O3> $<$<CONFIG:Debug,RelWithDebInfo>:-g1>)
   target_include_directories(cpu-${isa} PRIVATE . ..)
   target_include_directories(cpu-${isa} SYSTEM PRIVATE ${FP16_INCLUDE_DIR})
   target_link_libraries(cpu-${isa} PRIVATE tenon-headers)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+LOCAL = ["-DTENON_URL=unused", "-DTENON_TAG=unused", f"-DFETCHCONTENT_SOURCE_DIR_TENON={ROOT}"]
 
 
 def call(*command, cwd, **more):
@@ -74,9 +75,15 @@ def test_the_unpacked_deb_serves_an_app_and_sweeps(deb, tmp_path):
     assert output.endswith(" passed, 0 failed, 0 skipped\n")
 
 
+def test_a_debug_build_has_optimized_kernels(tmp_path):
+    build = configure_app(tmp_path, *LOCAL, "-DCMAKE_BUILD_TYPE=Debug")
+    commands = call("ninja", "-t", "commands", cwd=build).splitlines()
+    optimized = {each.split("/")[-1]: " -O3 " in each for each in commands}
+    assert optimized["gemm_tile.c"] and not optimized["compile.c"]
+
+
 def test_a_parent_project_keeps_its_own_settings(tmp_path):
-    local = ["-DTENON_URL=unused", "-DTENON_TAG=unused", f"-DFETCHCONTENT_SOURCE_DIR_TENON={ROOT}"]
-    build = configure_app(tmp_path, *local)
+    build = configure_app(tmp_path, *LOCAL)
     assert "CMAKE_BUILD_TYPE:STRING=\n" in (build / "CMakeCache.txt").read_text()
     assert not {"compile_commands.json", "CPackConfig.cmake"} & set(os.listdir(build))
     assert json.loads(call("ctest", "--show-only=json-v1", cwd=build))["tests"] == []
