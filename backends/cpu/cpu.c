@@ -10,7 +10,7 @@
 #include <cpuid.h>
 #endif
 
-enum { MAX_SETS = 6, MAX_ROWS = 448 };
+enum { MAX_SETS = 7, MAX_ROWS = 448 };
 
 typedef struct instruction_set {
   const char *name;  // the value of `isa` that it belongs to
@@ -57,6 +57,8 @@ static int32_t survey(instruction_set sets[MAX_SETS], char device[64]) {
       (instruction_set){"avx512", avx512, false, &vector_kernels_avx512, gemm_microkernels_avx512};
   sets[count++] = (instruction_set){"avx2", avx2 && (words[0] & bit_AVXVNNI) != 0, true,
                                     &vector_kernels_avx2, gemm_microkernels_avx2_vnni};
+  sets[count++] =
+      (instruction_set){"avx2", avx2, true, &vector_kernels_avx2, gemm_microkernels_avx2_terms};
   sets[count++] =
       (instruction_set){"avx2", avx2, false, &vector_kernels_avx2, gemm_microkernels_avx2};
 #endif

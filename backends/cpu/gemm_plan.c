@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/gemm_terms.h"
 #include "last_store.h"
 
 enum {
@@ -68,7 +69,7 @@ double gemm_fetch_cycles(int64_t bytes) {
 }
 
 static gemm_b_form choose_b_form(const gemm_plan *plan, const tenon_tensor *b) {
-  if (b->data != NULL) return B_PACKED;
+  if (b->data != NULL) return plan->micro.has_terms ? B_TERMS : B_PACKED;
   if (b->type.dtype != TENON_F32) return B_PACKED_BY_TASKS;
   if (plan->micro.lanes == 1) return plan->b.row_stride == 1 ? B_IN_PLACE : B_PACKED_BY_TASKS;
   const int64_t strips = tenon_ceil_div(plan->problem.m, plan->micro.mr);
@@ -88,44 +89,59 @@ static gemm_plan start_plan(const tenon_step *step, const gemm_problem *problem)
                               problem->clamp != NULL ? (float)problem->clamp[1] : INFINITY}};
   const gemm_arithmetic arithmetic = plan.micro.arithmetic;
   gemm_source *source = &plan.problem.a;
+  if (plan.micro.has_terms) {
+    plan.micro.mr = plan.micro.lanes;  // tasks may have any number of its vectors of rows
+    source->a.dtype = TENON_QU8;       // it takes the bytes as they are
+  }
   gemm_plan_source(step->node, arithmetic, source);
   plan.b_form = choose_b_form(&plan, step->node->inputs[1]);
   plan.padded_n = tenon_round_up(problem->n, plan.micro.lanes);
   plan.b_bytes = tenon_round_up(
       source->taps * source->words * plan.padded_n * gemm_lane_bytes(arithmetic), LINE);
-  plan.is_direct =
-      a->dtype == TENON_F32 && (problem->y_block == 0 || problem->y_block >= problem->n);
-  if (arithmetic == GEMM_VNNI)
+  const bool is_plain =
+      (step->node->features & (TENON_FEATURE_RESIDUAL | TENON_FEATURE_RNDNU)) == 0;
+  plan.is_direct = (a->dtype == TENON_F32 || (plan.micro.has_terms && is_plain)) &&
+                   (problem->y_block == 0 || problem->y_block >= problem->n);
+  if (plan.micro.has_terms) return plan;
+  if (arithmetic == GEMM_BYTES)
     plan.a_zero = a->quantization.zero_point + (a->dtype == TENON_QU8 ? 0 : 128);
-  if (arithmetic == GEMM_VNNI || arithmetic == GEMM_I16)
+  if (arithmetic == GEMM_BYTES || arithmetic == GEMM_I16)
     plan.b_zero = b->quantization.zero_point - (b->dtype == TENON_QU8 ? 128 : 0);
   return plan;
 }
 
-// What one product costs: in all, and again for each further task that has the same rows, or the
-// same columns.
-typedef struct product_cost {
-  double whole, rows, columns;
-} product_cost;
-
-static product_cost cost_of(const gemm_plan *plan) {
+static gemm_costs costs_of(const gemm_plan *plan) {
   const gemm_problem *problem = &plan->problem;
   const gemm_source *a = &problem->a;
   const int32_t lanes = plan->kernels->lanes;
   const double vectors = (double)(a->taps * tenon_ceil_div(a->words, lanes));
   const double steps = plan->micro.lanes == 1 ? vectors : (double)(a->taps * a->words);
-  product_cost cost = {
-      block_cycles(&plan->micro, problem->m, problem->n, steps + 0.5 * (double)a->taps),
-      (double)problem->m * (gemm_row_cycles(a) + (plan->b_zero != 0 ? 6 + 2 * vectors : 0)),
-      gemm_fetch_cycles(plan->b_bytes)};
+  gemm_costs costs = {0};
+  if (plan->b_form == B_TERMS) {
+    costs = gemm_terms_costs(plan);
+  } else {
+    costs.once = block_cycles(&plan->micro, problem->m, problem->n, steps + 0.5 * (double)a->taps);
+  }
+  costs.rows +=
+      (double)problem->m * (gemm_row_cycles(a) + (plan->b_zero != 0 ? 6 + 2 * vectors : 0));
+  costs.columns = fmax(costs.columns, gemm_fetch_cycles(plan->b_bytes));
   if (plan->b_form == B_PACKED_BY_TASKS) {
     const bool turns = (plan->micro.lanes == 1 ? plan->b.row_stride : plan->b.column_stride) != 1;
     const int64_t columns = turns ? tenon_round_up(problem->n, lanes) : plan->padded_n;
-    cost.columns += (double)columns * (double)a->depth / lanes * (turns ? 4.5 : 1.5);
+    costs.columns += (double)columns * (double)a->depth / lanes * (turns ? 4.5 : 1.5);
   }
   const int64_t finished = plan->is_direct ? 0 : tenon_ceil_div(problem->n, lanes);
-  cost.whole += cost.rows + cost.columns + 3 * (double)(problem->m * finished) + 100;
-  return cost;
+  costs.once += 3 * (double)(problem->m * finished) + 100;
+  return costs;
+}
+
+// Over the columns of a task with so many rows.
+static double passes(const gemm_plan *plan, int64_t rows) {
+  return plan->b_form == B_TERMS ? (double)tenon_ceil_div(rows, TERM_ROWS) : 1;
+}
+
+static double cycles_of(const gemm_plan *plan, const gemm_costs *costs) {
+  return costs->once + costs->rows + costs->columns * passes(plan, plan->problem.m);
 }
 
 double gemm_cost(const tenon_step *step, const gemm_problem *problem) {
@@ -135,7 +151,8 @@ double gemm_cost(const tenon_step *step, const gemm_problem *problem) {
   // Widened weights take twice the memory, so they have to gain something.
   const bool widens = plan.b_form == B_PACKED && tenon_dtype_in(plan.b.dtype, TENON_DTYPES_HALF) &&
                       plan.micro.arithmetic == GEMM_F32;
-  return (cost_of(&plan).whole * (widens ? 1.08 : 1) + ends) * (double)problem->batch;
+  const gemm_costs costs = costs_of(&plan);
+  return (cycles_of(&plan, &costs) * (widens ? 1.08 : 1) + ends) * (double)problem->batch;
 }
 
 // The size of the parts when `total` is cut evenly into as few parts as `most` allows.
@@ -149,10 +166,15 @@ static void cut_slices(gemm_plan *plan) {
   int64_t most = STRIP_BYTES / 4 / plan->micro.mr;
   if (plan->b_form == B_IN_PLACE && plan->b.row_stride > 256) most = IN_PLACE_SLICE_WORDS;
   if (plan->micro.lanes == 1) most = DOT_SLICE_WORDS;
+  if (plan->b_form == B_TERMS) most = tenon_max(a->taps * a->words, 1);
   plan->slice_words = tenon_min(tenon_round_up(even_part(a->words, most), 16), a->words);
   plan->slice_taps = 1;
   if (plan->slice_words == a->words)
     plan->slice_taps = even_part(a->taps, tenon_max(most / tenon_max(a->words, 1), 1));
+}
+
+static bool is_prepacked(const gemm_plan *plan) {
+  return plan->b_form == B_PACKED || plan->b_form == B_TERMS;
 }
 
 static int64_t most_task_rows(const gemm_plan *plan) {
@@ -161,19 +183,19 @@ static int64_t most_task_rows(const gemm_plan *plan) {
       gemm_staged_bytes(a, MAX_TASK_ROWS) + MAX_TASK_ROWS * a->taps * (int64_t)sizeof(char *);
   // Staged rows and their table should stay in L2, unless B would then be fetched too often.
   const int64_t fitting = MAX_TASK_ROWS * (cpu_cache_bytes() / 4) / tenon_max(bytes, 1);
-  return tenon_min(tenon_max(fitting, plan->b_form == B_PACKED ? 96 : 256), MAX_TASK_ROWS);
+  return tenon_min(tenon_max(fitting, is_prepacked(plan) ? 96 : 256), MAX_TASK_ROWS);
 }
 
 // Tries grids of tasks, and keeps the one that should end first. Each task fetches or packs its
 // columns and its rows anew, which argues for few; the last task may run alone, which argues for
 // many.
-static void cut_tasks(gemm_plan *plan, const product_cost *cost, int32_t threads) {
+static void cut_tasks(gemm_plan *plan, const gemm_costs *cost, int32_t threads) {
   const gemm_problem *problem = &plan->problem;
   const gemm_microkernel *micro = &plan->micro;
   const int64_t strips = tenon_ceil_div(problem->m, micro->mr);
   const int64_t panels = tenon_ceil_div(problem->n, micro->nr);
   const int64_t fewest = tenon_ceil_div(strips, most_task_rows(plan) / micro->mr);
-  const double tile = (cost->whole - cost->rows - cost->columns) / (double)(strips * panels);
+  const double tile = cost->once / (double)(strips * panels);
   const double panel = cost->columns / (double)panels;
   const double strip = cost->rows / (double)strips +
                        cpu_memory_cycles(micro->mr * problem->a.taps * 4 * problem->a.words);
@@ -188,7 +210,8 @@ static void cut_tasks(gemm_plan *plan, const product_cost *cost, int32_t threads
       // Where tasks share a row of the result, prefetchers pass its lines from core to core.
       const double shared = across > 1 ? 50.0 * micro->mr : 0;
       const double each =
-          (double)width * ((double)height * tile + panel) + (double)height * (strip + shared) + 200;
+          (double)width * ((double)height * tile + panel * passes(plan, height * micro->mr)) +
+          (double)height * (strip + shared) + 200;
       const double time = each * ((double)tenon_ceil_div(tasks, threads) + 0.1);
       if (time >= best) continue;
       best = time;
@@ -204,13 +227,15 @@ static void cut_groups(gemm_plan *plan) {
   const gemm_microkernel *micro = &plan->micro;
   const int64_t word_bytes = (int64_t)micro->nr * gemm_lane_bytes(micro->arithmetic);
   const int64_t slice_bytes = tenon_max(plan->slice_taps * plan->slice_words, 1) * word_bytes;
-  const int64_t most =
+  int64_t most =
       tenon_min(tenon_max(cpu_cache_bytes() / 4 / slice_bytes, 1), MAX_GROUP_COLUMNS / micro->nr);
+  if (plan->b_form == B_TERMS) most = GEMM_TERM_COLUMNS / micro->nr;
   plan->group_columns = even_part(plan->task_columns / micro->nr, most) * micro->nr;
   // One more line keeps the rows out of each other's cache sets.
   plan->sums_stride =
       tenon_round_up(4 * tenon_min(plan->group_columns, plan->padded_n), LINE) | LINE;
   plan->finish_rows = tenon_max(FINISH_BYTES / plan->sums_stride / micro->mr, 1) * micro->mr;
+  if (plan->b_form == B_TERMS) plan->finish_rows = TERM_ROWS;
   if (plan->b_form == B_PACKED && plan->b_bytes > cpu_cache_bytes() / 4) {
     const int64_t strips = tenon_ceil_div(plan->task_rows, micro->mr);
     plan->ahead_step = tenon_min(tenon_ceil_div(word_bytes, strips), INT64_C(4) * micro->lanes);
@@ -229,10 +254,14 @@ static bool is_sliced(const gemm_plan *plan) {
 
 static void lay_out_scratch(gemm_plan *plan) {
   const gemm_source *a = &plan->problem.a;
-  const int64_t sum_rows =
+  int64_t sum_rows =
       is_sliced(plan) ? plan->task_rows : tenon_min(plan->finish_rows + 2, plan->task_rows);
-  const int64_t chunk_bytes = plan->group_columns * plan->slice_taps * plan->slice_words *
-                              gemm_lane_bytes(plan->micro.arithmetic);
+  int64_t chunk_bytes = plan->group_columns * plan->slice_taps * plan->slice_words *
+                        gemm_lane_bytes(plan->micro.arithmetic);
+  if (plan->b_form == B_TERMS) {
+    sum_rows = tenon_round_up(sum_rows, 4);
+    chunk_bytes = term_room_bytes(plan->group_columns);
+  }
   int64_t *end = &plan->scratch_bytes;
   reserve(end, plan->task_rows * a->taps * (int64_t)sizeof(char *));
   plan->row_terms_at = reserve(end, 4 * plan->task_rows);
@@ -265,13 +294,15 @@ static bool is_one_block(const gemm_plan *plan) {
 
 static void describe_calls(gemm_plan *plan, const char **table) {
   gemm_problem *problem = &plan->problem;
-  plan->block = (gemm_block){problem->m,
-                             problem->n,
-                             .a_pitch = problem->m,
-                             .taps = problem->a.taps,
-                             .words = problem->a.words,
-                             .start = plan->bias,
-                             .out_stride = plan->sums_stride};
+  plan->block =
+      (gemm_block){problem->m,
+                   problem->n,
+                   .a_pitch = problem->m,
+                   .taps = problem->a.taps,
+                   .words = problem->a.words,
+                   .start = plan->bias,
+                   .out_stride = plan->sums_stride,
+                   .a_flip = problem->a.node->inputs[0]->type.dtype == TENON_QU8 ? 0 : 0x80};
   if (is_one_block(plan) && gemm_learn_rows(&problem->a, problem->m, table)) plan->block.a = table;
   plan->finish = finish_of(problem->a.node, problem->n * (problem->has_groups ? problem->batch : 1),
                            plan->clamp);
@@ -283,8 +314,8 @@ static void describe_calls(gemm_plan *plan, const char **table) {
 
 tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   gemm_plan draft = start_plan(step, problem);
-  const product_cost cost = cost_of(&draft);
-  draft.cycles = cost.whole * (double)problem->batch;
+  const gemm_costs cost = costs_of(&draft);
+  draft.cycles = cycles_of(&draft, &cost) * (double)problem->batch;
   const int32_t threads = cpu_threads_for(step->host, draft.cycles);
   cut_slices(&draft);
   cut_tasks(&draft, &cost, threads);
@@ -303,10 +334,11 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan = draft;
-  plan->zeros = memset((char *)plan + plan_bytes, plan->a_zero, zeros_bytes);
+  const int32_t zero = plan->b_form == B_TERMS ? problem->a.a.zero_point : plan->a_zero;
+  plan->zeros = memset((char *)plan + plan_bytes, zero, zeros_bytes);
   plan->bias = plan->zeros + zeros_bytes;
   plan->bias_stride = biases > 1 ? 4 * plan->padded_n : 0;
   gemm_widen_bias(step, biases, plan->padded_n, plan->bias);
   describe_calls(plan, (const char **)(plan->bias + bias_bytes));
-  return plan->b_form == B_PACKED ? gemm_pack_weights(step) : TENON_OK;
+  return is_prepacked(plan) ? gemm_pack_weights(step) : TENON_OK;
 }

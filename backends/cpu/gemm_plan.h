@@ -11,6 +11,7 @@
 typedef enum gemm_b_form {
   B_PACKED,  // when compiling, as [product][slice][panel], and then the column sums
   B_PACKED_BY_TASKS,
+  B_TERMS,     // when compiling, as [product][column]
   B_IN_PLACE,  // but for a chunk whose last vectors would leave the tensor
 } gemm_b_form;
 
@@ -19,10 +20,11 @@ typedef struct gemm_plan {
   const vector_kernels *kernels;
   gemm_microkernel micro;
   gemm_b_form b_form;
-  gemm_matrix b;     // with no data
-  int64_t padded_n;  // in whole vectors
-  int64_t b_bytes;   // of one product's packed panels
-  bool is_direct;    // results go straight from the registers to y
+  gemm_matrix b;                       // with no data
+  int64_t padded_n;                    // in whole vectors
+  int64_t b_bytes;                     // of one product's packed panels
+  int64_t record_bytes, column_bytes;  // with B_TERMS
+  bool is_direct;                      // results go straight from the registers to y
   // The whole product, less the addresses of a run. The block has a table if it can run as it is.
   gemm_block block;
   gemm_finish finish;
@@ -45,6 +47,12 @@ typedef struct gemm_plan {
   char *bias;   // [batch][padded_n], as 32-bit sums
   int64_t bias_stride;
 } gemm_plan;
+
+// The estimated cycles for one product: those that are spent once, and those for each pass over its
+// rows or its columns. Each task makes a pass over its own.
+typedef struct gemm_costs {
+  double once, rows, columns;
+} gemm_costs;
 
 typedef struct gemm_chunk {
   int64_t product;
@@ -90,5 +98,12 @@ gemm_matrix gemm_chunk_tap(const gemm_plan *plan, const char *data, const gemm_c
 void gemm_pack_chunk(const gemm_plan *plan, const char *data, const gemm_chunk *chunk, char *to,
                      int32_t *column_sums);
 tenon_status gemm_pack_weights(tenon_step *step);
+
+// With B_TERMS, a group copies its rows anew, and has at most so many columns.
+enum { GEMM_TERM_COLUMNS = 256 };
+// Those of the microkernel alone.
+gemm_costs gemm_terms_costs(const gemm_plan *plan);
+// `layout` names all that decides the place of a weight.
+tenon_status gemm_pack_terms(tenon_step *step, const char *layout);
 
 #endif

@@ -36,6 +36,12 @@ static void find_b(task *work) {
       work->column_sums = (const int32_t *)(data + gemm_column_sums_offset(plan, chunk));
     return;
   }
+  if (plan->b_form == B_TERMS) {
+    work->block.b = data + (chunk->product * plan->problem.n + chunk->left) * plan->column_bytes;
+    work->block.b_stride = plan->record_bytes;
+    work->block.room = work->scratch + plan->chunk_at;
+    return;
+  }
   if (plan->b_form == B_IN_PLACE && chunk->words > 0) {
     const gemm_matrix b = gemm_chunk_tap(plan, data, chunk, 0);
     const int64_t reach = tenon_min(plan->group_columns, plan->padded_n - chunk->left);
@@ -89,6 +95,7 @@ static void aim_at_result(const gemm_finish *finish, gemm_block *block) {
   block->addend = finish->addend;
   block->addend_stride = finish->addend_stride;
   block->clamp = finish->clamp;
+  block->finish = finish;
   block->is_tight = true;
 }
 

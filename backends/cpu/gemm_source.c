@@ -35,7 +35,7 @@ static bool is_made_of_words(const gemm_source *source) {
   const gemm_matrix *a = &source->a;
   const gemm_arithmetic arithmetic = source->arithmetic;
   const bool has_values = source->element_bytes == gemm_value_bytes(arithmetic) &&
-                          (arithmetic != GEMM_VNNI || a->dtype == TENON_QU8);
+                          (arithmetic != GEMM_BYTES || a->dtype == TENON_QU8);
   return has_values && a->column_stride == 1 && source->panel == 0 &&
          a->columns % gemm_kr(arithmetic) == 0;
 }

@@ -22,7 +22,7 @@ gemm_matrix gemm_chunk_tap(const gemm_plan *plan, const char *data, const gemm_c
 void gemm_pack_chunk(const gemm_plan *plan, const char *data, const gemm_chunk *chunk, char *to,
                      int32_t *column_sums) {
   const gemm_microkernel *micro = &plan->micro;
-  if (micro->arithmetic == GEMM_VNNI && chunk->tap + chunk->word == 0)
+  if (micro->arithmetic == GEMM_BYTES && chunk->tap + chunk->word == 0)
     memset(column_sums, 0, 4 * tenon_round_up(chunk->columns, micro->lanes));
   for (int64_t tap = 0; chunk->words > 0 && tap < chunk->taps; tap++) {
     const gemm_matrix b = gemm_chunk_tap(plan, data, chunk, tap);
@@ -53,7 +53,7 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int32_
     const int64_t left = begin % panels * nr;
     const int64_t columns = tenon_min((end - begin) * nr, plan->problem.n - left);
     gemm_chunk chunk = gemm_first_slice(plan, begin / panels, left, columns);
-    const bool has_sums = plan->micro.arithmetic == GEMM_VNNI;
+    const bool has_sums = plan->micro.arithmetic == GEMM_BYTES;
     int32_t *sums =
         (int32_t *)(job->packed + (has_sums ? gemm_column_sums_offset(plan, &chunk) : 0));
     do {
@@ -80,7 +80,8 @@ tenon_status gemm_pack_weights(tenon_step *step) {
                  (int)plan->b.dtype, plan->b.zero_point, (intmax_t)problem->batch,
                  (intmax_t)problem->n, (intmax_t)problem->a.taps, (intmax_t)problem->a.depth,
                  (intmax_t)problem->b.rows, (intmax_t)problem->b.columns);
-  const int64_t sums_bytes = plan->micro.arithmetic == GEMM_VNNI ? 4 * plan->padded_n : 0;
+  if (plan->b_form == B_TERMS) return gemm_pack_terms(step, layout);
+  const int64_t sums_bytes = plan->micro.arithmetic == GEMM_BYTES ? 4 * plan->padded_n : 0;
   const tenon_packing packing = {
       layout, tenon_max(problem->batch * (plan->b_bytes + sums_bytes), 1), fill_weights, step};
   return step->host->pack(step, 1, &packing);

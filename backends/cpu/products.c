@@ -83,6 +83,12 @@ static gemm_problem describe(const tenon_step *step) {
   return describe_gemm(step->node, step->kernel->op == cpu_igemm.op);
 }
 
+static const char *refuse(const tenon_step *step) {
+  const bool lacks_weights = step->node->inputs[1]->data == NULL;
+  return variant_of(step)->microkernel->has_terms && lacks_weights ? "it takes only a constant B"
+                                                                   : NULL;
+}
+
 static double cost(const tenon_step *step) {
   const gemm_problem problem = describe(step);
   return gemm_cost(step, &problem);
@@ -93,10 +99,10 @@ static tenon_status prepare(tenon_step *step) {
   return gemm_prepare(step, &problem);
 }
 
-#define PRODUCT(operator_name)                                                             \
-  {                                                                                        \
-    .op = (operator_name), .features = PRODUCT_FEATURES, .cost = cost, .prepare = prepare, \
-    .release = cpu_release, .run = gemm_run                                                \
+#define PRODUCT(operator_name)                                                           \
+  {                                                                                      \
+    .op = (operator_name), .features = PRODUCT_FEATURES, .refuse = refuse, .cost = cost, \
+    .prepare = prepare, .release = cpu_release, .run = gemm_run                          \
   }
 
 const tenon_kernel cpu_conv2d = PRODUCT("conv2d");

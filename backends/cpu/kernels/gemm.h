@@ -19,7 +19,7 @@ typedef enum gemm_arithmetic {
   GEMM_BF16_DOT,  // both are two bf16
   GEMM_I16,       // a word is two i16, less their zero point, and a lane two i8
   GEMM_I16_WIDE,  // a lane is like such a word
-  GEMM_VNNI,      // a word is four u8, and a lane four i8
+  GEMM_BYTES,     // a word is four u8, and a lane four i8
 } gemm_arithmetic;
 
 static inline bool gemm_is_integer(gemm_arithmetic arithmetic) {
@@ -27,7 +27,7 @@ static inline bool gemm_is_integer(gemm_arithmetic arithmetic) {
 }
 
 static inline int32_t gemm_kr(gemm_arithmetic arithmetic) {
-  if (arithmetic == GEMM_VNNI) return 4;
+  if (arithmetic == GEMM_BYTES) return 4;
   return arithmetic >= GEMM_BF16_DOT ? 2 : 1;
 }
 
@@ -62,6 +62,12 @@ typedef struct gemm_block {
   int64_t out_stride;
   bool is_tight;  // in GEMM_F32: `out` and `addend` end with the last column
 
+  // For a microkernel with terms, whose `b_stride` is the size of a record. It takes all of k at
+  // once and one row of `start`, and writes a multiple of 4 rows.
+  char *room;
+  const struct gemm_finish *finish;  // if not NULL, it is in place of `out`, and has nothing to add
+  uint8_t a_flip;                    // makes A's bytes unsigned
+
   // Memory that is wanted soon. A tile prefetches there, and moves on by the step for each word.
   // A step of more than one vector leaves gaps.
   uintptr_t ahead;
@@ -74,6 +80,7 @@ typedef struct gemm_microkernel {
   int32_t mr, nr, lanes;
   int32_t steps;                              // instructions to multiply and add
   uintptr_t (*run)(const gemm_block *block);  // returns how far `ahead` got
+  bool has_terms;                             // its B is that of gemm_terms.h
 } gemm_microkernel;
 
 // A matrix as it lies in a tensor. One of the strides, which count elements, is 1.
@@ -130,8 +137,8 @@ typedef void gemm_sum_rows_function(gemm_arithmetic arithmetic, const char *cons
 typedef void gemm_finish_function(const gemm_finish *finish);
 
 extern const gemm_microkernel gemm_microkernels_generic[], gemm_microkernels_avx2[],
-    gemm_microkernels_avx2_vnni[], gemm_microkernels_avx512[], gemm_microkernels_avx512_vnni[],
-    gemm_microkernels_avx512_bf16[];
+    gemm_microkernels_avx2_terms[], gemm_microkernels_avx2_vnni[], gemm_microkernels_avx512[],
+    gemm_microkernels_avx512_vnni[], gemm_microkernels_avx512_bf16[];
 
 #define GEMM_KERNELS(KERNEL) \
   KERNEL(gemm_finish)        \

@@ -128,7 +128,7 @@ INLINE void stage_as(bool by_rows, reading how, int32_t value_bytes, const gemm_
 
 INLINE void stage(bool by_rows, gemm_arithmetic arithmetic, const gemm_matrix *a, char *to,
                   int64_t to_stride) {
-  if (LANES > 4 && arithmetic == GEMM_VNNI) {
+  if (LANES > 4 && arithmetic == GEMM_BYTES) {
     stage_as(by_rows, unsigned_bytes(a, false), 1, a, to, to_stride);
   } else if (gemm_is_integer(arithmetic)) {
     stage_as(by_rows, unsigned_bytes(a, true), 2, a, to, to_stride);
@@ -170,7 +170,7 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
       const vi value = square[word * kr + i];
       const bool may_be_negative = gemm_is_integer(arithmetic) && i + 1 < kr;
       lanes |= ((vu)value & (may_be_negative ? (1U << value_bits) - 1 : ~0U)) << (value_bits * i);
-      if (arithmetic == GEMM_VNNI) sums += value;
+      if (arithmetic == GEMM_BYTES) sums += value;
     }
     if (word < words)
       store_lanes(to + word * word_bytes, gemm_lane_bytes(arithmetic), LANES, (vi)lanes);
@@ -197,7 +197,7 @@ INLINE void pack(gemm_arithmetic arithmetic, reading how, int64_t nr, const gemm
           sums += store_square(arithmetic, square, tenon_ceil_div(b->rows - k, kr),
                                panel + (k / kr * width + column) * lane_bytes, width * lane_bytes);
         }
-        if (arithmetic != GEMM_VNNI) continue;
+        if (arithmetic != GEMM_BYTES) continue;
         int32_t *kept = to->column_sums + left + column;
         store_lanes(kept, 4, LANES, add_ints(sums, load_lanes(kept, 4, LANES)));
       }
@@ -220,7 +220,7 @@ void FOR_ISA(gemm_pack)(const gemm_microkernel *kernel, const gemm_matrix *b,
     case GEMM_BF16_DOT: pack(GEMM_BF16_DOT, bits(2, 0, 0), nr, &matrix, &panels); break;
 #endif
 #if LANES > 4
-    case GEMM_VNNI: pack(GEMM_VNNI, signed_bytes, nr, &matrix, &panels); break;
+    case GEMM_BYTES: pack(GEMM_BYTES, signed_bytes, nr, &matrix, &panels); break;
 #endif
     default:
       if (b->dtype == TENON_F16) {
@@ -234,7 +234,8 @@ void FOR_ISA(gemm_pack)(const gemm_microkernel *kernel, const gemm_matrix *b,
 }
 
 INLINE vi sum_words(gemm_arithmetic arithmetic, vi words) {
-  const vi pairs = arithmetic == GEMM_VNNI ? (words & 0xff00ff) + ((words >> 8) & 0xff00ff) : words;
+  const vi pairs =
+      arithmetic == GEMM_BYTES ? (words & 0xff00ff) + ((words >> 8) & 0xff00ff) : words;
   return dot_pairs(pairs, splat_int(0x10001));
 }
 

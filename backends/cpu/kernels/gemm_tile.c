@@ -244,9 +244,9 @@ INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTO
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 #define FAMILIES(FAMILY) \
-  FAMILY(q8, GEMM_VNNI, false, 6, WIDE / LANES) FAMILY(q8w, GEMM_I16_WIDE, false, 6, WIDE / LANES)
+  FAMILY(q8, GEMM_BYTES, false, 6, WIDE / LANES) FAMILY(q8w, GEMM_I16_WIDE, false, 6, WIDE / LANES)
 #define VARIANTS(VARIANT) \
-  VARIANT(q8, GEMM_VNNI, LANES, 6, WIDE) VARIANT(q8w, GEMM_I16_WIDE, LANES, 6, WIDE)
+  VARIANT(q8, GEMM_BYTES, LANES, 6, WIDE) VARIANT(q8w, GEMM_I16_WIDE, LANES, 6, WIDE)
 #elif defined(__AVX512BF16__)
 #define FAMILIES(FAMILY) FAMILY(bf16, GEMM_BF16_DOT, false, 6, WIDE / LANES)
 #define VARIANTS(VARIANT) VARIANT(bf16, GEMM_BF16_DOT, LANES, 6, WIDE)

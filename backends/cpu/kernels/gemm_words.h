@@ -35,10 +35,10 @@ INLINE sum_vector settled(sum_vector sum) {
 
 INLINE sum_vector accumulate(gemm_arithmetic arithmetic, sum_vector sum, vi a, vi b) {
 #if defined(__AVX512VNNI__)
-  if (arithmetic != GEMM_VNNI) return _mm512_dpwssd_epi32(sum, (__m512i)a, (__m512i)b);
+  if (arithmetic != GEMM_BYTES) return _mm512_dpwssd_epi32(sum, (__m512i)a, (__m512i)b);
   return _mm512_dpbusd_epi32(sum, (__m512i)a, (__m512i)b);
 #elif defined(__AVXVNNI__)
-  if (arithmetic != GEMM_VNNI) return _mm256_dpwssd_avx_epi32(sum, (__m256i)a, (__m256i)b);
+  if (arithmetic != GEMM_BYTES) return _mm256_dpwssd_avx_epi32(sum, (__m256i)a, (__m256i)b);
   return _mm256_dpbusd_avx_epi32(sum, (__m256i)a, (__m256i)b);
 #elif defined(__AVX512BF16__)
   return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);

@@ -4,16 +4,20 @@
 
 #include "simd/formats.h"
 
-// Gives the codes of four vectors as one of bytes.
-INLINE vi four_codes(const tenon_scaling *scaling, bool is_unsigned, const vf scaled[4]) {
+// Gives the codes of four vectors as one of bytes, in the order of `round`.
+INLINE vi four_codes_by(vi (*round)(const vf *, int32_t), const tenon_scaling *scaling,
+                        bool is_unsigned, const vf scaled[4]) {
   const int32_t shift = is_unsigned ? 128 : 0;
   vf held[4];
   UNROLL for (int32_t v = 0; v < 4; v++) held[v] = at_most(scaled[v], splat((float)scaling->high));
   if (scaling->low + scaling->zero_point - shift > INT8_MIN) {
     UNROLL for (int32_t v = 0; v < 4; v++) held[v] = at_least(held[v], splat((float)scaling->low));
   }
-  return round_to_bytes(held, scaling->zero_point - shift) ^
-         (int32_t)((uint32_t)shift * 0x01010101U);
+  return round(held, scaling->zero_point - shift) ^ (int32_t)((uint32_t)shift * 0x01010101U);
+}
+
+INLINE vi four_codes(const tenon_scaling *scaling, bool is_unsigned, const vf scaled[4]) {
+  return four_codes_by(round_to_bytes, scaling, is_unsigned, scaled);
 }
 
 // Takes `count` values, in four vectors or in one.

@@ -55,18 +55,11 @@ INLINE __m128i low_halves(vi v) {
   return _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
 }
 
-// Without vpmaskmov, whose store is microcoded on AMD.
-INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
+// The first `length` bytes. It does without vpmaskmov, whose store is microcoded on AMD.
+INLINE void store_bytes(void *to, int64_t length, vi v) {
   uint8_t *next = to;
-  int64_t length = tenon_min(count, LANES) * size;
   __m128i bytes = _mm256_castsi256_si128((__m256i)v);
-  if (size == 1) {
-    const __m256i gathered = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
-    bytes =
-        _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered), _mm256_extracti128_si256(gathered, 1));
-  } else if (size == 2) {
-    bytes = low_halves(v);
-  } else if (length == 32) {
+  if (length == 32) {
     _mm256_storeu_si256(to, (__m256i)v);
     return;
   }
@@ -83,6 +76,18 @@ INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
     length -= 8;
   }
   store_few(next, length, _mm_cvtsi128_si64(bytes));
+}
+
+INLINE void store_lanes(void *to, int32_t size, int64_t count, vi v) {
+  if (size == 1) {
+    const __m256i gathered = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    v = (vi)_mm256_castsi128_si256(_mm_unpacklo_epi32(_mm256_castsi256_si128(gathered),
+                                                      _mm256_extracti128_si256(gathered, 1)));
+  } else if (size == 2) {
+    v = (vi)_mm256_castsi128_si256(low_halves(v));
+  }
+  const int64_t length = tenon_min(count, LANES) * size;
+  store_bytes(to, length, v);
 }
 
 INLINE vi select_lanes(vi mask, vi yes, vi no) {
@@ -129,15 +134,52 @@ INLINE vi dot_pairs(vi a, vi b) {
   return (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-INLINE vi round_to_bytes(const vf four[4], int32_t plus) {
+// As round_to_bytes, for the low halves and then for the high halves.
+INLINE vi round_halves_to_bytes(const vf four[4], int32_t plus) {
   __m256i halves[2];
   for (int64_t i = 0; i < 2; i++) {
     halves[i] = _mm256_adds_epi16(
         _mm256_packs_epi32(_mm256_cvtps_epi32(four[2 * i]), _mm256_cvtps_epi32(four[2 * i + 1])),
         _mm256_set1_epi16((int16_t)plus));
   }
-  const __m256i bytes = _mm256_packs_epi16(halves[0], halves[1]);
-  return (vi)_mm256_permutevar8x32_epi32(bytes, (__m256i)(vi){0, 4, 1, 5, 2, 6, 3, 7});
+  return (vi)_mm256_packs_epi16(halves[0], halves[1]);
+}
+
+INLINE vi round_to_bytes(const vf four[4], int32_t plus) {
+  return (vi)_mm256_permutevar8x32_epi32((__m256i)round_halves_to_bytes(four, plus),
+                                         (__m256i)(vi){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
+// Transposes the low halves of four vectors, and their high halves.
+INLINE void transpose_halves(vi four[4]) {
+  __m256i zipped[4];
+  UNROLL for (int64_t i = 0; i < 4; i += 2) {
+    zipped[i] = _mm256_unpacklo_epi32((__m256i)four[i], (__m256i)four[i + 1]);
+    zipped[i + 1] = _mm256_unpackhi_epi32((__m256i)four[i], (__m256i)four[i + 1]);
+  }
+  UNROLL for (int64_t i = 0; i < 2; i++) {
+    four[2 * i] = (vi)_mm256_unpacklo_epi64(zipped[i], zipped[i + 2]);
+    four[2 * i + 1] = (vi)_mm256_unpackhi_epi64(zipped[i], zipped[i + 2]);
+  }
+}
+
+INLINE void transpose(vi block[LANES]) {
+  UNROLL for (int64_t i = 0; i < 4; i++) {
+    const vi low = __builtin_shufflevector(block[i], block[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+    block[i + 4] = __builtin_shufflevector(block[i], block[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    block[i] = low;
+  }
+  transpose_halves(block);
+  transpose_halves(block + 4);
+}
+
+// Four columns of 32-bit values, from `offset` bytes along each line.
+INLINE void load_columns(const char *const lines[LANES], int64_t offset, vi four[4]) {
+  UNROLL for (int64_t i = 0; i < 4; i++) {
+    four[i] = (vi)_mm256_loadu2_m128i((const void *)(lines[i + 4] + offset),
+                                      (const void *)(lines[i] + offset));
+  }
+  transpose_halves(four);
 }
 
 INLINE bool any_lane(vi mask) {

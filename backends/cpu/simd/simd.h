@@ -91,6 +91,7 @@ INLINE int32_t sum_lanes(vi v) {
   return (int32_t)sum;
 }
 
+#if LANES != 8  // where these shuffles are slow
 INLINE void transpose(vi block[LANES]) {
   UNROLL for (int32_t round = 1; round < LANES; round *= 2) {
     vi zipped[LANES];
@@ -101,5 +102,6 @@ INLINE void transpose(vi block[LANES]) {
     UNROLL for (int32_t i = 0; i < LANES; i++) block[i] = zipped[i];
   }
 }
+#endif
 
 #endif

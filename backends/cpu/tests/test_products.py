@@ -69,3 +69,17 @@ def test_winograd_keeps_five_digits_at_any_depth(run, channels, size):
     windows = np.lib.stride_tricks.sliding_window_view(t["x"].astype("f8"), (3, 3), axis=(1, 2))
     wanted = np.einsum("nhwcij,fijc->nhwf", windows, t["w"].astype("f8"))
     assert 0 < np.linalg.norm(t["y"] - wanted) / np.linalg.norm(wanted) < 1e-5
+
+
+@pytest.mark.parametrize(("dtype", "middle"), [("qs8", 0), ("qu8", 128)])
+@pytest.mark.parametrize(("most", "zero"), [(45, 0), (70, 0), (130, 0), (255, -128), (255, 127)])
+def test_no_8_bit_sum_saturates_on_extreme_inputs(run, dtype, middle, most, zero):
+    suite = {
+        "name": "extremes",
+        "op": "fully_connected",
+        "params": {"m": 70, "n": 200, "dtype": dtype, "quant": {"w": [1, middle + zero]}},
+        "distribution": {"x": {"uniform": 1, "levels": 2}, "w": {"uniform": most}},
+        "axes": {"k": [2, 8, 101]},
+    }
+    records = run.records("--backend=cpu", run.grid(suite))
+    assert {record["status"] for record in records} == {"pass"}
