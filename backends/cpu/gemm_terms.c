@@ -172,10 +172,10 @@ gemm_costs gemm_terms_costs(const gemm_plan *plan) {
 static bool has_large_weight(const tenon_tensor *b) {
   const reading how = reading_of(&b->type);
   const uint8_t *codes = b->data;
-  int32_t largest = 0;
+  int32_t large = 0;
   for (int64_t i = 0; i < b->elements; i++)
-    largest = (int32_t)tenon_max(largest, abs((codes[i] ^ how.flip) - how.zero));
-  return largest > MAX_WEIGHT;
+    large |= abs((codes[i] ^ how.flip) - how.zero) > MAX_WEIGHT;
+  return large != 0;
 }
 
 typedef struct terms_job {

@@ -49,7 +49,7 @@ struct operand {
 
   // Set where the values are whole steps of a scale: signed, as for qs8 or qc8.
   const tenon_quantization *grid;
-  operand *codes;  // the same values as qs8, if a node has made them
+  operand *codes;  // the same values as qs8, if a node has made them, or as the file has them in i8
 };
 
 typedef struct builder {

@@ -65,7 +65,9 @@ static operand *copy_constant(builder *b, const operand *x) {
     char *to = (char *)data + first * size;
     const char *from = (const char *)x->data + source * size;
     for (int64_t i = 0; size == 4 && i < length; i++) memcpy(to + 4 * i, from + i * step, 4);
-    for (int64_t i = 0; size != 4 && i < length; i++) memcpy(to + size * i, from + i * step, size);
+    for (int64_t i = 0; size == 1 && i < length; i++) to[i] = from[i * step];
+    for (int64_t i = 0; size != 4 && size != 1 && i < length; i++)
+      memcpy(to + size * i, from + i * step, size);
     for (int32_t axis = last - 1; axis >= 0; axis--) {
       source += x->strides[axis];
       if (++place[axis] < x->type.shape[axis]) break;

@@ -61,7 +61,7 @@ static operand *on_grid(builder *b, operand *x, const tenon_quantization *grid, 
 }
 
 // Weights are large, and the interpreter would make three copies of them.
-static operand *dequantized_weights(builder *b, const operand *x, const tenon_quantization *grid) {
+static operand *dequantized_weights(builder *b, operand *x, const tenon_quantization *grid) {
   tenon_type type = x->type;
   type.dtype = TENON_F32;
   void *data = NULL;
@@ -76,7 +76,7 @@ static operand *dequantized_weights(builder *b, const operand *x, const tenon_qu
       ((float *)data)[i] = (float)((codes[i] ^ flip) - 128 - grid->zero_point) * scale;
     if (++channel == type.shape[grid->channel_axis]) channel = 0;
   }
-  return on_grid(b, made, grid, NULL);
+  return on_grid(b, made, grid, flip != 0 ? x : NULL);
 }
 
 static operand *dequantized(builder *b, operand *x, steps by) {
@@ -101,8 +101,15 @@ static operand *dequantized(builder *b, operand *x, steps by) {
 
 // Values that lie on their grid come back from reals exactly.
 static operand *codes_of(builder *b, operand *x) {
-  if (x->codes != NULL) return x->codes;
-  return converted(b, x, is_per_tensor(x->grid) ? TENON_QS8 : TENON_QC8, x->grid);
+  const tenon_dtype dtype = is_per_tensor(x->grid) ? TENON_QS8 : TENON_QC8;
+  if (x->codes == NULL) return converted(b, x, dtype, x->grid);
+  if (x->codes->type.dtype == dtype) return x->codes;
+  operand *codes = copy_of(b, x->codes);
+  if (b->status != TENON_OK) return codes;
+  codes->type.dtype = dtype;
+  codes->type.quantization = *x->grid;
+  codes->stored = NULL;
+  return codes;
 }
 
 // Where a channel's weights are tiny beside its bias, their steps grow until that takes at most
@@ -117,6 +124,7 @@ static operand *with_room_for(builder *b, operand *w, const operand *bias, doubl
     const float needed = (float)(fabs(((const float *)bias->data)[i] / x_scale) * 0x1.01p-30);
     scales[i] = isfinite(needed) ? fmaxf(grid->channel_scales[i], needed) : grid->channel_scales[i];
   }
+  if (memcmp(scales, grid->channel_scales, bias->elements * sizeof *scales) == 0) return w;
   grid->channel_scales = scales;
   return on_grid(b, w, grid, NULL);
 }
