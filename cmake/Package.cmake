@@ -19,6 +19,8 @@ install(DIRECTORY docs DESTINATION share/doc/tenon PATTERN CMakeLists.txt EXCLUD
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Tenon project" CACHE STRING "The maintainer that the .deb names")
+  # Only what has no component: the benchmark links its peers.
+  set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} Tenon Unspecified /)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION libs)

@@ -9,7 +9,7 @@ function(add_bench_module name sources)
     set_property(TARGET bench-${name} APPEND PROPERTY INSTALL_RPATH ${TENON_PEERS}/lib)
   endif()
   target_link_libraries(bench-${name} PRIVATE tenon-sweeps ${ARGN})
-  install(TARGETS bench-${name} LIBRARY DESTINATION lib/bench)
+  install(TARGETS bench-${name} LIBRARY DESTINATION lib/bench COMPONENT bench)
 endfunction()
 
 find_package(OpenMP REQUIRED)
