@@ -5,6 +5,17 @@
 #include "common/pool_windows.h"
 #include "kernels/declare.h"
 
+// Where the taps of a row of windows are, in elements of dx and modulo 2^32.
+typedef struct window_grid {
+  const uint32_t *corners;  // for each element of a row of dy, its first tap's offset in a row
+  uint32_t pitch, down;     // of rows, and of taps
+  float per_down;
+  // The distance across to the next tap is an odd number times 2^s. Multiplied by `undo_odd`, the
+  // distance to tap n becomes n * 2^s, and any other becomes no such number.
+  uint32_t undo_odd, last_tap;
+  uint32_t between_taps;  // 2^s - 1
+} window_grid;
+
 typedef struct pooling {
   const tenon_pool_attrs *attrs;
   tenon_dtype dtype;
@@ -12,6 +23,8 @@ typedef struct pooling {
   int64_t x_shape[4], y_shape[4];
   const void *from;
   void *to, *index;
+
+  const window_grid *grid;  // for scattering the gradient
 
   // For gathering the gradient.
   const window_run *rows, *columns;
@@ -35,9 +48,9 @@ static inline tap_range real_taps(const pooling *pool, int32_t axis, int64_t win
       tenon_min(start + (attrs->kernel[axis] - 1) * dilation + 1, pool->x_shape[axis + 1])};
 }
 
-// Some pixels of one row of a result: of y, or for the gradient of dx.
+// The same pixels of some rows of one image of a result: of y, or for the gradient of dx.
 typedef struct pixel_run {
-  int64_t image, row, begin, end;
+  int64_t image, row, begin, end, rows;
 } pixel_run;
 
 // The gradient returns how many indices it used.

@@ -224,7 +224,8 @@ static bool reads_nan(const pooling *pool, const pixel_run *run) {
   return found != 0;
 }
 
-int64_t FOR_ISA(gather_gradient)(const pooling *pool, const pixel_run *run) {
+// Takes only the run's first row.
+APART int64_t gather_row(const pooling *pool, const pixel_run *run) {
   pooling local = *pool;
   const int64_t channels = local.x_shape[3];
   const int32_t size = tenon_dtype_size(local.dtype);
@@ -252,5 +253,12 @@ int64_t FOR_ISA(gather_gradient)(const pooling *pool, const pixel_run *run) {
   const int64_t used = local.overlaps ? gather_whole(GATHER_SUMS, TENON_F32, &local, *run)
                                       : gather_whole(GATHER_COPIES, TENON_F32, &local, *run);
   if (local.streams) finish_streams();
+  return used;
+}
+
+int64_t FOR_ISA(gather_gradient)(const pooling *pool, const pixel_run *run) {
+  int64_t used = 0;
+  for (pixel_run rest = *run; rest.rows > 0; rest.rows--, rest.row++)
+    used += gather_row(pool, &rest);
   return used;
 }

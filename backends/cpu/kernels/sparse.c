@@ -227,7 +227,7 @@ INLINE bool sum_strips(sum_form form, strip_size size, int64_t lanes, const spar
   const bool is_alone = 2 * size.vectors <= form.most_vectors;
   const int64_t tail = form.is_fused || (bags.is_far && often_spills(&bags, bytes)) ? bytes - 1 : 0;
   strip at = {.end = range.first, .last = size.vectors > 1 ? width - LANES : 0, .lanes = lanes};
-  uintptr_t next = 0;
+  uintptr_t next = (uintptr_t)bags.table;
   if (range.first < bags.index_count &&
       !find_row(&bags, bags.table, bags.indices[range.first], &next))
     return false;

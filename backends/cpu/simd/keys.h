@@ -57,6 +57,16 @@ INLINE vi greater_keys(int32_t size, vi a, vi b) {
   return select_lanes(keys_greater(size, a, b), a, b);
 }
 
+INLINE vu greater_unsigned(vu a, vu b) {
+#if LANES == 16
+  return (vu)_mm512_max_epu32((__m512i)a, (__m512i)b);
+#elif LANES == 8
+  return (vu)_mm256_max_epu32((__m256i)a, (__m256i)b);
+#else
+  return (vu)select_lanes(a > b, (vi)a, (vi)b);
+#endif
+}
+
 // As load_lanes, but sign-extended.
 INLINE vi load_signed_bytes(const void *from, int64_t count) {
 #if LANES == 16
