@@ -1,4 +1,14 @@
-#include "cpu.h"
+#include "streaming.h"
+
+enum { LEAST_STREAMED = 1024 };
+
+// Writing past the caches gains only where the result is most of what moves, and little of it could
+// stay in them.
+static tenon_status prepare(tenon_step *step) {
+  const tenon_tensor *y = step->node->outputs[0];
+  const bool streams = y->bytes > step->node->inputs[0]->bytes && cache_fill(step) > 2;
+  return cpu_keep_state(step, &streams, sizeof streams);
+}
 
 static void convert_range(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const tenon_call *call = argument;
@@ -14,6 +24,8 @@ static void convert_range(const void *argument, int64_t begin, int64_t end, int3
                     scaling->count > 1 && stride == 1};
   // With a scale for each channel, a piece is one channel's run, or one element of each channel.
   const int64_t piece = how.per_element ? scaling->count : stride;
+  how.streams =
+      *(const bool *)call->step->state && (scaling->count <= 1 || piece >= LEAST_STREAMED);
   for (int64_t count = end - begin; begin < end; begin += count) {
     if (scaling->count > 1) {
       how.multipliers = scaling->multipliers + begin / stride % scaling->count;
@@ -23,6 +35,7 @@ static void convert_range(const void *argument, int64_t begin, int64_t end, int3
         &how, (const char *)call->inputs[0].data + begin * tenon_dtype_size(x->dtype),
         (char *)call->outputs[0].data + begin * tenon_dtype_size(y->dtype), count);
   }
+  if (how.streams) kernels_of(call)->finish_copies();
 }
 
 static tenon_status run(const tenon_call *call) {
@@ -35,4 +48,8 @@ static tenon_status run(const tenon_call *call) {
   return TENON_OK;
 }
 
-const tenon_kernel cpu_convert = {.op = "convert", .dtypes = TENON_DTYPES_ALL, .run = run};
+const tenon_kernel cpu_convert = {.op = "convert",
+                                  .dtypes = TENON_DTYPES_ALL,
+                                  .prepare = prepare,
+                                  .release = cpu_release,
+                                  .run = run};

@@ -31,7 +31,7 @@ static last_cache find_last_cache(void) {
   return (last_cache){USUAL_BYTES >> 10, USUAL_SHARERS};
 }
 
-bool outgrows_caches(const tenon_step *step) {
+double cache_fill(const tenon_step *step) {
   // In a virtual machine, asking takes many microseconds.
   static _Atomic last_cache known;
   last_cache cache = known;
@@ -42,5 +42,5 @@ bool outgrows_caches(const tenon_step *step) {
     if (node->inputs[i] != NULL) bytes += (double)node->inputs[i]->bytes;
   }
   const int64_t caches = tenon_ceil_div(step->host->thread_count, cache.sharers);
-  return bytes > 1024 * (double)(cache.kilobytes * caches);
+  return bytes / 1024 / (double)(cache.kilobytes * caches);
 }

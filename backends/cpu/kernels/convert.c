@@ -2,8 +2,10 @@
 #include "kernels/copy.h"
 #include "simd/formats.h"
 #include "simd/keys.h"
+#include "simd/stream.h"
 
-enum { CHUNK = 512 };
+enum { CHUNK = 512, STRIP = 4 * LANES, LINE = 64 };
+enum { AHEAD = 8192 };  // bytes by which x is prefetched
 
 #define WIDE_DTYPES \
   (TENON_DTYPE_BIT(TENON_F64) | TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))
@@ -13,6 +15,7 @@ typedef struct scaler {
   const float *multipliers;  // NULL where the other side applies them
   bool per_element;
   int32_t zero_point;
+  bool streams;  // decoded values start on a line, and are written past the caches
 } scaler;
 
 // `first` has the first multiplier in every lane, or 1.
@@ -29,43 +32,77 @@ INLINE vf decode(tenon_dtype dtype, const scaler *by, vf first, const void *x, i
          multipliers_at(by, first, index, count);
 }
 
+// NaN becomes 0.
+INLINE vf scaled_number(const scaler *by, vf first, const void *x, int64_t index, int64_t count) {
+  const vf scaled = load_real(TENON_F32, x, index, count) * multipliers_at(by, first, index, count);
+  return (vf)((vi)scaled & ~is_nan(scaled));
+}
+
 // Gives each element's bits, with zeros above them.
 INLINE vi encode(tenon_dtype dtype, const scaler *by, vf first, const void *x, int64_t index,
                  int64_t count) {
-  const vf value = load_real(TENON_F32, x, index, count);
   if (!tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED))
-    return to_bits(dtype, value) & (dtype == TENON_I8 ? 0xff : -1);
-  const vf scaled = value * multipliers_at(by, first, index, count);
+    return to_bits(dtype, load_real(TENON_F32, x, index, count)) & (dtype == TENON_I8 ? 0xff : -1);
   const int32_t low = (dtype == TENON_QU8 ? 0 : INT8_MIN) - by->zero_point;
-  return round_number_within((vf)((vi)scaled & ~is_nan(scaled)), low, low + UINT8_MAX,
+  return round_number_within(scaled_number(by, first, x, index, count), low, low + UINT8_MAX,
                              by->zero_point) &
          0xff;
 }
 
+INLINE void encode_strip(tenon_dtype dtype, const scaler *by, vf first, const void *x,
+                         int64_t index, void *to) {
+  vi codes[4];
+  vf scaled[4];
+  UNROLL for (int64_t v = 0; v < 4; v++) {
+    const int64_t at = index + v * LANES;
+    if (dtype == TENON_F16) {
+      store_real(dtype, to, v * LANES, LANES, load_real(TENON_F32, x, at, LANES));
+    } else if (tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED)) {
+      scaled[v] = at_most(scaled_number(by, first, x, at, LANES), splat(0x1p30F));
+    } else {
+      codes[v] = encode(dtype, by, first, x, at, LANES);
+    }
+  }
+  if (dtype == TENON_QU8) {
+    store_lanes(to, 4, LANES,
+                round_to_bytes(scaled, by->zero_point + INT8_MIN) ^ splat_key(1, INT8_MIN));
+  } else if (dtype == TENON_QS8) {
+    store_lanes(to, 4, LANES, round_to_bytes(scaled, by->zero_point));
+  } else if (dtype != TENON_F16) {
+    store_packed(to, tenon_dtype_size(dtype), codes);
+  }
+}
+
 // Decodes to f32, or else encodes from it.
-INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
+INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, char *y,
                       int64_t count) {
-  const int32_t size = tenon_dtype_size(dtype);
+  const int64_t from_size = decodes ? tenon_dtype_size(dtype) : 4;
+  const int64_t size = decodes ? 4 : tenon_dtype_size(dtype);
   const vf first = splat(by.multipliers != NULL ? by.multipliers[0] : 1);
   by.per_element &= by.multipliers != NULL;
   int64_t i = 0;
-  if (decodes) {
-    _Pragma("GCC unroll 2") for (; i + LANES <= count; i += LANES)
-        store_real(TENON_F32, y, i, LANES, decode(dtype, &by, first, x, i, LANES));
-    if (i < count)
-      store_real(TENON_F32, y, i, count - i, decode(dtype, &by, first, x, i, count - i));
-    return;
+  for (; i + STRIP <= count; i += STRIP) {
+    UNROLL for (int64_t at = 0; at < STRIP * from_size; at += LINE)
+        __builtin_prefetch((const void *)((uintptr_t)x + i * from_size + at + AHEAD));
+    if (!decodes) {
+      encode_strip(dtype, &by, first, x, i, y + i * size);
+      continue;
+    }
+    UNROLL for (int64_t v = 0; v < 4; v++) {
+      const int64_t at = i + v * LANES;
+      const vi reals = (vi)decode(dtype, &by, first, x, at, LANES);
+      if (by.streams) {
+        stream_vector(y + at * size, reals);
+      } else {
+        store_lanes(y + at * size, 4, LANES, reals);
+      }
+    }
   }
-  for (; dtype == TENON_F16 && i + LANES <= count; i += LANES)
-    store_real(dtype, y, i, LANES, load_real(TENON_F32, x, i, LANES));
-  for (; dtype != TENON_F16 && i + (int64_t)4 * LANES <= count; i += (int64_t)4 * LANES) {
-    vi four[4];
-    UNROLL for (int64_t v = 0; v < 4; v++) four[v] =
-        encode(dtype, &by, first, x, i + v * LANES, LANES);
-    store_packed((char *)y + i * size, size, four);
+  for (; i < count; i += LANES) {
+    store_lanes(y + i * size, (int32_t)size, count - i,
+                decodes ? (vi)decode(dtype, &by, first, x, i, count - i)
+                        : encode(dtype, &by, first, x, i, count - i));
   }
-  for (; i < count; i += LANES)
-    store_lanes((char *)y + i * size, size, count - i, encode(dtype, &by, first, x, i, count - i));
 }
 
 static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
@@ -126,6 +163,7 @@ static void narrow_to_integers(const double *from, tenon_dtype to, void *restric
 static void convert_chunk(const conversion *how, const float *multipliers, const void *x, void *y,
                           int64_t count) {
   float real_chunk[CHUNK];
+  const bool streams = how->streams && how->to == TENON_F32 && (uintptr_t)y % LINE == 0;
   double wide_chunk[CHUNK];
   const bool quantizes = tenon_dtype_in(how->to, TENON_DTYPES_QUANTIZED);
   const bool from_wide = tenon_dtype_in(how->from, WIDE_DTYPES);
@@ -133,9 +171,10 @@ static void convert_chunk(const conversion *how, const float *multipliers, const
   float *reals = how->to == TENON_F32 ? y : real_chunk;
   double *wides = how->to == TENON_F64 ? y : wide_chunk;
   if (!from_wide && how->from != TENON_F32) {
-    transcode_any(how->from, true,
-                  (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero}, x,
-                  reals, count);
+    transcode_any(
+        how->from, true,
+        (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero, streams}, x,
+        reals, count);
     x = reals;
   }
   if ((from_wide || to_wide) && how->from != TENON_F64) {
@@ -165,9 +204,11 @@ void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t cou
                          !tenon_dtype_in(how->from, WIDE_DTYPES) &&
                          !tenon_dtype_in(how->to, WIDE_DTYPES);
   const int64_t most = is_direct ? count : CHUNK;
-  for (int64_t first = 0; first < count; first += most) {
+  // A short chunk first brings the others to the start of a line.
+  int64_t taken = how->streams ? (int64_t)(-(uintptr_t)y % LINE) / tenon_dtype_size(how->to) : most;
+  for (int64_t first = 0; first < count; first += taken, taken = most) {
     convert_chunk(how, how->per_element ? how->multipliers + first : how->multipliers,
                   x + first * tenon_dtype_size(how->from), y + first * tenon_dtype_size(how->to),
-                  tenon_min(count - first, most));
+                  tenon_min(count - first, taken));
   }
 }

@@ -9,6 +9,7 @@ typedef struct conversion {
   int32_t from_zero, to_zero;
   const float *multipliers;  // NULL where nothing is quantized
   bool per_element;          // or else the first is for all
+  bool streams;              // whole lines may be written past the caches, if finish_copies follows
 } conversion;
 
 typedef void convert_function(const conversion *how, const char *x, char *y, int64_t count);
