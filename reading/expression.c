@@ -105,11 +105,12 @@ static tenon_status parse_word(const scope *within, const char *name, double *ou
     *out = (double)tenon_max(sizes[index], 1);
     return TENON_OK;
   }
-  if (within->words != NULL) index = hint_offer_all(&hint, within->words);
+  index = hint_offer_all(&hint, (const char *const[]){"false", "true", NULL});
+  if (index < 0 && within->words != NULL) index = hint_offer_all(&hint, within->words);
   *out = index;
   if (index >= 0) return TENON_OK;
   ENSURE(scope_find(within, name) == NULL, "'%s' needs a $ before it", name);
-  if (within->words != NULL && name[0] != '\0') return hint_fail(&hint, "word");
+  if (within->words != NULL) return hint_fail(&hint, "word");
   return tenon_fail(TENON_INVALID, "'%.40s' is not a whole number, a $name or a size of the tile",
                     name);
 }
@@ -119,9 +120,17 @@ static tenon_status parse_factor(expression *text, double *out) {
          "it refers to itself, or is too long");
   *out = 1;
   if (peek(text) == '(') return parse_between(text, "()", out);
+  if (*text->at == '!' || *text->at == '-') {
+    const bool negates = *text->at++ == '-';
+    TENON_TRY(parse_factor(text, out));
+    *out = negates ? -*out : *out == 0;
+    return TENON_OK;
+  }
   const bool is_reference = *text->at == '$';
   text->at += is_reference;
   const size_t length = name_length(text->at);
+  ENSURE(length > 0, "a number or a name is missing before %s%.40s",
+         *text->at == '\0' ? "the end" : "", text->at);
   ENSURE(length < NAME_SIZE, "a name is over %d bytes long", NAME_SIZE - 1);
   char name[NAME_SIZE];
   memcpy(name, text->at, length);
@@ -136,7 +145,7 @@ static tenon_status parse_factor(expression *text, double *out) {
 }
 
 // The operators, from the loosest binding to the tightest. The longer of two comes first.
-enum { SUM_LEVEL = 3, LEVELS = 5 };
+enum { LEVELS = 5 };
 static const char *const signs[LEVELS][7] = {
     {"||"}, {"&&"}, {"==", "!=", "<=", ">=", "<", ">"}, {"+", "-"}, {"*", "/", "%"}};
 
@@ -158,8 +167,7 @@ static double apply(const char *sign, double a, double b, bool is_real) {
 
 static tenon_status parse_level(expression *text, int32_t level, double *out) {
   if (level == LEVELS) return parse_factor(text, out);
-  *out = 0;
-  if (level != SUM_LEVEL || peek(text) != '-') TENON_TRY(parse_level(text, level + 1, out));
+  TENON_TRY(parse_level(text, level + 1, out));
   while (peek(text) != '\0') {
     const char *const *sign = signs[level];
     while (*sign != NULL &&

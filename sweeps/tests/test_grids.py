@@ -150,6 +150,7 @@ def test_a_grid_as_people_save_it(run, change):
         (FC | {"expect": {"z": 1}}, "unknown output"),
         (FC | {"distribution": {"x": {"uniform": [1, 0]}}}, "empty or not finite"),
         (SAMPLE.replace('"filters": 4', '"filters": "4 / (5 - 5)"'), "divides by zero"),
+        (SAMPLE.replace('"filters": 4', '"filters": "4 *"'), "a name is missing before the end"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
@@ -215,6 +216,7 @@ def test_expressions_agree_with_python(run, seed):
             (f"(-{p} + {q} / 3 % 4)", -a + b // 3 % 4),
             (f"({p} <= {q} || {q} > {r} && {p} != {r})", int(a <= b or (b > c and a != c))),
             (f"if({p} + 1 == {q}, {q}, {r})", b if a + 1 == b else c),
+            (f"(!{p} + {q} * -{r} / 2 + TRUE - false)", (not a) + b * -c // 2 + 1),
             (f"min({p}, max({q}, {r}))", min(a, max(b, c))),
             (f"(round_up({p}, 4) - ceil_div({q}, 3))", -(-a // 4) * 4 + -b // 3),
         ]
