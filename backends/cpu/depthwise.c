@@ -79,11 +79,22 @@ static void fill_bias(const tenon_step *step, int32_t zero_point) {
   }
 }
 
-static void describe_run(const tenon_node *node, depthwise_plan *plan) {
+// `pixels` is what either form works on.
+static bool prefers_wide(const tenon_type *y, int64_t stride, const int64_t pixels[2]) {
+  const int64_t channels = y->shape[3];
+  // Pixels that share their cache sets lose a line before its second vector is read.
+  const bool collides = y->dtype == TENON_F32 && channels * stride % 512 == 0;
+  const int64_t weight = collides ? 200 : (stride == 1 ? 92 : 102);
+  return channels >= 16 && 100 * pixels[1] * tenon_round_up(channels, 16) <
+                               weight * pixels[0] * tenon_round_up(channels, 8);
+}
+
+static void describe_run(const tenon_step *step, depthwise_plan *plan) {
+  const tenon_node *node = step->node;
   const tenon_conv2d_attrs *attrs = node->attrs;
   const int64_t *w = node->inputs[TENON_INPUT_W]->type.shape;
   const tenon_type *y = &node->outputs[0]->type;
-  const int64_t pixels = tenon_round_up(tenon_min(y->shape[2], RUN_PIXELS), DEPTHWISE_PIXELS);
+  const int64_t pixels = tenon_min(y->shape[2], RUN_PIXELS);
   depthwise_run *run = &plan->run;
   plan->slides = attrs->dilation[1] == 1 && attrs->stride[1] <= 2;
   plan->row_runs = tenon_ceil_div(y->shape[2], RUN_PIXELS);
@@ -92,7 +103,11 @@ static void describe_run(const tenon_node *node, depthwise_plan *plan) {
   run->lines = plan->slides ? w[1] : w[1] * w[2];
   run->width = plan->slides ? w[2] : 1;
   run->stride = plan->slides ? attrs->stride[1] : 1;
-  run->entries = (pixels - 1) * run->stride + run->width;
+  const int64_t tall = tenon_round_up(tenon_max(pixels - DEPTHWISE_FEW, 0), DEPTHWISE_PIXELS);
+  const int64_t padded[2] = {tall + (tall < pixels ? DEPTHWISE_FEW : 0),
+                             tenon_round_up(pixels, DEPTHWISE_FEW)};
+  run->is_wide = variant_of(step)->kernels->lanes == 8 && prefers_wide(y, run->stride, padded);
+  run->entries = (padded[run->is_wide] - 1) * run->stride + run->width;
   run->bias = plan->bias;
   run->finish = finish_of(node, w[0], plan->clamp);
   run->finish.sums_stride = 4 * run->pitch;
@@ -102,22 +117,24 @@ static tenon_status prepare(tenon_step *step) {
   const tenon_node *node = step->node;
   const tenon_type *w = &node->inputs[TENON_INPUT_W]->type;
   const int32_t zero_point = node->inputs[TENON_INPUT_X]->type.quantization.zero_point;
-  const int64_t pitch = tenon_round_up(w->shape[0], WIDEST_VECTOR);
+  // An odd count of cache lines keeps the taps out of each other's sets.
+  const int64_t pitch = tenon_round_up(w->shape[0], WIDEST_VECTOR) | WIDEST_VECTOR;
   depthwise_plan *plan = calloc(1, sizeof *plan + 8 * pitch);
   if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   plan->run.pitch = pitch;
-  describe_run(node, plan);
+  describe_run(step, plan);
   plan->cycles = cost(step);
   plan->zeros = memset(plan->bias + 4 * pitch, zero_point, 4 * pitch);
   fill_bias(step, zero_point);
   plan->table_bytes =
       tenon_round_up(plan->run.lines * plan->run.entries * (int64_t)sizeof(char *), 64);
   const int32_t threads = cpu_threads_for(step->host, plan->cycles);
-  // Prefetching costs time where the caches keep up, and twice as much with a stride.
+  // Prefetching costs time where the caches keep up, or where L1 has no room for the next pixels.
   const int64_t bytes = node->inputs[TENON_INPUT_X]->bytes + node->outputs[0]->bytes;
+  const bool has_room = plan->run.finish.y_stride * plan->run.stride < 1536;
   plan->run.prefetches =
-      plan->run.stride == 1 ? bytes / threads > cpu_cache_bytes() * 3 / 2 : outgrows_caches(step);
+      has_room ? bytes / threads > cpu_cache_bytes() * 3 / 2 : outgrows_caches(step);
   plan->scratch_bytes = cpu_scratch_bytes(
       plan->table_bytes + DEPTHWISE_PIXELS * plan->run.finish.sums_stride, threads);
   step->workspace_bytes = threads * plan->scratch_bytes;
@@ -154,13 +171,20 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
   run.table = (const char *const *)scratch;
   run.weights = call->inputs[TENON_INPUT_W].data;
   run.sums = scratch + plan->table_bytes;
+  int64_t row = begin / plan->row_runs;
+  int64_t at[3] = {row / y[1], row % y[1], begin % plan->row_runs * RUN_PIXELS};
   for (; begin < end; begin++) {
-    const int64_t row = begin / plan->row_runs;
-    const int64_t at[3] = {row / y[1], row % y[1], begin % plan->row_runs * RUN_PIXELS};
     fill_table(call, at, (const char **)scratch);
     run.finish.rows = tenon_min(y[2] - at[2], RUN_PIXELS);
     aim_finish(call, row * y[2] + at[2], 0, &run.finish);
     kernels_of(call)->depthwise(&run);
+    at[2] += RUN_PIXELS;
+    if (at[2] < y[2]) continue;
+    at[2] = 0;
+    row++;
+    if (++at[1] < y[1]) continue;
+    at[1] = 0;
+    at[0]++;
   }
 }
 

@@ -4,29 +4,33 @@
 
 #include "simd/formats.h"
 
-enum { FEW_PIXELS = 4, SHARED_TAPS = 3 };
+enum { SHARED_TAPS = 3 };
 
-// All but the run are constants.
+// All are constants.
 typedef struct form {
   tenon_dtype dtype;
-  int32_t pixels, stride;
+  int32_t pixels, vectors, stride;
   bool is_partial;  // there are fewer channels than lanes
 } form;
 
-// Adds some taps that lie side by side, loading each of their pixels once.
+// Adds some taps that lie side by side to sums[pixel][vector], loading each of their pixels once.
 INLINE void add_taps(form how, int32_t taps, const depthwise_run *run, const char *const *entries,
                      const float *weights, int64_t channel, vf *sums) {
-  vf w[SHARED_TAPS];
-  UNROLL for (int64_t j = 0; j < taps; j++) w[j] =
-      load_real(TENON_F32, weights, j * run->pitch + channel, LANES);
+  vf w[2][SHARED_TAPS];
+  UNROLL for (int64_t j = 0; j < taps; j++) {
+    UNROLL for (int64_t v = 0; v < how.vectors; v++) w[v][j] =
+        load_real(TENON_F32, weights + j * run->pitch, v * LANES, LANES);
+  }
   UNROLL for (int32_t at = 0; at < (how.pixels - 1) * how.stride + taps; at++) {
     if (at % how.stride >= taps) continue;
-    const vf x = in_register(
-        load_real(how.dtype, entries[at], channel, how.is_partial ? run->finish.columns : LANES));
-    UNROLL for (int32_t j = 0; j < taps; j++) {
-      const int32_t pixel = (at - j) / how.stride;
-      if (at >= j && (at - j) % how.stride == 0 && pixel < how.pixels)
-        sums[pixel] = multiply_add(x, w[j], sums[pixel]);
+    UNROLL for (int64_t v = 0; v < how.vectors; v++) {
+      const vf x = in_register(load_real(how.dtype, entries[at], channel + v * LANES,
+                                         how.is_partial ? run->finish.columns : LANES));
+      UNROLL for (int32_t j = 0; j < taps; j++) {
+        const int64_t pixel = (at - j) / how.stride;
+        if (at >= j && (at - j) % how.stride == 0 && pixel < how.pixels)
+          sums[pixel * how.vectors + v] = multiply_add(x, w[v][j], sums[pixel * how.vectors + v]);
+      }
     }
   }
 }
@@ -34,10 +38,20 @@ INLINE void add_taps(form how, int32_t taps, const depthwise_run *run, const cha
 INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *entries,
                          int64_t channel, vf *sums) {
   const bool is_quantized = tenon_dtype_in(how.dtype, TENON_DTYPES_QUANTIZED);
-  const vi bias = load_lanes(run->bias + 4 * channel, 4, LANES);
-  UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] = is_quantized ? splat(0) : (vf)bias;
-  const float *weights = run->weights;
-  for (int64_t line = 0; line < run->lines; line++, entries += run->entries) {
+  const int64_t size = (int64_t)how.pixels * how.vectors;
+  const char *bias = run->bias + 4 * channel;
+  UNROLL for (int64_t i = 0; i < size; i++) sums[i] =
+      is_quantized ? splat(0) : load_real(TENON_F32, bias, i % how.vectors * LANES, LANES);
+  const float *weights = run->weights + channel;
+  const char *const *const end = entries + run->lines * run->entries;
+  if (!how.is_partial && run->width == SHARED_TAPS) {
+    ROLLED for (; entries < end; entries += run->entries, weights += SHARED_TAPS * run->pitch) {
+      OPAQUE(entries);
+      OPAQUE(weights);
+      add_taps(how, SHARED_TAPS, run, entries, weights, channel, sums);
+    }
+  }
+  for (; entries < end; entries += run->entries) {
     int64_t j = 0;
     for (; !how.is_partial && j + SHARED_TAPS <= run->width; j += SHARED_TAPS) {
       add_taps(how, SHARED_TAPS, run, entries + j, weights, channel, sums);
@@ -47,15 +61,16 @@ INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *
       add_taps(how, 1, run, entries + j, weights, channel, sums);
   }
   if (!is_quantized) return;
-  UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] =
-      (vf)add_ints(__builtin_convertvector(sums[p], vi), bias);
+  UNROLL for (int64_t i = 0; i < size; i++) sums[i] =
+      (vf)add_ints(__builtin_convertvector(sums[i], vi),
+                   load_lanes(bias + i % how.vectors * sizeof(vi), 4, LANES));
 }
 
 // Pixels are read a vector at a time, in an order that hardware prefetchers cannot follow. So each
 // step fetches its share of what the next pixels will read anew, and of what they will write.
 INLINE void prefetch_next(form how, const depthwise_run *run, int64_t first, int64_t channel) {
   const int64_t size = tenon_dtype_size(how.dtype);
-  const int64_t bytes = size * how.pixels * LANES;
+  const int64_t bytes = size * how.pixels * how.vectors * LANES;
   const int64_t along = how.pixels * (run->finish.y_stride + channel * size);
   if (!run->prefetches) return;
   const uintptr_t y = (uintptr_t)run->finish.y + first * run->finish.y_stride + along;
@@ -69,45 +84,55 @@ INLINE void prefetch_next(form how, const depthwise_run *run, int64_t first, int
   }
 }
 
-// A last vector that is not whole overlaps the one before it.
-INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
+APART void finish_pixels(const depthwise_run *run, int64_t first, int64_t count) {
   gemm_finish finish = run->finish;
-  const int64_t count = tenon_min(how.pixels, finish.rows - first);
+  finish.rows = count;
   finish.sums = run->sums;
   finish.y += first * finish.y_stride;
-  const bool is_direct = how.dtype == TENON_F32 && !how.is_partial && finish.addend == NULL;
-  char *out = is_direct ? finish.y : run->sums;
-  const int64_t out_stride = is_direct ? finish.y_stride : finish.sums_stride;
-  for (int64_t next = 0; next < finish.columns; next += LANES) {
-    const int64_t channel = how.is_partial ? 0 : tenon_min(next, finish.columns - LANES);
-    vf sums[DEPTHWISE_PIXELS];
-    prefetch_next(how, run, first, next);
-    sum_lanes_of(how, run, run->table + first * how.stride, channel, sums);
-    if (is_direct && finish.clamp != NULL) {
-      UNROLL for (int32_t p = 0; p < how.pixels; p++) sums[p] =
-          clamp_lanes(sums[p], finish.clamp[0], finish.clamp[1]);
-    }
-    UNROLL for (int64_t p = 0; p < how.pixels; p++) {
-      if (how.dtype == TENON_F32 && p == count) break;
-      store_lanes(out + p * out_stride + 4 * channel, 4, LANES, (vi)sums[p]);
-    }
-  }
-  if (is_direct) return;
-  finish.rows = count;
   if (finish.addend != NULL) finish.addend += first * finish.addend_stride;
   FOR_ISA(gemm_finish)(&finish);
+}
+
+// The last vectors overlap those before them if they are not whole.
+INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
+  const gemm_finish *finish = &run->finish;
+  const int64_t count = tenon_min(how.pixels, finish->rows - first);
+  const int64_t width = (int64_t)how.vectors * LANES;
+  const bool is_direct = how.dtype == TENON_F32 && !how.is_partial && finish->addend == NULL;
+  const int64_t out_stride = is_direct ? finish->y_stride : finish->sums_stride;
+  char *out = is_direct ? finish->y + first * out_stride : run->sums;
+  for (int64_t next = 0; next < finish->columns; next += width) {
+    const int64_t channel = how.is_partial ? 0 : tenon_min(next, finish->columns - width);
+    vf sums[2 * DEPTHWISE_FEW];
+    prefetch_next(how, run, first, next);
+    sum_lanes_of(how, run, run->table + first * how.stride, channel, sums);
+    if (is_direct && finish->clamp != NULL) {
+      UNROLL for (int32_t i = 0; i < how.pixels * how.vectors; i++) sums[i] =
+          clamp_lanes(sums[i], finish->clamp[0], finish->clamp[1]);
+    }
+    char *to = out + 4 * channel;
+    UNROLL for (int64_t p = 0; p < how.pixels; p++, to += out_stride) {
+      if (how.dtype == TENON_F32 && p == count) break;
+      OPAQUE(to);
+      UNROLL for (int64_t v = 0; v < how.vectors; v++)
+          store_real(TENON_F32, to, v * LANES, LANES, sums[p * how.vectors + v]);
+    }
+  }
+  if (!is_direct) finish_pixels(run, first, count);
 }
 
 INLINE void sum_run(tenon_dtype dtype, int32_t stride, const depthwise_run *run) {
   const int64_t pixels = run->finish.rows;
   int64_t first = 0;
   if (run->finish.columns < LANES) {
-    for (; first < pixels; first++) sum_pixels((form){dtype, 1, stride, true}, run, first);
+    for (; first < pixels; first++) sum_pixels((form){dtype, 1, 1, stride, true}, run, first);
     return;
   }
-  for (; pixels - first > FEW_PIXELS; first += DEPTHWISE_PIXELS)
-    sum_pixels((form){dtype, DEPTHWISE_PIXELS, stride}, run, first);
-  if (first < pixels) sum_pixels((form){dtype, FEW_PIXELS, stride}, run, first);
+  for (; LANES == 8 && run->is_wide && first < pixels; first += DEPTHWISE_FEW)
+    sum_pixels((form){dtype, DEPTHWISE_FEW, 2, stride}, run, first);
+  for (; pixels - first > DEPTHWISE_FEW; first += DEPTHWISE_PIXELS)
+    sum_pixels((form){dtype, DEPTHWISE_PIXELS, 1, stride}, run, first);
+  if (first < pixels) sum_pixels((form){dtype, DEPTHWISE_FEW, 1, stride}, run, first);
 }
 
 INLINE void sum_run_of(tenon_dtype dtype, const depthwise_run *run) {

@@ -4,8 +4,9 @@
 
 #include "kernels/gemm.h"
 
-// The kernel takes so many pixels at once, and reads the table as if it had a multiple of them.
-enum { DEPTHWISE_PIXELS = 7 };
+// The kernel takes the first number of pixels at once, until no more than the second are left. It
+// reads the table as if its last group were whole.
+enum { DEPTHWISE_PIXELS = 7, DEPTHWISE_FEW = 4 };
 
 // Some pixels side by side. Tap j of a line of the window, for pixel p, is entry p * stride + j of
 // that line of the table.
@@ -16,6 +17,7 @@ typedef struct depthwise_run {
   const float *weights;    // [line][j][pitch]
   const char *bias;        // f32, or i32 where the dtype is quantized
   int64_t pitch;
+  bool is_wide;  // with 8 lanes: it takes two vectors of channels, and always the fewer pixels
   bool prefetches;
   char *sums;          // room for DEPTHWISE_PIXELS rows
   gemm_finish finish;  // a row for each pixel

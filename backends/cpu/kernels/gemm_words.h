@@ -7,10 +7,6 @@
 
 enum { MAX_VECTORS = 4, MAX_SUMS = LANES == 16 ? 24 : 12 };
 
-// Hides where a variable's value came from. The compiler would else derive others from it ahead of
-// time, and run out of registers for them.
-#define OPAQUE(variable) __asm__("" : "+r"(variable))
-
 // Either may be the address, and the other the offset.
 INLINE const char *address_of(const char *entry, int64_t offset) {
   return (const char *)((uintptr_t)entry + (uintptr_t)offset);

@@ -70,6 +70,10 @@ INLINE vf in_register(vf x) {
   return x;
 }
 
+// Hides where a variable's value came from. The compiler would else derive others from it ahead of
+// time, and run out of registers for them.
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
+
 // Sums that wrap.
 INLINE vi add_ints(vi a, vi b) {
   return (vi)((vu)a + (vu)b);
