@@ -8,10 +8,21 @@
 typedef struct fft_machine {
   int64_t real_bytes, vector_bytes;
   int64_t lanes;  // complex values in a vector
+  const vector_kernels *kernels;
 } fft_machine;
+
+// The addresses of a run.
+enum { FFT_X_RE, FFT_X_IM, FFT_Y_RE, FFT_Y_IM, FFT_ARRAYS, FFT_CONSTANTS, FFT_BASES };
+
+// Where one part of a side of the first chunk starts.
+typedef struct fft_origin {
+  int64_t base, bytes;
+} fft_origin;
 
 typedef struct fft_job {
   fft_pass pass;
+  fft_origin origins[FFT_SIDES][2];
+  fft_f32_function *kernel;
   int32_t order[FFT_DIMS];  // the dimensions, the fastest first
   fft_lines lines;
   fft_chunk chunks[2];  // a whole one, and the last along the cut
@@ -52,9 +63,11 @@ typedef struct fft_trials {
 typedef struct fft_schedule {
   fft_trials trials;
   fft_table table;
+  fft_piece_f32_function *piece_kernel;
   int64_t arrays_bytes;  // of the workspace; each thread's buffers follow
   int64_t buffers_bytes;
   int32_t phase_count, job_count;
+  bool is_one_chunk;  // in every phase, and no job is a copy
   fft_phase *phases;
   fft_job jobs[];
 } fft_schedule;

@@ -5,29 +5,37 @@
 
 // All that changes from run to run is in one cache line, which each thread must fetch.
 typedef struct phase_run {
-  _Alignas(64) const tenon_step *step;
+  _Alignas(64) const fft_schedule *schedule;
   const fft_phase *phase;
-  char *x[2], *y[2], *workspace;
+  char *bases[FFT_BASES];
 } phase_run;
 
-// `at` has a position for each of the free dimensions from the cut on.
-static void locate(const phase_run *run, const fft_job *job, const int64_t *at,
-                   fft_memory *memory) {
-  const fft_table *table = &((const fft_schedule *)run->step->state)->table;
-  const fft_dims *free_dims = &run->phase->free_dims;
-  char *const constants = table->values;
-  char *const *places[] = {run->x, run->y, &run->workspace, &constants};
+static inline void find_first_chunk(const phase_run *run, const fft_job *job, fft_memory *memory) {
   for (int32_t i = 0; i < (job->pass.has_factors ? FFT_SIDES : FFT_FACTORS); i++) {
-    const fft_side *side = &job->pass.sides[i];
-    int64_t offset = side->offset;
-    for (int32_t dim = run->phase->cut; dim < free_dims->count; dim++)
-      offset += at[dim] * side->strides[free_dims->dims[dim]];
-    offset *= table->dtype == TENON_F32 ? 4 : 8;
-    char *const *tensors = places[side->place];
-    memory->parts[i][0] = tensors[0] + offset;
-    memory->parts[i][1] =
-        tensors[side->form == FFT_PLANAR] + offset + job->lines.ports[i].im_offset;
+    for (int32_t part = 0; part < 2; part++)
+      memory->parts[i][part] = run->bases[job->origins[i][part].base] + job->origins[i][part].bytes;
   }
+}
+
+// `at` has a position for each of the free dimensions from the cut on.
+static void find_chunk(const phase_run *run, const fft_job *job, const int64_t *at,
+                       fft_memory *memory) {
+  const fft_dims *free_dims = &run->phase->free_dims;
+  find_first_chunk(run, job, memory);
+  for (int32_t i = 0; i < (job->pass.has_factors ? FFT_SIDES : FFT_FACTORS); i++) {
+    int64_t offset = 0;
+    for (int32_t dim = run->phase->cut; dim < free_dims->count; dim++)
+      offset += at[dim] * job->pass.sides[i].strides[free_dims->dims[dim]];
+    for (int32_t part = 0; part < 2; part++)
+      memory->parts[i][part] += offset * (run->schedule->table.dtype == TENON_F32 ? 4 : 8);
+  }
+}
+
+static inline fft_memory memory_of(const phase_run *run, int32_t thread) {
+  const fft_schedule *schedule = run->schedule;
+  return (fft_memory){.table = schedule->table.values,
+                      .buffers = run->bases[FFT_ARRAYS] + schedule->arrays_bytes +
+                                 thread * schedule->buffers_bytes};
 }
 
 // There are `across` chunks along the cut.
@@ -44,46 +52,43 @@ static void place_chunk(const fft_phase *phase, int64_t chunk, int64_t across, i
 static void run_share(void *argument, int64_t share, int32_t thread) {
   const phase_run *run = argument;
   const fft_phase *phase = run->phase;
-  // The smallest transforms would feel each division.
-  const bool is_whole = phase->chunk_count == 1;
-  const int64_t begin = is_whole ? 0 : phase->chunk_count * share / phase->threads;
-  const int64_t end = is_whole ? 1 : phase->chunk_count * (share + 1) / phase->threads;
-  const fft_schedule *schedule = run->step->state;
-  const vector_kernels *kernels = variant_of(run->step)->kernels;
-  const bool is_wide = schedule->table.dtype == TENON_F64;
-  fft_f32_function *transform = is_wide ? kernels->fft_f64 : kernels->fft_f32;
-  fft_memory memory = {
-      .table = schedule->table.values,
-      .buffers = run->workspace + schedule->arrays_bytes + thread * schedule->buffers_bytes};
-  int64_t at[FFT_DIMS] = {0};
+  const int64_t begin = phase->chunk_count * share / phase->threads;
+  const int64_t end = phase->chunk_count * (share + 1) / phase->threads;
+  fft_memory memory = memory_of(run, thread);
   if (phase->jobs->pass.axes == 0) {
-    locate(run, phase->jobs, at, &memory);
-    fft_copy(phase->jobs, &memory, schedule->table.dtype,
-             is_wide ? kernels->fft_piece_f64 : kernels->fft_piece_f32, begin, end);
+    find_first_chunk(run, phase->jobs, &memory);
+    fft_copy(phase->jobs, &memory, run->schedule->table.dtype, run->schedule->piece_kernel, begin,
+             end);
     return;
   }
   const fft_dims *free_dims = &phase->free_dims;
   const int64_t length = free_dims->count > 0 ? free_dims->lengths[phase->cut] : 1;
-  const int64_t across = is_whole ? 1 : tenon_ceil_div(length, phase->width);
+  const int64_t across = tenon_ceil_div(length, phase->width);
+  int64_t at[FFT_DIMS] = {0};
   for (int64_t chunk = begin; chunk < end; chunk++) {
     if (chunk > 0) place_chunk(phase, chunk, across, at);
     const bool is_rest = at[phase->cut] + phase->width > length;
     for (const fft_job *job = phase->jobs; job < phase->jobs + phase->job_count; job++) {
-      locate(run, job, at, &memory);
-      transform(&job->lines, &memory, &job->chunks[is_rest]);
+      find_chunk(run, job, at, &memory);
+      job->kernel(&job->lines, &memory, &job->chunks[is_rest]);
     }
   }
 }
 
+typedef struct whole_run {
+  phase_run *shared;
+  const tenon_host *host;
+} whole_run;
+
 static void run_phases(void *argument, bool is_alone) {
-  phase_run *run = argument;
-  const tenon_host *host = run->step->host;
-  const fft_schedule *schedule = run->step->state;
+  const whole_run *whole = argument;
+  phase_run *run = whole->shared;
+  const fft_schedule *schedule = run->schedule;
   for (run->phase = schedule->phases; run->phase < schedule->phases + schedule->phase_count;
        run->phase++) {
     const int32_t shares = run->phase->threads;
     if (shares > 1 && !is_alone) {
-      host->parallel_for(host, shares, shares, run_share, run);
+      whole->host->parallel_for(whole->host, shares, shares, run_share, run);
     } else {
       for (int32_t share = 0; share < shares; share++) run_share(run, share, 0);
     }
@@ -93,12 +98,21 @@ static void run_phases(void *argument, bool is_alone) {
 static tenon_status run(const tenon_call *call) {
   fft_schedule *schedule = call->step->state;
   const tenon_fft_attrs *attrs = call->step->node->attrs;
-  phase_run shared = {call->step,
-                      NULL,
-                      {call->inputs[0].data, call->inputs[attrs->in_planar].data},
-                      {call->outputs[0].data, call->outputs[attrs->out_planar].data},
-                      call->workspace.data};
-  fft_run_faster_way(&schedule->trials, run_phases, &shared);
+  phase_run shared = {
+      schedule,
+      NULL,
+      {call->inputs[0].data, call->inputs[attrs->in_planar].data, call->outputs[0].data,
+       call->outputs[attrs->out_planar].data, call->workspace.data, schedule->table.values}};
+  if (!schedule->is_one_chunk) {
+    fft_run_faster_way(&schedule->trials, run_phases, &(whole_run){&shared, call->step->host});
+    return TENON_OK;
+  }
+  // The smallest transforms would feel each call and division on the way.
+  fft_memory memory = memory_of(&shared, 0);
+  for (const fft_job *job = schedule->jobs; job < schedule->jobs + schedule->job_count; job++) {
+    find_first_chunk(&shared, job, &memory);
+    job->kernel(&job->lines, &memory, job->chunks);
+  }
   return TENON_OK;
 }
 

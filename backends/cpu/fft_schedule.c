@@ -6,6 +6,7 @@
 
 // A line that is longer is shared out among passes, so that a tile stays in the second cache.
 enum { LONGEST_TILE = 2048 };
+enum { TINY_VECTORS = 32 };
 
 static fft_strategy choose_strategy(const tenon_fft_attrs *attrs) {
   fft_strategy strategy = {{fft_axis_bit(3), fft_axis_bit(2), fft_axis_bit(1)},
@@ -48,6 +49,20 @@ static int32_t nearest_dim(const fft_pass *pass, const int32_t *order) {
   return FFT_DIMS - 1;
 }
 
+static void find_origins(const fft_machine *machine, fft_job *job) {
+  static const int64_t bases[] = {[FFT_X] = FFT_X_RE,
+                                  [FFT_Y] = FFT_Y_RE,
+                                  [FFT_WORKSPACE] = FFT_ARRAYS,
+                                  [FFT_TABLE] = FFT_CONSTANTS};
+  for (int32_t i = 0; i < FFT_SIDES; i++) {
+    const fft_side *side = &job->pass.sides[i];
+    const int64_t bytes = side->offset * machine->real_bytes;
+    job->origins[i][0] = (fft_origin){bases[side->place], bytes};
+    job->origins[i][1] = (fft_origin){bases[side->place] + (side->form == FFT_PLANAR),
+                                      bytes + job->lines.ports[i].im_offset};
+  }
+}
+
 static bool add_phases(const tenon_host *host, const fft_machine *machine, fft_schedule *made) {
   fft_job *const end = made->jobs + made->job_count;
   const bool has_pairs = fft_packing_of(&made->jobs->pass) == FFT_PAIRED ||
@@ -58,12 +73,16 @@ static bool add_phases(const tenon_host *host, const fft_machine *machine, fft_s
     if (!is_part && !has_pairs)
       bring_batch_inward(&made->jobs->pass, host->thread_count, job->order);
     fft_choose_method(machine, nearest_dim(&job->pass, job->order), &made->table, job);
+    find_origins(machine, job);
+    job->kernel = machine->real_bytes == 8 ? machine->kernels->fft_f64 : machine->kernels->fft_f32;
     made->buffers_bytes =
         tenon_max(made->buffers_bytes, 2 * job->lines.buffer_vectors * machine->vector_bytes);
   }
   fft_choose_phases(host, machine, made);
-  for (int32_t i = 0; i < made->phase_count; i++) {
-    if (!fft_make_chunks(machine, &made->phases[i])) return false;
+  made->is_one_chunk = true;
+  for (const fft_phase *phase = made->phases; phase < made->phases + made->phase_count; phase++) {
+    made->is_one_chunk &= phase->chunk_count == 1 && phase->jobs->pass.axes != 0;
+    if (!fft_make_chunks(machine, phase)) return false;
   }
   return true;
 }
@@ -78,10 +97,31 @@ static bool align(fft_table *table) {
   return values != NULL;
 }
 
+// A tiny transform whose rows are not whole vectors does better with narrower ones, down to two
+// lanes: the lines that are left over cost more than all the others.
+static fft_machine choose_machine(const tenon_step *step) {
+  static const vector_kernels *const narrower[] = {
+#ifdef __x86_64__
+      &vector_kernels_avx2,
+#endif
+      &vector_kernels_generic};
+  const tenon_fft_attrs *attrs = step->node->attrs;
+  const tenon_fft_layout bins = tenon_fft_side(attrs, attrs->kind != TENON_FFT_REAL_INVERSE);
+  const int64_t size = tenon_dtype_size(step->node->inputs[0]->type.dtype);
+  const vector_kernels *kernels = variant_of(step)->kernels;
+  for (int32_t i = 0; i < TENON_COUNT(narrower); i++) {
+    const int64_t lanes = INT64_C(2) * kernels->lanes / size;
+    if (narrower[i]->lanes < kernels->lanes && lanes > 2 &&
+        bins.shape[FFT_LAST_AXIS] % lanes != 0 && bins.elements <= TINY_VECTORS * lanes)
+      kernels = narrower[i];
+  }
+  return (fft_machine){size, INT64_C(4) * kernels->lanes, INT64_C(2) * kernels->lanes / size,
+                       kernels};
+}
+
 tenon_status fft_prepare(tenon_step *step) {
   const tenon_dtype dtype = step->node->inputs[0]->type.dtype;
-  fft_machine machine = {tenon_dtype_size(dtype), INT64_C(4) * variant_of(step)->kernels->lanes};
-  machine.lanes = machine.vector_bytes / (2 * machine.real_bytes);
+  const fft_machine machine = choose_machine(step);
   const fft_strategy strategy = choose_strategy(step->node->attrs);
   fft_table table = {dtype};
   fft_plan plan;
@@ -94,6 +134,8 @@ tenon_status fft_prepare(tenon_step *step) {
   }
   step->state = made;
   made->table = table;
+  made->piece_kernel =
+      dtype == TENON_F64 ? machine.kernels->fft_piece_f64 : machine.kernels->fft_piece_f32;
   made->job_count = plan.pass_count;
   made->phases = (fft_phase *)(made->jobs + made->job_count);
   for (int32_t i = 0; i < plan.pass_count; i++) made->jobs[i].pass = plan.passes[i];
