@@ -2,11 +2,9 @@
 
 enum { LEAST_STREAMED = 1024 };
 
-// Writing past the caches gains only where the result is most of what moves, and little of it could
-// stay in them.
+// Writing past the caches gains only where little of the result could stay in them.
 static tenon_status prepare(tenon_step *step) {
-  const tenon_tensor *y = step->node->outputs[0];
-  const bool streams = y->bytes > step->node->inputs[0]->bytes && cache_fill(step) > 2;
+  const bool streams = cache_fill(step) > 2;
   return cpu_keep_state(step, &streams, sizeof streams);
 }
 

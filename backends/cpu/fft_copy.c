@@ -1,4 +1,6 @@
 // The passes that transform nothing: they pad, cut, scale and fold the lines around a long axis.
+#include <string.h>
+
 #include "fft.h"
 
 // The last piece of a line takes the rest of it too.
@@ -96,6 +98,12 @@ static int64_t copy_vectors(const fft_job *job, fft_memory memory, int64_t size,
   return count;
 }
 
+// Whether a piece is nothing but zeros that lie side by side.
+static bool is_only_padding(const fft_job *job, const piece *p) {
+  return p->position >= job->pass.loaded && job->pass.bias == 0 && p->count > 0 &&
+         job->pass.sides[FFT_TO].form == FFT_INTERLEAVED && p->steps[FFT_TO] == 2;
+}
+
 void fft_copy(const fft_job *job, const fft_memory *memory, tenon_dtype dtype,
               fft_piece_f32_function *on_vectors, int64_t begin, int64_t end) {
   const fft_pass *pass = &job->pass;
@@ -123,6 +131,11 @@ void fft_copy(const fft_job *job, const fft_memory *memory, tenon_dtype dtype,
     for (int32_t side = 0; side < FFT_SIDES; side++) {
       p.steps[side] = pass->sides[side].strides[axis];
       p.at[side] += first * p.steps[side];
+    }
+    if (is_only_padding(job, &p)) {
+      const int64_t size = tenon_dtype_size(dtype);
+      memset(memory->parts[FFT_TO][0] + p.at[FFT_TO] * size, 0, 2 * p.count * size);
+      continue;
     }
     if (dtype == TENON_F64) copy_piece(true, pass, *memory, p);
     if (dtype == TENON_F32) copy_piece(false, pass, *memory, p);

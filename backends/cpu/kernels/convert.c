@@ -5,7 +5,7 @@
 #include "simd/stream.h"
 
 enum { CHUNK = 512, STRIP = 4 * LANES, LINE = 64 };
-enum { AHEAD = 8192 };  // bytes by which x is prefetched
+enum { AHEAD = 2048 };  // bytes by which x is prefetched
 
 #define WIDE_DTYPES \
   (TENON_DTYPE_BIT(TENON_F64) | TENON_DTYPE_BIT(TENON_I32) | TENON_DTYPE_BIT(TENON_I64))
@@ -15,7 +15,7 @@ typedef struct scaler {
   const float *multipliers;  // NULL where the other side applies them
   bool per_element;
   int32_t zero_point;
-  bool streams;  // decoded values start on a line, and are written past the caches
+  bool streams;  // the result starts on a line, and is written past the caches
 } scaler;
 
 // `first` has the first multiplier in every lane, or 1.
@@ -49,63 +49,66 @@ INLINE vi encode(tenon_dtype dtype, const scaler *by, vf first, const void *x, i
          0xff;
 }
 
+// Gives as many vectors as an element has bytes.
 INLINE void encode_strip(tenon_dtype dtype, const scaler *by, vf first, const void *x,
-                         int64_t index, void *to) {
-  vi codes[4];
+                         int64_t index, vi out[4]) {
+  half_vector halves[4];
   vf scaled[4];
   UNROLL for (int64_t v = 0; v < 4; v++) {
     const int64_t at = index + v * LANES;
     if (dtype == TENON_F16) {
-      store_real(dtype, to, v * LANES, LANES, load_real(TENON_F32, x, at, LANES));
+      store_f16(&halves[v], load_real(TENON_F32, x, at, LANES));
     } else if (tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED)) {
       scaled[v] = at_most(scaled_number(by, first, x, at, LANES), splat(0x1p30F));
     } else {
-      codes[v] = encode(dtype, by, first, x, at, LANES);
+      out[v] = encode(dtype, by, first, x, at, LANES);
     }
   }
   if (dtype == TENON_QU8) {
-    store_lanes(to, 4, LANES,
-                round_to_bytes(scaled, by->zero_point + INT8_MIN) ^ splat_key(1, INT8_MIN));
+    out[0] = round_to_bytes(scaled, by->zero_point + INT8_MIN) ^ splat_key(1, INT8_MIN);
   } else if (dtype == TENON_QS8) {
-    store_lanes(to, 4, LANES, round_to_bytes(scaled, by->zero_point));
-  } else if (dtype != TENON_F16) {
-    store_packed(to, tenon_dtype_size(dtype), codes);
+    out[0] = round_to_bytes(scaled, by->zero_point);
+  } else if (dtype == TENON_F16) {
+    UNROLL for (int64_t v = 0; v < 2; v++) out[v] = join_halves(halves[2 * v], halves[2 * v + 1]);
+  } else {
+    pack_lanes(tenon_dtype_size(dtype), out);
   }
 }
 
-// Decodes to f32, or else encodes from it.
+// Decodes to f32, or else encodes from it. Two halves of the elements go in turns, since a core's
+// prefetchers keep more lines on their way for two streams than for one.
 INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x, char *y,
                       int64_t count) {
   const int64_t from_size = decodes ? tenon_dtype_size(dtype) : 4;
   const int64_t size = decodes ? 4 : tenon_dtype_size(dtype);
+  const int64_t turn = tenon_max(STRIP, LINE / size);
+  const int64_t half = count / (2 * turn) * turn;
   const vf first = splat(by.multipliers != NULL ? by.multipliers[0] : 1);
   by.per_element &= by.multipliers != NULL;
-  int64_t i = 0;
-  for (; i + STRIP <= count; i += STRIP) {
-    UNROLL for (int64_t at = 0; at < STRIP * from_size; at += LINE)
-        __builtin_prefetch((const void *)((uintptr_t)x + i * from_size + at + AHEAD));
-    if (!decodes) {
-      encode_strip(dtype, &by, first, x, i, y + i * size);
-      continue;
-    }
-    UNROLL for (int64_t v = 0; v < 4; v++) {
-      const int64_t at = i + v * LANES;
-      const vi reals = (vi)decode(dtype, &by, first, x, at, LANES);
-      if (by.streams) {
-        stream_vector(y + at * size, reals);
-      } else {
-        store_lanes(y + at * size, 4, LANES, reals);
+  ROLLED for (int64_t done = 0, i = 0, jump = half; done < 2 * half;
+              done += turn, i += jump, jump = turn - jump) {
+    ROLLED for (int64_t at = i; at < i + turn; at += STRIP) {
+      UNROLL for (int64_t byte = 0; byte < STRIP * from_size; byte += LINE)
+          __builtin_prefetch((const void *)((uintptr_t)x + at * from_size + byte + AHEAD));
+      vi out[4];
+      UNROLL for (int64_t v = 0; v < 4; v++) {
+        if (decodes) out[v] = (vi)decode(dtype, &by, first, x, at + v * LANES, LANES);
+      }
+      if (!decodes) encode_strip(dtype, &by, first, x, at, out);
+      UNROLL for (int64_t v = 0; v < size; v++) {
+        if (by.streams) stream_vector(y + at * size + v * VECTOR_BYTES, out[v]);
+        if (!by.streams) store_lanes(y + at * size + v * VECTOR_BYTES, 4, LANES, out[v]);
       }
     }
   }
-  for (; i < count; i += LANES) {
+  for (int64_t i = 2 * half; i < count; i += LANES) {
     store_lanes(y + i * size, (int32_t)size, count - i,
                 decodes ? (vi)decode(dtype, &by, first, x, i, count - i)
                         : encode(dtype, &by, first, x, i, count - i));
   }
 }
 
-static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
+INLINE void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void *x, void *y,
                           int64_t count) {
   switch (dtype) {
     case TENON_F16: transcode(TENON_F16, decodes, by, x, y, count); break;
@@ -118,6 +121,14 @@ static void transcode_any(tenon_dtype dtype, bool decodes, scaler by, const void
     case TENON_QU8: transcode(TENON_QU8, decodes, by, x, y, count); break;
     default: transcode(TENON_QS8, decodes, by, x, y, count); break;
   }
+}
+
+static void decode_any(tenon_dtype dtype, scaler by, const void *x, void *y, int64_t count) {
+  transcode_any(dtype, true, by, x, y, count);
+}
+
+static void encode_any(tenon_dtype dtype, scaler by, const void *x, void *y, int64_t count) {
+  transcode_any(dtype, false, by, x, y, count);
 }
 
 // The loops below are left to the compiler's vectorizer, since their lanes are of mixed widths.
@@ -163,18 +174,18 @@ static void narrow_to_integers(const double *from, tenon_dtype to, void *restric
 static void convert_chunk(const conversion *how, const float *multipliers, const void *x, void *y,
                           int64_t count) {
   float real_chunk[CHUNK];
-  const bool streams = how->streams && how->to == TENON_F32 && (uintptr_t)y % LINE == 0;
   double wide_chunk[CHUNK];
+  const bool streams = how->streams && (uintptr_t)y % LINE == 0;
   const bool quantizes = tenon_dtype_in(how->to, TENON_DTYPES_QUANTIZED);
   const bool from_wide = tenon_dtype_in(how->from, WIDE_DTYPES);
   const bool to_wide = tenon_dtype_in(how->to, WIDE_DTYPES);
   float *reals = how->to == TENON_F32 ? y : real_chunk;
   double *wides = how->to == TENON_F64 ? y : wide_chunk;
   if (!from_wide && how->from != TENON_F32) {
-    transcode_any(
-        how->from, true,
-        (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero, streams}, x,
-        reals, count);
+    decode_any(how->from,
+               (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero,
+                        streams && how->to == TENON_F32},
+               x, reals, count);
     x = reals;
   }
   if ((from_wide || to_wide) && how->from != TENON_F64) {
@@ -190,8 +201,8 @@ static void convert_chunk(const conversion *how, const float *multipliers, const
     x = reals;
   }
   if (how->to != TENON_F32)
-    transcode_any(how->to, false, (scaler){multipliers, how->per_element, how->to_zero}, x, y,
-                  count);
+    encode_any(how->to, (scaler){multipliers, how->per_element, how->to_zero, streams}, x, y,
+               count);
 }
 
 void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t count) {

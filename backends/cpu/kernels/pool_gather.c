@@ -76,7 +76,8 @@ INLINE void store_strip(gathering how, tenon_dtype dtype, int32_t vectors, const
   UNROLL for (int32_t v = 0; !is_f16 && v < vectors; v++) sums[v] =
       narrow_sum(how, dtype, pool, sums[v]);
   if (!is_f16 && size < 4 && vectors == STRIP && to.last == (int64_t)(STRIP - 1) * LANES) {
-    store_packed(dx, size, sums);
+    pack_lanes(size, sums);
+    UNROLL for (int64_t v = 0; v < size; v++) store_lanes(dx + v * VECTOR_BYTES, 4, LANES, sums[v]);
     return;
   }
   UNROLL for (int64_t v = 0; v < vectors; v++) {

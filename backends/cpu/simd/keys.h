@@ -88,21 +88,40 @@ INLINE half_vector load_signed_halves(const void *from) {
 #endif
 }
 
-// Stores four vectors whose lanes are unsigned numbers of `size` bytes, which is 1 or 2.
-INLINE void store_packed(void *to, int32_t size, const vi four[4]) {
-#if LANES == 8
-  const __m256i low = _mm256_packus_epi32((__m256i)four[0], (__m256i)four[1]);
-  const __m256i high = _mm256_packus_epi32((__m256i)four[2], (__m256i)four[3]);
+INLINE vi join_halves(half_vector low, half_vector high) {
+#if LANES == 16
+  return (vi)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)low), (__m256i)high, 1);
+#elif LANES == 8
+  return (vi)_mm256_set_m128i((__m128i)high, (__m128i)low);
+#else
+  return (vi)__builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+#endif
+}
+
+// Packs four vectors whose lanes are unsigned numbers of `size` bytes, which is 1 or 2, into the
+// first `size` of them.
+INLINE void pack_lanes(int32_t size, vi four[4]) {
+#if LANES == 16
+  const __m512i pairs[2] = {_mm512_packus_epi32((__m512i)four[0], (__m512i)four[1]),
+                            _mm512_packus_epi32((__m512i)four[2], (__m512i)four[3])};
+  UNROLL for (int32_t i = 0; i < 2; i++) four[i] =
+      (vi)_mm512_permutexvar_epi64((__m512i)(v64){0, 2, 4, 6, 1, 3, 5, 7}, pairs[i]);
   if (size == 1) {
-    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high),
-                                                        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
-  } else {
-    _mm256_storeu_si256(to, _mm256_permute4x64_epi64(low, 0xd8));
-    _mm256_storeu_si256((__m256i *)to + 1, _mm256_permute4x64_epi64(high, 0xd8));
+    four[0] = (vi)_mm512_permutexvar_epi32(
+        (__m512i)(vi){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15},
+        _mm512_packus_epi16(pairs[0], pairs[1]));
+  }
+#elif LANES == 8
+  const __m256i pairs[2] = {_mm256_packus_epi32((__m256i)four[0], (__m256i)four[1]),
+                            _mm256_packus_epi32((__m256i)four[2], (__m256i)four[3])};
+  UNROLL for (int32_t i = 0; i < 2; i++) four[i] = (vi)_mm256_permute4x64_epi64(pairs[i], 0xd8);
+  if (size == 1) {
+    four[0] = (vi)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(pairs[0], pairs[1]),
+                                              _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
   }
 #else
   UNROLL for (int64_t i = 0; i < 4; i++)
-      store_lanes((char *)to + i * LANES * size, size, LANES, four[i]);
+      store_lanes((char *)four + i * LANES * size, size, LANES, four[i]);
 #endif
 }
 
