@@ -1,5 +1,6 @@
 file(GLOB drivers CONFIGURE_DEPENDS *.c ../common/*.c)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.c)
+file(GLOB avx2_kernels CONFIGURE_DEPENDS kernels/avx2/*.c)
 tenon_add_backend(cpu ${drivers})
 
 # Compiles SOURCES once more, for one instruction set.
@@ -20,7 +21,7 @@ add_instruction_set(generic "${kernels}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  add_instruction_set(avx2 "${kernels};kernels/avx2/gemm_terms.c" ${avx2})
+  add_instruction_set(avx2 "${kernels};${avx2_kernels}" ${avx2})
   add_instruction_set(avx512 "${kernels}" ${avx512})
   add_instruction_set(avx2_vnni kernels/gemm_tile.c ${avx2} -mavxvnni)
   add_instruction_set(avx512_vnni kernels/gemm_tile.c ${avx512} -mavx512vnni)

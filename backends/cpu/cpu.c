@@ -18,6 +18,7 @@ typedef struct instruction_set {
   bool is_extension;  // it adds only microkernels
   const vector_kernels *kernels;
   const gemm_microkernel *microkernels;
+  const tenon_kernel *own;  // a row that only this set has, or NULL
 } instruction_set;
 
 typedef struct cpu_instance {
@@ -59,8 +60,8 @@ static int32_t survey(instruction_set sets[MAX_SETS], char device[64]) {
                                     &vector_kernels_avx2, gemm_microkernels_avx2_vnni};
   sets[count++] =
       (instruction_set){"avx2", avx2, true, &vector_kernels_avx2, gemm_microkernels_avx2_terms};
-  sets[count++] =
-      (instruction_set){"avx2", avx2, false, &vector_kernels_avx2, gemm_microkernels_avx2};
+  sets[count++] = (instruction_set){
+      "avx2", avx2, false, &vector_kernels_avx2, gemm_microkernels_avx2, &cpu_row_product};
 #endif
   sets[count++] =
       (instruction_set){"generic", true, false, &vector_kernels_generic, gemm_microkernels_generic};
@@ -119,6 +120,7 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
       &cpu_sum,        &cpu_transpose};
   for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++)
     add_product_rows(cpu, set->kernels, micro);
+  if (set->own != NULL) add_row(cpu, set->own, set->name, (cpu_variant){set->kernels});
   for (int32_t i = 0; !set->is_extension && i < TENON_COUNT(others); i++) {
     add_row(cpu, others[i], set->name, (cpu_variant){set->kernels, set->microkernels});
   }

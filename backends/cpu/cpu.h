@@ -29,6 +29,9 @@ extern const tenon_kernel cpu_add, cpu_attention, cpu_avg_pool2d, cpu_chain, cpu
     cpu_max_pool2d, cpu_max_pool2d_grad, cpu_pad, cpu_reduce, cpu_reshape, cpu_slice, cpu_softmax,
     cpu_sparse_lengths_sum, cpu_sum, cpu_transpose;
 
+// This one needs AVX2.
+extern const tenon_kernel cpu_row_product;
+
 #define CPU_REAL_DTYPES (TENON_DTYPE_BIT(TENON_F32) | TENON_DTYPES_HALF)
 
 // Bytes of L2 cache that one core has.

@@ -91,7 +91,7 @@ static gemm_plan start_plan(const tenon_step *step, const gemm_problem *problem)
   gemm_source *source = &plan.problem.a;
   if (plan.micro.has_terms) {
     plan.micro.mr = plan.micro.lanes;  // tasks may have any number of its vectors of rows
-    source->a.dtype = TENON_QU8;       // it takes the bytes as they are
+    source->is_raw = true;
   }
   gemm_plan_source(step->node, arithmetic, source);
   plan.b_form = choose_b_form(&plan, step->node->inputs[1]);
@@ -302,6 +302,7 @@ static void describe_calls(gemm_plan *plan, const char **table) {
                    .words = problem->a.words,
                    .start = plan->bias,
                    .out_stride = plan->sums_stride,
+                   .a_bytes = problem->a.depth,
                    .a_flip = problem->a.node->inputs[0]->type.dtype == TENON_QU8 ? 0 : 0x80};
   if (is_one_block(plan) && gemm_learn_rows(&problem->a, problem->m, table)) plan->block.a = table;
   plan->finish = finish_of(problem->a.node, problem->n * (problem->has_groups ? problem->batch : 1),

@@ -34,10 +34,10 @@ static double staging_cycles(const gemm_source *source, gemm_staging staging, in
 static bool is_made_of_words(const gemm_source *source) {
   const gemm_matrix *a = &source->a;
   const gemm_arithmetic arithmetic = source->arithmetic;
+  if (a->column_stride != 1 || source->panel != 0) return false;
   const bool has_values = source->element_bytes == gemm_value_bytes(arithmetic) &&
                           (arithmetic != GEMM_BYTES || a->dtype == TENON_QU8);
-  return has_values && a->column_stride == 1 && source->panel == 0 &&
-         a->columns % gemm_kr(arithmetic) == 0;
+  return source->is_raw || (has_values && a->columns % gemm_kr(arithmetic) == 0);
 }
 
 static void plan_image(gemm_source *source) {
@@ -71,6 +71,7 @@ static void plan_image(gemm_source *source) {
 void gemm_plan_source(const tenon_node *node, gemm_arithmetic arithmetic, gemm_source *source) {
   source->node = node;
   source->arithmetic = arithmetic;
+  if (source->is_raw) source->a.dtype = TENON_QU8;
   source->depth = source->a.columns;
   source->element_bytes = tenon_dtype_size(source->a.dtype);
   source->staging = source->kind == SOURCE_TABLE ? STAGE_ENTRIES : STAGE_RUNS;
@@ -112,7 +113,9 @@ int64_t gemm_staged_bytes(const gemm_source *source, int64_t rows) {
 double gemm_row_cycles(const gemm_source *source) {
   if (source->staging == STAGE_NOTHING || source->staging == STAGE_BORDERS)
     return (double)source->taps;
-  return (double)source->taps + staging_cycles(source, source->staging, source->taps);
+  const bool cuts_rows = source->staging == STAGE_RUNS && !source->is_flat;
+  return (double)source->taps + staging_cycles(source, source->staging, source->taps) +
+         (cuts_rows ? 15 : 0);
 }
 
 // Of the request's product.

@@ -33,6 +33,7 @@ typedef struct gemm_source {
   int64_t offset, batch_stride;
   int64_t panel;  // if not 0, the rows of `a` come in dense blocks of this many
   int64_t taps;
+  bool is_raw;  // the microkernel takes bytes as they are, signed or not, and any number of them
 
   // gemm_plan_source sets the rest. It joins taps that lie side by side into one.
   const tenon_node *node;

@@ -162,7 +162,7 @@ gemm_costs gemm_terms_costs(const gemm_plan *plan) {
   const double terms = (double)job.terms * scale;
   const int64_t records = problem->n * tenon_ceil_div(a->taps * a->words, TERM_SLICE_WORDS);
   const double vectors = (double)tenon_ceil_div(problem->m, plan->micro.lanes);
-  const double copies = (double)(a->taps * (25 + 7 * a->words + 6 * (a->words % 4))) * vectors;
+  const double copies = (double)(a->taps * ((a->depth < 16 ? 70 : 30) + 7 * a->words)) * vectors;
   const int64_t groups = tenon_ceil_div(problem->n, GEMM_TERM_COLUMNS);
   const double steps = 1.06 * terms - 0.18 * (double)job.coupled * scale;
   return (gemm_costs){(steps + 3 * (double)problem->n) * vectors + copies * (double)(groups - 1),

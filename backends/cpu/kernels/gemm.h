@@ -66,6 +66,7 @@ typedef struct gemm_block {
   // once and one row of `start`, and writes a multiple of 4 rows.
   char *room;
   const struct gemm_finish *finish;  // if not NULL, it is in place of `out`, and has nothing to add
+  int64_t a_bytes;                   // of a tap, whose last word may be cut
   uint8_t a_flip;                    // makes A's bytes unsigned
 
   // Memory that is wanted soon. A tile prefetches there, and moves on by the step for each word.

@@ -23,6 +23,25 @@ INLINE void store_copies(vi word, int64_t vector, term_line *to) {
   }
 }
 
+// The 16 bytes before `end` along each line, of which only the last `valid` may be read.
+INLINE void load_last_columns(const char *const lines[LANES], int64_t valid, int64_t end,
+                              vi four[4]) {
+  if (valid >= 16) {
+    load_columns(lines, end - 16, four);
+    return;
+  }
+  const int64_t low = tenon_max(valid - 8, 0);
+  const int64_t high = valid - low;
+  __m128i halves[LANES];
+  UNROLL for (int64_t i = 0; i < LANES; i++) {
+    const uint8_t *from = (const uint8_t *)lines[i] + end - valid;
+    halves[i] = _mm_set_epi64x((int64_t)((uint64_t)load_few(from + low, high) << (64 - 8 * high)),
+                               (int64_t)((uint64_t)load_few(from, low) << (64 - 8 * low) % 64));
+  }
+  UNROLL for (int64_t i = 0; i < 4; i++) four[i] = (vi)_mm256_set_m128i(halves[i + 4], halves[i]);
+  transpose_halves(four);
+}
+
 // Takes some words of one tap. The last row stands in for those after it.
 static void copy_words(const strip *at, int64_t tap, int64_t word, int64_t count, term_line *to) {
   const gemm_block *block = at->block;
@@ -30,6 +49,8 @@ static void copy_words(const strip *at, int64_t tap, int64_t word, int64_t count
   const vi flip = splat_int((int32_t)(block->a_flip * 0x01010101U));
   const int64_t rows = at->rows;
   const int64_t offset = block->a_offset + 4 * word;
+  const int64_t bytes = tenon_min(4 * count, block->a_bytes - 4 * word);
+  const int32_t spare_bits = (int32_t)(8 * (4 * count - bytes));
   for (int64_t row = 0; row < rows; row += LANES) {
     const char *lines[LANES];
     UNROLL for (int64_t i = 0; i < LANES; i++) lines[i] =
@@ -41,17 +62,20 @@ static void copy_words(const strip *at, int64_t tap, int64_t word, int64_t count
     }
     vi square[LANES / 2];
     int64_t done = 0;
-    ROLLED for (; done + LANES / 2 <= count; done += LANES / 2) {
+    ROLLED for (; done + LANES / 2 <= bytes / 4; done += LANES / 2) {
       load_columns(lines, 4 * done, square);
       UNROLL for (int64_t i = 0; i < LANES / 2; i++)
           store_copies(square[i] ^ flip, row / LANES, to + (done + i) * TERM_COPIES);
     }
-    for (; done < count; done++) {
-      int32_t words[LANES];
-      UNROLL for (int64_t i = 0; i < LANES; i++) memcpy(&words[i], lines[i] + 4 * done, 4);
-      const vi joined = {words[0], words[1], words[2], words[3],
-                         words[4], words[5], words[6], words[7]};
-      store_copies(joined ^ flip, row / LANES, to + done * TERM_COPIES);
+    if (done == count) continue;
+    load_last_columns(lines, 4 * word + bytes, bytes, square);
+    UNROLL for (int64_t i = 0; i < LANES / 2; i++) {
+      const int64_t place = count - LANES / 2 + i;
+      if (place < done) continue;
+      const __m256i next = (__m256i)(i + 1 < LANES / 2 ? square[i + 1] : splat_int(0));
+      const vi joined = (vi)_mm256_srli_epi32((__m256i)square[i], spare_bits) |
+                        (vi)_mm256_slli_epi32(next, 32 - spare_bits);
+      store_copies(joined ^ flip, row / LANES, to + place * TERM_COPIES);
     }
   }
 }
