@@ -41,6 +41,10 @@ static inline bool same_value(double a, double b) {
   return a == b || (isnan(a) && isnan(b));
 }
 
+static bool has_images(const problem *drawn) {
+  return strstr(drawn->op->name, "2d") != NULL;
+}
+
 // Widens the chunk at `first` of both sides, and returns its length.
 static int64_t load_chunk(const comparison *made, int64_t first, double *got, double *wanted) {
   const tenon_dtype dtype = made->tensor->type.dtype;
@@ -92,6 +96,31 @@ static void compare_within_bounds(comparison *made) {
   }
 }
 
+// A plane is one channel of one image, or else one matrix. Only in one that has a term that is not
+// finite, which a clamp may keep out of the reference, may other results be so too.
+static void check_spread(comparison *made) {
+  const tenon_type *type = &made->tensor->type;
+  const bool is_image = has_images(&made->against->problem);
+  const int64_t stride = is_image ? type->shape[3] : 1;
+  const int64_t length = type->rank < 3 ? made->tensor->elements
+                         : is_image     ? type->shape[1] * type->shape[2]
+                                        : type->shape[type->rank - 2] * type->shape[type->rank - 1];
+  for (int64_t plane = 0; plane * length < made->tensor->elements; plane++) {
+    const int64_t first = plane / stride * stride * length + plane % stride;
+    bool has_source = false;
+    for (int32_t pass = 0; pass < 2; pass++) {
+      for (int64_t at = first; !has_source && at < first + length * stride; at += stride) {
+        double wanted = 0;
+        double got = 0;
+        tenon_widen(type->dtype, made->wanted + at * tenon_dtype_size(type->dtype), 1, &wanted);
+        has_source = !isfinite(wanted) || signbit(made->against->bounds[at]);
+        if (pass == 1) load_results(made, at, 1, &got);
+        if (!isfinite(got)) note(made, at, WORST_RATIO, got, wanted, 0);
+      }
+    }
+  }
+}
+
 // A transform moves errors between elements, so their norm is held to the norm of the bounds, and
 // each to a multiple of the largest. It may spread a value that is not finite, but not hide one.
 static void compare_norms(comparison *made) {
@@ -101,20 +130,20 @@ static void compare_norms(comparison *made) {
   double errors = 0;
   double bounds = 0;
   double largest = 0;
-  bool spreads = made->against->has_infinite_terms;
+  bool spreads = false;
   for (int32_t pass = 0; pass < 2; pass++) {
     for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
       const int64_t count = load_chunk(made, first, got, wanted);
       for (int64_t i = 0; i < count; i++) {
         const double error = fabs(got[i] - wanted[i]);
         if (pass == 0) {
-          spreads |= !isfinite(wanted[i]);
+          spreads |= !isfinite(got[i]);
           if (!isfinite(error)) continue;
           const double allowed = made->against->bounds[first + i] + step_at(dtype, wanted[i]);
           errors += error * error;
           bounds += allowed * allowed;
           largest = fmax(largest, allowed);
-        } else if (isfinite(got[i]) || !spreads) {
+        } else if (isfinite(got[i])) {
           const double share = errors > 0 ? sqrt(errors / bounds) * (error > 0) : 0;
           const double ratio =
               isfinite(error) ? fmax(error / (TRANSFORM_PEAK * largest), share) : WORST_RATIO;
@@ -123,6 +152,7 @@ static void compare_norms(comparison *made) {
       }
     }
   }
+  if (spreads) check_spread(made);
 }
 
 // Most chunks have no new worst element, which a loop without branches finds out.
@@ -181,8 +211,7 @@ static void explain(comparison made, void (*compare)(comparison *), verdict *out
   const problem *drawn = &made.against->problem;
   const tenon_type *type = &made.tensor->type;
   error_map map;
-  error_map_start(&map, type, is_complex(drawn, true), strstr(drawn->op->name, "2d") != NULL,
-                  &out->places);
+  error_map_start(&map, type, is_complex(drawn, true), has_images(drawn), &out->places);
   made.map = &map;
   compare(&made);
   error_map_finish(&map);

@@ -85,9 +85,10 @@ static void scale_to_bounds(trial *made, double *magnitudes) {
   const double absolute = worst_units(drawn) * (dtype == TENON_BF16 ? 0x1p-126 : 0x1p-150);
   for (int64_t i = 0; i < drawn->outputs[0].elements; i++) {
     // With an infinite term, the result is an infinity, NaN or a clamp's end, and is exact.
-    made->has_infinite_terms |= !isfinite(magnitudes[i]);
-    magnitudes[i] =
-        isfinite(magnitudes[i]) && magnitudes[i] > 0 ? magnitudes[i] * relative + absolute : 0;
+    if (!isfinite(magnitudes[i]))
+      magnitudes[i] = -0.0;
+    else
+      magnitudes[i] = magnitudes[i] > 0 ? magnitudes[i] * relative + absolute : 0;
   }
   made->bounds = magnitudes;
 }

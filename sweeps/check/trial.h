@@ -16,15 +16,15 @@ typedef struct trial {
   bool overlaps;    // input elements may share their memory
   bool is_refused;  // the interpreter refused to run it, as the case expects
   bool is_exact;    // a direct method must give the very values of the first output's reference
-  bool has_infinite_terms;  // which a clamp may keep out of the reference
 
   void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes; an
                                        // fft has them only for a limit or "expect"
   void *expected[TENON_MAX_OUTPUTS];   // the grid's, or NULL
 
   // These are about the first output.
-  const double *unrounded;         // the reference in f64, or NULL
-  const double *bounds;            // on the error before the last rounding, or NULL
+  const double *unrounded;  // the reference in f64, or NULL
+  const double *
+      bounds;  // on the error before the last rounding, or NULL; -0 marks a term that is not finite
   const double *wide_expected;     // of an fft
   const struct spectrum *spectra;  // of an fft, one for each transform
   const void *unconverted;         // what `limit` is measured from: f32, or else the reference

@@ -17,8 +17,8 @@ def test_each_planted_fault_is_found(run):
     plain = run.records(run.faulty, run.grid(MATMUL), status=1)
     special = {
         "op": "matmul",
-        "params": {"m": 9, "k": 9, "n": 9},
-        "distribution": {"a": {"uniform": 1, "nans": 0.05}},
+        "params": {"batch": 2, "m": 2, "k": 2, "n": 9},
+        "inputs": {"a": ["nan", 1, 2, 3, 4, 5, 6, 7]},
     }
     with_nans = run.records(run.faulty, run.grid(special), status=1)
     assert failing(plain) | failing(with_nans) == {record["variant"] for record in plain} - RIGHT

@@ -83,3 +83,15 @@ def test_no_8_bit_sum_saturates_on_extreme_inputs(run, dtype, middle, most, zero
     }
     records = run.records("--backend=cpu", run.grid(suite))
     assert {record["status"] for record in records} == {"pass"}
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_winograd_keeps_a_nan_to_the_tiles_that_read_it(run, size):
+    case = "conv2d,input=1x26x26x16,filters=8,kernel=3,x.uniform=1,x.nans=0.0003"
+    t = run.dumped(case, "--option=isa=generic", f"--variant=winograd{size}-f32-6x8-generic")
+    got, wanted = (
+        np.isnan(t[name]).reshape(24 // size, size, 24 // size, size, 8).any((1, 3))
+        for name in ("y", "y.ref")
+    )
+    assert 0 < wanted.sum() < wanted.size
+    np.testing.assert_array_equal(got, wanted)

@@ -184,7 +184,8 @@ static const tenon_kernel kernels[] = {
     MATMUL("right", DIRECT), MATMUL("right-reversed", DIRECT), MATMUL("right-transform", TRANSFORM),
     MATMUL("dropped-term", DIRECT), MATMUL("doubled-term", DIRECT), MATMUL("tf32", DIRECT),
     MATMUL("unwritten-column", DIRECT), MATMUL("hidden-nan", DIRECT), MATMUL("wrong-batch", DIRECT),
-    MATMUL("wrong-transform", TRANSFORM), MATMUL("failed-run", DIRECT),
+    MATMUL("wrong-transform", TRANSFORM), MATMUL("leaked-nan", TRANSFORM),
+    MATMUL("failed-run", DIRECT),
 
     FC("right"), FC("dropped-tail"), FC("dropped-term"), FC("dropped-bias"), FC("tf32"),
     FC("bf16-operands"), FC("f16-sums"), FC("rounded-twice"), FC("truncated-store"),

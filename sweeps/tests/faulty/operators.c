@@ -111,6 +111,10 @@ void faulty_product(const job *given) {
     // Each error is the size of the largest element's.
     if (plants(step, "right-transform"))
       results[at] += (double)k * (at % 2 == 0 ? 0x1p-24 : -0x1p-24);
+    // A NaN spreads to the end of its own matrix, or into the next.
+    const bool spreads =
+        plants(step, "right-transform") ? at % (m * n) > 0 : plants(step, "leaked-nan");
+    if (spreads && at > 0 && isnan(results[at - 1])) results[at] = NAN;
     if (plants(step, "wrong-batch") && at / n / m == 2) results[at] = results[at - m * n];
   }
   if (plants(step, "wrong-transform")) results[0] = 0;
