@@ -14,6 +14,12 @@ from targets import TARGETS, Target, op
 DOCS = Path(__file__).parents[2] / "docs"
 COLORS = {"shipped": "#1f6fb4", "fresh": "#e07b1a"}
 SHOWN_LOSSES = 12
+HEADLINES = (
+    "conv2d,input=1x56x56x64,filters=64,kernel=3,pad=1,dtype=f32",
+    "fully_connected,m=64,k=4096,n=1024,dtype=f32",
+    "matmul,m=1024,k=1024,n=1024,dtype=f32",
+    "matmul,m=4096,k=4096,n=4096,dtype=f16",
+)
 
 
 def draw_chart(targets: list[Target], rows: list[Row], device: str, path: Path) -> None:
@@ -49,7 +55,8 @@ def section(setup: Setup, rows: list[Row], chart: str) -> str:
     seeds = sorted({row.seed for row in rows if row.seed is not None})
     counted = [row for row in rows if row.has_peer and row.ratio]
     losses = sorted((row for row in counted if (row.ratio or 1) < 1), key=lambda r: r.ratio or 1)
-    networks = [row for row in rows if op(row) == "model"]
+    named = [row for row in rows if row.case_id in HEADLINES]
+    named += [row for row in rows if op(row) == "model"]
     parts = [
         f"- Device: {setup.device}.\n- Limits: {setup.limits}.\n- Peers: {'; '.join(setup.peers)}."
         + f"\n- Seed of the fresh shapes: {', '.join(map(str, seeds))}." * bool(seeds),
@@ -59,9 +66,10 @@ def section(setup: Setup, rows: list[Row], chart: str) -> str:
         + " The worst:" * bool(losses),
     ]
     parts += [tables.cases_table(losses[:SHOWN_LOSSES])] * bool(losses)
-    parts += ["Whole networks:", tables.cases_table(networks)] * bool(networks)
+    parts += ["The README's cases, and whole networks:", tables.cases_table(named)] * bool(named)
     parts += ["By family, with the worst case in brackets:", tables.families_table(rows)]
-    return "\n\n".join([*parts, tables.NOTES])
+    notes = [note for note in tables.NOTES.splitlines() if any(note[0] in part for part in parts)]
+    return "\n\n".join(parts + notes)
 
 
 def main() -> None:
