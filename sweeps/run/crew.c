@@ -14,6 +14,7 @@ enum {
   MAX_SHARING_BATCH = 1024,
   MAX_FALSE_STARTS = 3,
   LEAST_OPENING_SECONDS = 60,
+  OPENINGS_PER_DOUBLING = 4,
 };
 // A batch is long enough to hide the cost of handing it over, and short enough to share out evenly.
 static const double batch_seconds = 0.005;
@@ -39,6 +40,7 @@ struct crew {
   struct pollfd *polls;
   int32_t seat_count;
   double last_look;
+  double opening_seconds, start_time;  // of the survey's worker, and of the sweep
   bool is_closing, is_clean;
 
   queue queue;
@@ -173,9 +175,17 @@ static void hand_over(batch *next, seat *idle) {
   worker_send(&idle->worker, next->tasks.data, next->tasks.size);
 }
 
+// Opening a device is slow, and holds up the workers that use it. So their number doubles each time
+// that the sweep has lasted some openings longer.
+static int32_t seats_in_use(const crew *team) {
+  const double doubling_seconds = OPENINGS_PER_DOUBLING * team->opening_seconds;
+  const double doublings = floor((seconds_now() - team->start_time) / doubling_seconds);
+  return (int32_t)fmin(team->seat_count, exp2(doublings));
+}
+
 static tenon_status assign(crew *team) {
-  for (seat *each = team->seats; each < team->seats + team->seat_count && team->queue.waiting > 0;
-       each++) {
+  const seat *end = team->seats + seats_in_use(team);
+  for (seat *each = team->seats; each < end && team->queue.waiting > 0; each++) {
     // After a false start, a device gets a second to come back.
     if (each->worker.pid == 0 && each->false_starts < MAX_FALSE_STARTS &&
         (each->false_starts == 0 || each->idle_seconds >= 1)) {
@@ -281,9 +291,11 @@ tenon_status crew_survey(crew *team, const cJSON **out_backends) {
   if (team->backends == NULL && team->agreed->options.in_process) TENON_TRY(survey_here(team));
   if (team->backends == NULL) {
     TENON_TRY(add_seats(team, 1));
+    const double start = seconds_now();
     TENON_TRY(fill_seat(team, &team->seats[0]));
     team->surveyed_jobs = team->agreed->options.jobs;
     while (team->backends == NULL) TENON_TRY(attend(team));
+    team->opening_seconds = seconds_now() - start;
   }
   *out_backends = team->backends;
   return TENON_OK;
@@ -291,6 +303,7 @@ tenon_status crew_survey(crew *team, const cJSON **out_backends) {
 
 tenon_status crew_start(crew *team, int64_t total) {
   team->left = total;
+  team->start_time = seconds_now();
   return team->station != NULL ? TENON_OK : add_seats(team, team->agreed->options.jobs);
 }
 

@@ -16,7 +16,7 @@ void crew_destroy(crew *team);
 // description lasts until that number changes.
 tenon_status crew_survey(crew *team, const cJSON **out_backends);
 
-// Follows a survey. Workers start as they are needed for the `total` cases.
+// Follows a survey. Workers start as the `total` cases prove long enough for them.
 tenon_status crew_start(crew *team, int64_t total);
 // Waits while all workers are busy.
 tenon_status crew_submit(crew *team, const task *next);

@@ -2,7 +2,8 @@
 //
 // FRAGILE in the environment adds more. "open" and "close" crash there. "memory" runs out of it
 // once. "name" gives the device and a variant names that are hard to print. With an absolute path,
-// a lost device makes that file, and is another from then on.
+// a lost device makes that file, and is another from then on. With "slow", opening takes a while
+// and leaves a folder.
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,6 +86,7 @@ static const tenon_kernel safe_kernels[] = {ROW("slow", SLOW, NULL), ROW("wrong"
 static tenon_status open_device(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
   if (is_asked("open")) abort();
+  if (is_asked("slow") && mkdtemp((char[]){"opened-XXXXXX"}) != NULL) usleep(200000);
   if (marker_path() != NULL && access(marker_path(), F_OK) == 0) instance->device = "another";
   if (is_asked("name")) {
     instance->device = ODD_NAME;

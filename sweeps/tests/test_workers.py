@@ -159,6 +159,16 @@ def test_a_lost_device_never_gives_way_to_another(run, monkeypatch):
     )
 
 
+def test_workers_that_are_slow_to_start_wait_until_the_sweep_proves_long(run, monkeypatch):
+    monkeypatch.setenv("FRAGILE", "slow")
+    grid = run.grid(products(k=(3, 4, 5, 6)))
+    run(FRAGILE, "--variant=right", "--jobs=3", grid)
+    assert len(list(run.folder.glob("opened-*"))) == 1
+    # A second worker takes over while the first hangs, and a third takes the first one's place.
+    run(FRAGILE, "--variant=hangs", "--jobs=2", "--timeout=1.5", grid, status=1)
+    assert len(list(run.folder.glob("opened-*"))) >= 3
+
+
 def test_a_case_too_large_for_one_job_of_many_runs_alone_at_the_end(run, monkeypatch):
     monkeypatch.setenv("FRAGILE", "memory")
     records = run.records(*HARMLESS, "--variant=right", "--jobs=2", run.grid(products()))
