@@ -52,7 +52,7 @@ static void arrange(const tenon_call *call, launch *adjusted, void *table, int64
   // work-groups would cost.
   const int64_t count = end - params.first;
   const int64_t most = ((const device *)call->step->instance)->compute_units *
-                       tenon_max(64 / tenon_max(count, 1), 4);
+                       tenon_max(256 / tenon_max(count, 1), 8);
   params.groups = make_divisor(tenon_min(tenon_ceil_div(batches, adjusted->group_size), most));
   adjusted->groups = count * params.groups.value;
   memcpy(adjusted->params, &params, sizeof params);
@@ -69,7 +69,10 @@ static tenon_status plan_slots(tenon_step *step, const concat_params *params, in
     pass.operands[FIRST_SLOT + i] = (operand){OPERAND_BUFFER, step->node->input_count};
   const bool rescales = y->type.dtype == TENON_QS8 || y->type.dtype == TENON_QU8;
   add_common_options(&pass, step->node, rescales ? y->type.dtype : TENON_U8, y->bytes);
-  add_options(&pass, " -DSLOTS=%d", slots);
+  // Inputs that pass the caches by leave more room there for a result that may fit.
+  const bool passes_by =
+      ((const device *)step->instance)->nvidia_generation == 9 && y->bytes < 48 << 20;
+  add_options(&pass, " -DSLOTS=%d -DPASSES_BY=%d", slots, passes_by);
   return plan_launch(step, &pass, params, sizeof *params);
 }
 

@@ -156,7 +156,7 @@ static tenon_status adopt_queue(device *opened, const char *wanted) {
   return TENON_OK;
 }
 
-static tenon_status start_device(device *opened, const char *wanted) {
+static tenon_status start_device(device *opened, const char *wanted, bool is_standard) {
   TENON_TRY(opened->host->queue != NULL ? adopt_queue(opened, wanted)
                                         : create_queue(opened, wanted));
   cl_device_id id = opened->id;
@@ -172,8 +172,10 @@ static tenon_status start_device(device *opened, const char *wanted) {
       tenon_min(device_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
   opened->local_bytes = device_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
   opened->max_buffer_bytes = device_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  opened->has_own_memory = device_number(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == 0;
   opened->has_f64 = device_number(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
-  if (device_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID) {
+  opened->keeps_subnormals = (device_number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) != 0;
+  if (!is_standard && device_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR_ID) {
     opened->nvidia_generation = (int32_t)device_number(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
   }
   opened->has_counters = opened->nvidia_generation == 9;
@@ -181,11 +183,14 @@ static tenon_status start_device(device *opened, const char *wanted) {
   return TENON_OK;
 }
 
-tenon_status device_open(const tenon_host *host, const char *wanted, device *opened) {
-  *opened = (device){.host = host, .programs_lock = PTHREAD_MUTEX_INITIALIZER};
+tenon_status device_open(const tenon_host *host, const char *wanted, bool is_standard,
+                         device *opened) {
+  *opened = (device){.host = host,
+                     .ring.lock = PTHREAD_MUTEX_INITIALIZER,
+                     .programs_lock = PTHREAD_MUTEX_INITIALIZER};
   signal_handlers handlers;
   save_signal_handlers(&handlers);
-  const tenon_status status = start_device(opened, wanted);
+  const tenon_status status = start_device(opened, wanted, is_standard);
   restore_signal_handlers(&handlers);
   if (status != TENON_OK) device_close(opened);
   return status;
@@ -193,6 +198,7 @@ tenon_status device_open(const tenon_host *host, const char *wanted, device *ope
 
 void device_close(device *closed) {
   if (closed->queue != NULL) {
+    staging_release(&closed->ring, closed->queue);
     clFinish(closed->queue);
     clReleaseCommandQueue(closed->queue);
   }

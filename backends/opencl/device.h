@@ -5,6 +5,7 @@
 #include <CL/cl.h>
 #include <pthread.h>
 
+#include "staging.h"
 #include "tenon/backend.h"
 
 enum { NAME_SIZE = 256 };
@@ -21,17 +22,22 @@ typedef struct device {
   int64_t local_bytes;
   int64_t max_buffer_bytes;
   bool has_f64;
+  bool keeps_subnormals;      // in f32
   int32_t nvidia_generation;  // the major compute capability; 0 on other vendors' devices
   // What leans on NVIDIA's hardware or driver is used only where it has been swept.
-  bool has_counters;  // for is_last_to_arrive of kernels/common.cl
+  bool has_counters;  // for is_last_to_arrive and the meetings of kernels/common.cl
   bool has_wgmma;
+
+  bool has_own_memory;
+  staging ring;
 
   pthread_mutex_t programs_lock;
   struct built_program *programs;
 } device;
 
-// `wanted` is the `device` option, or NULL.
-tenon_status device_open(const tenon_host *host, const char *wanted, device *opened);
+// `wanted` is the `device` option, or NULL. With `is_standard`, the vendor makes no difference.
+tenon_status device_open(const tenon_host *host, const char *wanted, bool is_standard,
+                         device *opened);
 void device_close(device *closed);
 
 // Turns an OpenCL result into a status, with a message that names `action`.

@@ -1,30 +1,52 @@
-// The transform's rows: a launch of kernels/fft.cl for each pass of its plan.
+// The transform's rows: the passes of its plan, as launches of kernels/fft.cl.
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "fft_strategy.h"
 #include "operators.h"
 
 extern const char source_fft_values_cl[], source_fft_butterflies_h[], source_fft_cl[];
 
-_Static_assert(FFT_PARAM_DIMS == FFT_DIMS && sizeof(fft_params) <= MAX_PARAMS_SIZE, "");
+_Static_assert(FFT_PARAM_DIMS == FFT_DIMS && sizeof(fft_params[2]) <= MAX_PARAMS_SIZE, "");
 _Static_assert(FFT_FORM_PLANAR == FFT_PLANAR && FFT_FORM_REAL == FFT_REAL, "");
 
 enum { MOST_KEPT_TWIDDLES = 512 };
+// In fft_places.
+enum { FIRST_SIDE_OPERAND = 2, OPERANDS_OF_PASS = 4 };
+
+typedef struct fft_variant {
+  int64_t local_bytes;  // or 0 for what the device reports
+  bool meets;
+} fft_variant;
 
 static tile_limits limits_of(const tenon_step *step) {
   const device *on = step->instance;
-  const int64_t *large_bytes = step->kernel->data;
+  const fft_variant *variant = step->kernel->data;
+  const bool is_large = variant->local_bytes > 0;
   return (tile_limits){
       .value_bytes = INT64_C(2) * tenon_dtype_size(step->node->inputs[0]->type.dtype),
-      .local_bytes = large_bytes != NULL ? *large_bytes : tenon_min(on->local_bytes, 48 << 10),
-      .group_size = large_bytes != NULL ? on->max_group_size : usual_group_size(on),
-      .compute_units = on->compute_units};
+      .local_bytes = is_large ? variant->local_bytes : tenon_min(on->local_bytes, 48 << 10),
+      .group_size = is_large ? on->max_group_size : usual_group_size(on),
+      .compute_units = on->compute_units,
+      .meets = variant->meets,
+      // Three lengths hardly leave a program to share.
+      .is_fixed = is_large && ((const tenon_fft_attrs *)step->node->attrs)->lengths.count == 3};
 }
 
-static void add_list(launch *changed, const char *name, const int32_t *first, size_t step,
+// A launch that passes are being added to.
+typedef struct draft {
+  launch made;
+  fft_params params[2];
+  int32_t pass_count;
+  int64_t slots, kept_twiddles, most_items;
+} draft;
+
+static void add_list(draft *changed, const char *name, const int32_t *first, size_t step,
                      int32_t count) {
-  add_options(changed, " -D%s=", name);
-  for (int32_t i = 0; i < count; i++) add_options(changed, "%d,", first[i * step / sizeof *first]);
+  add_options(&changed->made, " -D%s%d=", name, changed->pass_count);
+  for (int32_t i = 0; i < count; i++)
+    add_options(&changed->made, "%d,", first[i * step / sizeof *first]);
 }
 
 // Dimensions outside the tile cost little, so programs have a few, and serve more shapes.
@@ -33,17 +55,17 @@ static int32_t built_dims(const fft_tile *tile) {
 }
 
 static void describe_program(const fft_pass *pass, const fft_tile *tile,
-                             const int32_t *twiddle_starts, launch *made) {
+                             const int32_t *twiddle_starts, int32_t kept_twiddles, draft *made) {
   int32_t extents[FFT_DIMS];
   uint32_t axes = 0;
   for (int32_t dim = 0; dim < FFT_DIMS; dim++) {
     extents[dim] = (int32_t)tenon_max(tile->dims[dim].extent, 1);
     axes |= tile->dims[dim].is_axis ? fft_axis_bit(dim) : 0;
   }
-  add_options(made, " -DDIMS=%d -DAXES=%u -DDIGITS=%d -DSTAGE_COUNT=%d -DHAS_FACTORS=%d",
-              built_dims(tile), axes, tile->digit_count, tile->stage_count, pass->has_factors);
-  add_options(made, " -DTILE_SIZE=%d -DSLOTS=%d -DGROUP_SIZE=%d", (int)tile->size, (int)tile->slots,
-              (int)tile->group_size);
+  const int32_t sizes[] = {built_dims(tile),  (int32_t)axes,     tile->digit_count,
+                           tile->stage_count, pass->has_factors, (int32_t)tile->size,
+                           kept_twiddles};
+  add_list(made, "SIZES", sizes, sizeof(int32_t), TENON_COUNT(sizes));
   const tile_digit *digits = tile->digits;
   add_list(made, "RADICES", &digits->radix, sizeof *digits, tile->digit_count);
   add_list(made, "DIM_OF", &digits->dim, sizeof *digits, tile->digit_count);
@@ -69,7 +91,8 @@ static int64_t bits_of(double value, tenon_dtype dtype) {
 }
 
 static fft_params describe_pass(const fft_pass *pass, const fft_tile *tile, tenon_dtype dtype) {
-  fft_params params = {.loaded = pass->loaded,
+  fft_params params = {.tiles = tile->groups,
+                       .loaded = pass->loaded,
                        .stored = pass->stored,
                        .real_length = pass->real_length,
                        .scale = bits_of(pass->scale, dtype),
@@ -97,64 +120,96 @@ static void set_operands(const fft_side *side, operand pair[2]) {
   pair[1] = side->form == FFT_PLANAR ? (operand){pair[0].kind, 1} : (operand){OPERAND_NONE};
 }
 
-static tenon_status plan_pass(tenon_step *step, const fft_pass *pass, int64_t largest,
-                              fft_table *table) {
-  const tile_limits limits = limits_of(step);
+static void add_pass(const fft_pass *pass, const tile_limits *limits, tile_choice choice,
+                     fft_table *table, draft *to) {
   fft_tile tile;
-  tile_choose(pass, &limits, &tile);
-  tile_pad(&limits, &tile);
-  fft_params params = describe_pass(pass, &tile, table->dtype);
-  params.twiddles = table->reals;
+  tile_choose(pass, limits, choice, &tile);
+  tile_pad(limits, &tile);
+  fft_params *params = &to->params[to->pass_count];
+  *params = describe_pass(pass, &tile, table->dtype);
+  params->twiddles = table->reals;
   int32_t twiddle_starts[TILE_MAX_STAGES];
   for (int32_t i = 0; i < tile.stage_count; i++) {
     const int64_t radix = tile.digits[tile.stages[i]].radix;
     const int64_t rest = tile.digits[tile.stages[i]].in_weight;
     const fft_twiddles wanted = {radix * rest, radix - 1, rest > 1 ? rest : 0, .first_row = 1};
-    twiddle_starts[i] = (int32_t)(fft_add_twiddles(table, wanted) - params.twiddles) / 2;
+    twiddle_starts[i] = (int32_t)(fft_add_twiddles(table, wanted) - params->twiddles) / 2;
   }
-  launch made = {.program.sources = {source_fft_values_cl, source_fft_butterflies_h, source_fft_cl},
+  // The work-groups that meet have room for their twiddles beyond their limit.
+  const int64_t twiddles = (table->reals - params->twiddles) / 2;
+  const bool are_kept =
+      tile.stage_count > 1 && twiddles <= MOST_KEPT_TWIDDLES &&
+      (limits->meets || (tile.slots + twiddles + 1) * limits->value_bytes <= limits->local_bytes);
+  describe_program(pass, &tile, twiddle_starts, are_kept ? (int32_t)twiddles : 0, to);
+  operand *sides = &to->made.operands[FIRST_SIDE_OPERAND + to->pass_count++ * OPERANDS_OF_PASS];
+  set_operands(&pass->sides[FFT_FROM], sides);
+  set_operands(&pass->sides[FFT_TO], sides + 2);
+  to->made.groups = tenon_max(to->made.groups, tile.groups);
+  to->made.group_size = tenon_max(to->made.group_size, tile.group_size);
+  to->most_items = tenon_min(to->most_items, tile.most_items);
+  to->slots = tenon_max(to->slots, tile.slots);
+  to->kept_twiddles = tenon_max(to->kept_twiddles, are_kept ? twiddles : 0);
+}
+
+static void fix_params(draft *changed) {
+  enum { WORDS = sizeof(fft_params) / sizeof(int64_t) };
+  int64_t words[2 * WORDS];
+  memcpy(words, changed->params, sizeof words);
+  add_options(&changed->made, " -DFIXED_PARAMS=");
+  for (int32_t i = 0; i < changed->pass_count * WORDS; i++)
+    add_options(&changed->made, "%" PRId64 ",", words[i]);
+}
+
+// One launch, for the pass `first` and any that meets it.
+static tenon_status plan_passes(tenon_step *step, const fft_plan *plan, const fft_pass *first,
+                                tile_choice choice, fft_table *table) {
+  const tile_limits limits = limits_of(step);
+  draft next = {{.program.sources = {source_fft_values_cl, source_fft_butterflies_h, source_fft_cl},
                  .kernel = "fft",
-                 .groups = tile.groups,
-                 .group_size = tile.group_size,
-                 .operands = {[4] = {OPERAND_TABLE}}};
-  set_operands(&pass->sides[FFT_FROM], made.operands);
-  set_operands(&pass->sides[FFT_TO], made.operands + 2);
-  add_common_options(&made, step->node, table->dtype, largest);
-  describe_program(pass, &tile, twiddle_starts, &made);
-  const int64_t twiddles = (table->reals - params.twiddles) / 2;
-  const bool are_kept = tile.stage_count > 2 && twiddles <= MOST_KEPT_TWIDDLES &&
-                        (tile.slots + twiddles + 1) * limits.value_bytes <= limits.local_bytes;
-  add_options(&made, " -DKEPT_TWIDDLES=%d", are_kept ? (int)twiddles : 0);
-  return plan_launch(step, &made, &params, sizeof params);
+                 .operands = {{limits.meets ? OPERAND_COPIED_TABLE : OPERAND_TABLE},
+                              {limits.meets ? OPERAND_COUNTERS : OPERAND_NONE}}},
+                .most_items = limits.group_size};
+  launch *made = &next.made;
+  add_common_options(made, step->node, table->dtype, plan->workspace_reals);
+  for (int32_t i = 0; i <= limits.meets; i++) add_pass(first + i, &limits, choice, table, &next);
+  made->group_size = tenon_min(made->group_size, next.most_items);
+  add_options(made, " -DPASSES=%d -DHAS_COUNTERS=%d -DSLOTS=%d -DMOST_KEPT=%d -DGROUP_SIZE=%d",
+              next.pass_count, limits.meets, (int)next.slots, (int)next.kept_twiddles,
+              (int)made->group_size);
+  if (limits.is_fixed) fix_params(&next);
+  // Other programs serve every layout, in two forms.
+  made->buffer_count = limits.is_fixed ? 0 : 3;
+  return plan_launch(step, made, next.params, next.pass_count * sizeof(fft_params));
+}
+
+static fft_schedule schedule_of(const tenon_step *step) {
+  const tile_limits limits = limits_of(step);
+  return fft_choose_schedule(step->node->attrs, &limits);
 }
 
 static tenon_status prepare(tenon_step *step) {
-  const tile_limits limits = limits_of(step);
-  double cost = 0;
-  const fft_strategy strategy = fft_choose_strategy(step->node->attrs, &limits, &cost);
+  const fft_schedule schedule = schedule_of(step);
   fft_table table = {step->node->inputs[0]->type.dtype};
   fft_plan plan;
-  fft_make_plan(step->node->attrs, &strategy, &table, &plan);
-  step->workspace_bytes = plan.workspace_reals * limits.value_bytes / 2;
+  fft_make_plan(step->node->attrs, &schedule.strategy, &table, &plan);
+  step->workspace_bytes = plan.workspace_reals * tenon_dtype_size(table.dtype);
+  const bool meets = limits_of(step).meets;
   tenon_status status = TENON_OK;
-  for (int32_t i = 0; i < plan.pass_count && status == TENON_OK; i++)
-    status = plan_pass(step, &plan.passes[i], plan.workspace_reals, &table);
+  for (int32_t i = 0; i < plan.pass_count && status == TENON_OK; i += 1 + meets)
+    status = plan_passes(step, &plan, &plan.passes[i], schedule.choice, &table);
   // No buffer may be empty.
   if (table.reals == 0) fft_add_twiddles(&table, (fft_twiddles){1, 1, 1});
-  if (status == TENON_OK) {
-    status = table.has_failed
-                 ? step->host->fail(TENON_OUT_OF_MEMORY, "out of memory")
-                 : plan_table(step, table.values, table.reals * limits.value_bytes / 2);
-  }
+  const int64_t bytes = table.reals * tenon_dtype_size(table.dtype);
+  if (status == TENON_OK && table.has_failed)
+    status = step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (status == TENON_OK)
+    status = (meets ? plan_copied_table : plan_table)(step, table.values, bytes);
   free(table.values);
   return status;
 }
 
 static double estimate(const tenon_step *step) {
-  const tile_limits limits = limits_of(step);
-  double cost = 0;
-  (void)fft_choose_strategy(step->node->attrs, &limits, &cost);
-  return cost;
+  return schedule_of(step).time;
 }
 
 static const char *refuse(const tenon_step *step) {
@@ -162,20 +217,25 @@ static const char *refuse(const tenon_step *step) {
   return is_wide && !((const device *)step->instance)->has_f64 ? "the device has no f64" : NULL;
 }
 
+static const char *refuse_unless_two_passes(const tenon_step *step) {
+  return isinf(estimate(step)) ? "it takes only small transforms of two passes" : refuse(step);
+}
+
 int32_t fft_rows(const device *on, tenon_kernel *rows) {
-  // NVIDIA's compute capability 9 has this much local memory, though its driver reports 48 KB.
-  static const int64_t large_bytes = 224 << 10;
-  rows[0] = (tenon_kernel){.name = "standard",
-                           .op = "fft",
-                           .dtypes = FFT_DTYPES,
-                           .features = FFT_FEATURES,
-                           .numerics = TENON_NUMERICS_TRANSFORM,
-                           .refuse = refuse,
-                           .cost = estimate,
-                           .prepare = prepare};
-  if (on->nvidia_generation != 9) return 1;
-  rows[1] = rows[0];
-  rows[1].name = "large-local";
-  rows[1].data = &large_bytes;
-  return 2;
+  // NVIDIA's compute capability 9 has 227 KB of local memory, though its driver reports 48 KB.
+  static const fft_variant variants[] = {{0}, {224 << 10}, {208 << 10, .meets = true}};
+  static const char *const names[] = {"standard", "large-local", "one-launch"};
+  const int32_t count = on->nvidia_generation == 9 ? TENON_COUNT(variants) : 1;
+  for (int32_t i = 0; i < count; i++) {
+    rows[i] = (tenon_kernel){.name = names[i],
+                             .op = "fft",
+                             .dtypes = FFT_DTYPES,
+                             .features = FFT_FEATURES,
+                             .numerics = TENON_NUMERICS_TRANSFORM,
+                             .data = &variants[i],
+                             .refuse = variants[i].meets ? refuse_unless_two_passes : refuse,
+                             .cost = estimate,
+                             .prepare = prepare};
+  }
+  return count;
 }

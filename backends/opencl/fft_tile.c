@@ -1,7 +1,7 @@
 #include "fft_tile.h"
 
-// Global memory moves in sectors, and local memory serves this many bytes at once.
-enum { SECTOR_BYTES = 32, BANK_BYTES = 128, WARP = 32 };
+// Local memory serves this many bytes at once.
+enum { BANK_BYTES = 128, WARP = 32 };
 // A tile of lines grows no further than this, so that a compute unit holds several.
 enum { FEWEST_VALUES = 256, USUAL_TILE_BYTES = 32 << 10 };
 
@@ -50,7 +50,8 @@ static int32_t list_dims(const fft_pass *pass, tile_dim *dims) {
 }
 
 // A tile grows until its rows fill sectors, and then while there are enough tiles for the device.
-static void choose_extents(const fft_pass *pass, const tile_limits *limits, fft_tile *tile) {
+static void choose_extents(const fft_pass *pass, const tile_limits *limits, int64_t tiles,
+                           fft_tile *tile) {
   tile_dim dims[FFT_DIMS];
   tile->dim_count = list_dims(pass, dims);
   int64_t total = 1;
@@ -59,7 +60,7 @@ static void choose_extents(const fft_pass *pass, const tile_limits *limits, fft_
     total *= dim->length;
     tile->size *= dim->extent;
   }
-  const int64_t share = total / (2 * limits->compute_units);
+  const int64_t share = total / tiles;
   const int64_t wanted =
       tenon_max(tenon_min(share, USUAL_TILE_BYTES / limits->value_bytes), FEWEST_VALUES);
   const int64_t row_bytes =
@@ -88,15 +89,15 @@ static int64_t digit_bytes(const fft_pass *pass, const tile_limits *limits, cons
          (side == FFT_TO ? digit->out_weight : digit->in_weight);
 }
 
-static void list_digits(const fft_pass *pass, const tile_limits *limits, fft_tile *tile) {
+static void list_digits(const fft_pass *pass, const tile_limits *limits, int32_t largest,
+                        fft_tile *tile) {
   tile_digit digits[TILE_MAX_DIGITS];
   int64_t keys[TILE_MAX_DIGITS] = {0};
   int32_t count = 0;
   for (int32_t dim = 0; dim < tile->dim_count && tile->dims[dim].extent > 1; dim++) {
     const int32_t extent = (int32_t)tile->dims[dim].extent;
-    const fft_radices radices = tile->dims[dim].is_axis
-                                    ? fft_choose_radices(extent, limits->value_bytes > 8 ? 16 : 25)
-                                    : (fft_radices){1, {extent}};
+    const fft_radices radices =
+        tile->dims[dim].is_axis ? fft_choose_radices(extent, largest) : (fft_radices){1, {extent}};
     for (int32_t i = 0, done = 1; i < radices.count; done *= radices.values[i++], count++) {
       digits[count] = (tile_digit){radices.values[i], dim, extent / done / radices.values[i], done};
       keys[count] = digit_bytes(pass, limits, tile, FFT_FROM, &digits[count]);
@@ -168,9 +169,7 @@ static void order_stages(const fft_pass *pass, const tile_limits *limits, fft_ti
                               run_bytes(pass, limits, tile, FFT_TO, copy));
 }
 
-// A compute unit that is not full waits for its slowest work-item, so then each has one small
-// butterfly.
-static void choose_group_size(const tile_limits *limits, fft_tile *tile) {
+static void choose_group_size(const tile_limits *limits, bool is_sparing, fft_tile *tile) {
   int64_t smallest = FFT_MAX_RADIX;
   int64_t largest = 1;
   for (int32_t i = 0; i < tile->stage_count; i++) {
@@ -178,23 +177,24 @@ static void choose_group_size(const tile_limits *limits, fft_tile *tile) {
     smallest = tenon_min(smallest, tenon_max(radix, 4));
     largest = tenon_max(largest, radix);
   }
-  const bool is_full = tile->groups > 2 * limits->compute_units || tile->size > 512 * smallest;
-  const int64_t each = is_full ? tenon_max(largest, 8) : smallest;
+  const int64_t each = is_sparing ? tenon_max(largest, 8) : smallest;
   // The work-items of a group share the registers of one compute unit.
   const int64_t bytes = largest * limits->value_bytes;
   const int64_t most =
       tenon_min(limits->group_size, bytes <= 128 ? 1024 : (bytes <= 256 ? 512 : 256));
+  tile->most_items = most;
   const int64_t butterflies = tenon_ceil_div(tile->size, each);
   const int64_t rounds = tenon_ceil_div(butterflies, most);
   tile->group_size = tenon_min(tenon_round_up(tenon_ceil_div(butterflies, rounds), WARP), most);
 }
 
-void tile_choose(const fft_pass *pass, const tile_limits *limits, fft_tile *out_tile) {
+void tile_choose(const fft_pass *pass, const tile_limits *limits, tile_choice choice,
+                 fft_tile *out_tile) {
   *out_tile = (fft_tile){.dim_count = 0};
-  choose_extents(pass, limits, out_tile);
-  list_digits(pass, limits, out_tile);
+  choose_extents(pass, limits, choice.tiles, out_tile);
+  list_digits(pass, limits, choice.radix, out_tile);
   order_stages(pass, limits, out_tile);
-  choose_group_size(limits, out_tile);
+  choose_group_size(limits, choice.is_sparing, out_tile);
   out_tile->slots = out_tile->stage_count > 1 ? out_tile->size : 1;
 }
 

@@ -5,15 +5,23 @@
 #include "common/fft_plan.h"
 #include "launch.h"
 
-// The kernel has room for this many stages, which no tile that fits local memory exceeds.
-enum { TILE_MAX_STAGES = 12, TILE_MAX_DIGITS = TILE_MAX_STAGES + FFT_DIMS };
+enum { TILE_MAX_STAGES = FFT_MOST_STAGES, TILE_MAX_DIGITS = TILE_MAX_STAGES + FFT_DIMS };
 
 typedef struct tile_limits {
   int64_t value_bytes;  // of a complex value
   int64_t local_bytes;
   int64_t group_size;
   int64_t compute_units;
+  bool meets;     // two passes share a launch
+  bool is_fixed;  // a program is built for its parameters
 } tile_limits;
+
+// What is left to a model of the device.
+typedef struct tile_choice {
+  int64_t tiles;    // that are wanted, if the pass is large enough
+  int32_t radix;    // the largest, but for primes
+  bool is_sparing;  // a work-item for each of the largest butterflies, and not of the smallest
+} tile_choice;
 
 typedef struct tile_dim {
   int32_t source;  // the pass's dimension; later ones that continue it are merged in
@@ -41,13 +49,15 @@ typedef struct fft_tile {
   int64_t slots;      // of local memory, with padding
   int64_t run_bytes;  // that lie side by side in global memory, on the worse side
   int64_t groups, group_size;
+  int64_t most_items;  // that a work-group has registers for
 } fft_tile;
 
 // The values that a tile may have, with room left for its padding.
 int64_t tile_room(const tile_limits *limits);
 
 // The transformed dimensions of the pass must fit that room.
-void tile_choose(const fft_pass *pass, const tile_limits *limits, fft_tile *out_tile);
+void tile_choose(const fft_pass *pass, const tile_limits *limits, tile_choice choice,
+                 fft_tile *out_tile);
 
 // Pads the digits' pitches to keep work-items off each other's banks.
 void tile_pad(const tile_limits *limits, fft_tile *tile);

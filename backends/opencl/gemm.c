@@ -1,4 +1,5 @@
 // The matrix kernels' rows and launches.
+#include "gemm_realign.h"
 #include "gemm_tiles.h"
 #include "gemm_weights.h"
 #include "operators.h"
@@ -26,14 +27,17 @@ static const struct {
                        TENON_DTYPE_BIT(TENON_F32)},
 };
 
-// The rows of a constant B are packed to start on 16 bytes, unless they are far shorter.
+// The rows of a constant B are packed to start on a line if they are long, and else on 16 bytes,
+// unless they are far shorter.
 static gemm_problem describe_packed(const tenon_node *node, weight_layout *out_layout) {
   gemm_problem made = describe_product(node);
   gemm_params *p = &made.params;
   const tenon_tensor *b = node->inputs[1];
   *out_layout = (weight_layout){0};
   if (b->data == NULL || b->elements == 0) return made;
-  const int64_t chunk = p->b_stride > 2 ? 16 / tenon_dtype_size(b->type.dtype) : 1;
+  const int64_t size = tenon_dtype_size(b->type.dtype);
+  const int64_t chunk =
+      p->b_stride > 2 ? (p->b_stride * size > INT64_C(4) * LINE_BYTES ? LINE_BYTES : 16) / size : 1;
   *out_layout =
       (weight_layout){b->elements / p->b_stride, p->b_stride, tenon_round_up(p->b_stride, chunk)};
   p->b_batch = p->b_batch / p->b_stride * out_layout->stride;
@@ -48,10 +52,28 @@ static const char *refuse_short_sums(const tenon_step *step) {
   return describe_product(step->node).params.k < 32 ? "k is below 32" : NULL;
 }
 
+// Completes the problem in the quickest way, and returns its estimate.
+static double choose_way(const tenon_step *step, gemm_problem *made) {
+  const gemm_problem given = *made;
+  const tiling *tile = step->kernel->data;
+  double best = cut_product(step, made);
+  // The bits are for copies of A and of B.
+  for (int32_t copies = 1; tile->stages > 0 && copies < 4; copies++) {
+    gemm_problem tried = given;
+    if (((copies & 1) != 0 && !realign_input(step->node, 0, &tried)) ||
+        ((copies & 2) != 0 && !realign_input(step->node, 1, &tried)))
+      continue;
+    const double time = cut_product(step, &tried);
+    if (time < best) *made = tried;
+    best = fmin(best, time);
+  }
+  return best;
+}
+
 static double cost(const tenon_step *step) {
   weight_layout layout;
   gemm_problem made = describe_packed(step->node, &layout);
-  return cut_product(step, &made.params);
+  return choose_way(step, &made);
 }
 
 // Gives all of a launch but its count of work-groups.
@@ -60,19 +82,20 @@ static tenon_status start_launch(tenon_step *step, const gemm_problem *made,
   const device *on = step->instance;
   const tiling *tile = step->kernel->data;
   const char *const *sources = engines[tile->engine].sources;
-  *pass = (launch){.program = {{source_gemm_common_cl, sources[0], sources[1], sources[2]},
-                               .has_wgmma = tile->engine >= ENGINE_WGMMA},
-                   .kernel = "gemm",
-                   .group_size = tile->group_size,
-                   .operands = {{OPERAND_INPUT, 0},
-                                {OPERAND_INPUT, 1},
-                                {OPERAND_NONE},
-                                {OPERAND_INPUT, TENON_INPUT_RESIDUAL},
-                                {OPERAND_INPUT, TENON_INPUT_TABLE},
-                                {OPERAND_NONE},
-                                {OPERAND_OUTPUT, 0},
-                                {OPERAND_WORKSPACE, 0},
-                                {made->params.joins ? OPERAND_COUNTERS : OPERAND_NONE}}};
+  *pass =
+      (launch){.program = {{source_gemm_common_cl, sources[0], sources[1], sources[2]},
+                           .has_wgmma = tile->engine >= ENGINE_WGMMA},
+               .kernel = "gemm",
+               .group_size = tile->group_size,
+               .operands = {{OPERAND_INPUT, 0},
+                            {OPERAND_INPUT, 1},
+                            {OPERAND_NONE},
+                            {OPERAND_INPUT, TENON_INPUT_RESIDUAL},
+                            {OPERAND_INPUT, TENON_INPUT_TABLE},
+                            {OPERAND_NONE},
+                            {OPERAND_OUTPUT, 0},
+                            {OPERAND_WORKSPACE, 0},
+                            {made->params.joins == JOIN_LATER ? OPERAND_NONE : OPERAND_COUNTERS}}};
   const tenon_dtype dtype = step->node->inputs[0]->type.dtype;
   add_common_options(pass, step->node, dtype, tenon_max(made->largest, step->workspace_bytes));
   add_options(
@@ -93,15 +116,16 @@ static tenon_status start_launch(tenon_step *step, const gemm_problem *made,
 static tenon_status prepare(tenon_step *step) {
   weight_layout layout;
   gemm_problem made = describe_packed(step->node, &layout);
-  gemm_params *p = &made.params;
-  cut_product(step, p);
+  choose_way(step, &made);
+  const gemm_params *p = &made.params;
   const int64_t splits = p->splits.value;
   const int64_t quads = p->batch * p->m * p->quads.value;
   if (splits > 1) step->workspace_bytes = 16 * splits * quads;
   launch pass;
   TENON_TRY(start_launch(step, &made, &layout, &pass));
+  TENON_TRY(plan_realigning(step, &made, pass.operands));
   pass.groups = p->batch * p->tiles.value * splits;
-  if (splits == 1 || p->joins) return plan_launch(step, &pass, p, sizeof *p);
+  if (splits == 1 || p->joins != JOIN_LATER) return plan_launch(step, &pass, p, sizeof *p);
 
   // Each buffer adds to the cost of a launch, so neither gets those that only the other needs.
   const operand none = {OPERAND_NONE};

@@ -2,7 +2,7 @@
 #ifndef TENON_OPENCL_GEMM_TILES_H
 #define TENON_OPENCL_GEMM_TILES_H
 
-#include "launch.h"
+#include "products.h"
 
 typedef enum gemm_engine {
   ENGINE_DEPTHWISE,
@@ -38,6 +38,6 @@ const tiling *tiling_at(int32_t index);
 int32_t slice_depth(const tiling *tile, tenon_dtype dtype);
 
 // Sets the tile counts and the best split of k for the step's tiling, and returns its estimate.
-double cut_product(const tenon_step *step, gemm_params *p);
+double cut_product(const tenon_step *step, gemm_problem *made);
 
 #endif

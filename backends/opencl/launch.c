@@ -30,11 +30,14 @@ static bool exists(const tenon_step *step, operand each) {
 // Each count needs programs of its own, which pays only where a NULL argument is known to cost.
 static int32_t count_buffers(const tenon_step *step, const launch *planned) {
   int32_t count = 0;
+  bool has_runners = false;
   for (const operand *each = planned->operands; each < planned->operands + MAX_OPERANDS; each++) {
     const operand *first = planned->operands;
     while (first->kind != each->kind || first->index != each->index) first++;
-    count += first == each && exists(step, *each);
+    has_runners |= each->kind > OPERAND_TABLE;
+    count += first == each && exists(step, *each) && each->kind <= OPERAND_TABLE;
   }
+  count = (int32_t)tenon_round_up(count + has_runners, tenon_max(planned->buffer_count, 1));
   const bool is_costly = ((const device *)step->instance)->nvidia_generation > 0;
   return !is_costly || count > 6 ? MAX_BUFFERS : (count > 4 ? 6 : (int32_t)tenon_max(count, 2));
 }
@@ -66,6 +69,14 @@ tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes) {
   return device_memory.write(step->instance, (tenon_ref){handle, 0}, data, bytes);
 }
 
+tenon_status plan_copied_table(tenon_step *step, const void *data, int64_t bytes) {
+  launch_plan *plan = plan_of(step);
+  if (plan == NULL || (plan->copied_table = malloc(bytes)) == NULL) return no_memory(step);
+  memcpy(plan->copied_table, data, bytes);
+  plan->copied_bytes = bytes;
+  return TENON_OK;
+}
+
 tenon_status plan_multipliers(tenon_step *step) {
   const tenon_scaling *scaling = &step->node->scaling;
   return plan_table(step, scaling->multipliers, scaling->count * (int64_t)sizeof(float));
@@ -80,6 +91,7 @@ void plan_release(tenon_step *step) {
     free(each);
   }
   if (plan->table != NULL) clReleaseMemObject(plan->table);
+  free(plan->copied_table);
   free(plan->hook_data);
   free(plan);
 }

@@ -9,7 +9,10 @@
 #include "kernels/params.h"
 #include "programs.h"
 
-enum { MAX_OPERANDS = 34, MAX_BUFFERS = 9, MAX_PARAMS_SIZE = 512, COUNTERS = 1024 };
+enum { MAX_OPERANDS = 34, MAX_BUFFERS = 9, MAX_PARAMS_SIZE = 896, COUNTERS = 3072 };
+
+// Global memory moves in sectors, which caches hold in lines.
+enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
 
 typedef enum operand_kind {
   OPERAND_END,     // ends a list
@@ -18,10 +21,11 @@ typedef enum operand_kind {
   OPERAND_BUFFER,  // the whole buffer of an input, or NULL, as an argument of its own
   OPERAND_OUTPUT,  // `index` is the output's
   OPERAND_WORKSPACE,
-  OPERAND_TABLE,        // the step's table, from plan_table
-  OPERAND_BOUND_TABLE,  // the runner's table for the step, from `arrange`
-  OPERAND_FAULT,        // the runner's fault_record
-  OPERAND_COUNTERS,     // the runner's COUNTERS words, which are 0 between launches
+  OPERAND_TABLE,  // the step's table, from plan_table. The rest share one buffer of the runner's.
+  OPERAND_COPIED_TABLE,  // the runner's copy of what plan_copied_table got
+  OPERAND_BOUND_TABLE,   // the runner's table for the step, from `arrange`
+  OPERAND_FAULT,         // the runner's fault_record
+  OPERAND_COUNTERS,      // the runner's COUNTERS words, which are 0 between launches
 } operand_kind;
 
 typedef struct operand {
@@ -37,7 +41,7 @@ typedef struct launch {
   operand operands[MAX_OPERANDS];
   char params[MAX_PARAMS_SIZE];
   size_t params_size;
-  int32_t buffer_count;  // set by plan_launch
+  int32_t buffer_count;  // plan_launch rounds the count up to a multiple of this, if it is not 0
   struct launch *next;
 } launch;
 
@@ -52,6 +56,8 @@ typedef struct launch_hooks {
 typedef struct launch_plan {
   launch *first, *last;
   cl_mem table;
+  void *copied_table;
+  int64_t copied_bytes;
   bool has_faults, has_counters;
 
   // For a step whose launches depend on where its operands lie. Whenever that changes, `arrange`
@@ -66,9 +72,11 @@ typedef struct launch_plan {
 
 // Appends a copy of `added`, with a copy of `params`.
 tenon_status plan_launch(tenon_step *step, const launch *added, const void *params, size_t size);
-// Puts a small array on the device, for OPERAND_TABLE.
+// Puts an array on the device, for OPERAND_TABLE.
 tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes);
-// Makes the node's multipliers that table.
+// For OPERAND_COPIED_TABLE, which saves an argument in a launch that has faults or counters.
+tenon_status plan_copied_table(tenon_step *step, const void *data, int64_t bytes);
+// Makes the node's multipliers the step's OPERAND_TABLE.
 tenon_status plan_multipliers(tenon_step *step);
 void plan_release(tenon_step *step);
 

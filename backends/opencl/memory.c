@@ -18,18 +18,26 @@ static void release(void *instance, void *handle) {
   clReleaseMemObject(handle);
 }
 
+static bool is_staged(const device *on, int64_t bytes) {
+  return on->has_own_memory && bytes <= MOST_STAGED_BYTES;
+}
+
 static tenon_status upload(void *instance, tenon_ref to, const void *from, int64_t bytes) {
-  const device *on = instance;
-  return device_check(
-      on, clEnqueueWriteBuffer(on->queue, to.data, CL_TRUE, to.offset, bytes, from, 0, NULL, NULL),
-      "writing a buffer");
+  device *on = instance;
+  const cl_int result = is_staged(on, bytes)
+                            ? staged_write(&on->ring, on->queue, to, from, bytes)
+                            : clEnqueueWriteBuffer(on->queue, to.data, CL_TRUE, to.offset, bytes,
+                                                   from, 0, NULL, NULL);
+  return device_check(on, result, "writing a buffer");
 }
 
 static tenon_status download(void *instance, void *to, tenon_ref from, int64_t bytes) {
-  const device *on = instance;
-  return device_check(
-      on, clEnqueueReadBuffer(on->queue, from.data, CL_TRUE, from.offset, bytes, to, 0, NULL, NULL),
-      "reading a buffer");
+  device *on = instance;
+  const cl_int result = is_staged(on, bytes)
+                            ? staged_read(&on->ring, on->queue, to, from, bytes)
+                            : clEnqueueReadBuffer(on->queue, from.data, CL_TRUE, from.offset, bytes,
+                                                  to, 0, NULL, NULL);
+  return device_check(on, result, "reading a buffer");
 }
 
 static tenon_status copy(void *instance, tenon_ref to, tenon_ref from, int64_t bytes) {

@@ -1,12 +1,13 @@
 // The plug-in's table.
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "operators.h"
 #include "user_kernels.h"
 
 enum { MAX_ROWS = 160 };
-enum { OPTION_DEVICE, OPTION_MANIFEST };
+enum { OPTION_DEVICE, OPTION_MANIFEST, OPTION_KERNELS };
 
 // The instance's state is the device, which comes first.
 typedef struct instance_state {
@@ -24,9 +25,13 @@ static void close_opencl(void *instance) {
 
 static tenon_status open_opencl(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
+  const char *kernels = values[OPTION_KERNELS] != NULL ? values[OPTION_KERNELS] : "all";
+  const bool is_standard = strcmp(kernels, "standard") == 0;
+  if (!is_standard && strcmp(kernels, "all") != 0)
+    return host->fail(TENON_INVALID, "the option 'kernels' is all or standard, not '%s'", kernels);
   instance_state *state = calloc(1, sizeof *state);
   if (state == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
-  tenon_status status = device_open(host, values[OPTION_DEVICE], &state->on);
+  tenon_status status = device_open(host, values[OPTION_DEVICE], is_standard, &state->on);
   if (status != TENON_OK) {
     free(state);
     return status;
@@ -54,7 +59,7 @@ static tenon_status open_opencl(const tenon_host *host, const char *const *value
 }
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const char *const options[] = {"device", "manifest", NULL};
+  static const char *const options[] = {"device", "manifest", "kernels", NULL};
   static const tenon_plugin plugin = {.struct_size = sizeof plugin,
                                       .abi_version = TENON_ABI_VERSION,
                                       .name = "opencl",

@@ -25,11 +25,11 @@ static window_run *merge_runs(const window_run *from, int64_t size, int64_t bloc
   return to;
 }
 
-// `pass` has its kernel and operands.
+// `pass` has its kernel and operands. In a gradient, `span` is 2 if a block can have several
+// windows along an axis, and else 1.
 static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
-                              const tenon_type *index, bool is_gradient) {
+                              const tenon_type *index, int32_t span) {
   const tenon_pool_attrs *attrs = step->node->attrs;
-  const int64_t quads = x[0] * tenon_ceil_div(x[3], 4);
   pool_params params = {.images = x[0],
                         .channels = make_divisor(x[3]),
                         .quads = make_divisor(tenon_ceil_div(x[3], 4))};
@@ -44,16 +44,19 @@ static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
     params.pad[axis] = attrs->pad[axis];
     params.dilation[axis] = attrs->dilation[axis];
     params.steps[axis] = window_step(attrs, axis);
+    // Where a step leaves the image, a window has only one real tap.
+    params.tap_steps[axis] =
+        make_divisor(tenon_min(attrs->dilation[axis], x[axis + 1]) * (axis == 0 ? x[2] : 1) * x[3]);
     largest += x[axis + 1] + attrs->pad[axis] + attrs->pad[axis + 2] + attrs->dilation[axis];
   }
   pass->program.sources[0] = source_pool_cl;
-  pass->group_size = usual_group_size(step->instance);
-  const int64_t blocks = is_gradient ? params.blocks[0].value * params.blocks[1].value : 0;
-  pass->groups = tenon_ceil_div(quads * tenon_max(index->shape[1] * index->shape[2], blocks),
-                                pass->group_size);
+  pass->group_size = tenon_min(usual_group_size(step->instance), span > 0 ? 128 : 256);
+  const int64_t blocks = span > 0 ? params.blocks[0].value * params.blocks[1].value : 0;
+  const int64_t items = params.quads.value * tenon_max(index->shape[1] * index->shape[2], blocks);
+  pass->groups = tenon_ceil_div(x[0] * items, pass->group_size);
   add_common_options(pass, step->node, step->node->inputs[0]->type.dtype, largest);
-  add_options(pass, " -DSTORED=%s -DBLOCK=%d", index->dtype == TENON_I64 ? "long" : "int",
-              is_gradient ? (int)block : 2);
+  add_options(pass, " -DSTORED=%s -DBLOCK=%d -DSPAN=%d", index->dtype == TENON_I64 ? "long" : "int",
+              (int)block, span > 1 ? 2 : 1);
   return plan_launch(step, pass, &params, sizeof params);
 }
 
@@ -61,7 +64,7 @@ static tenon_status prepare_pool(tenon_step *step) {
   launch pass = {.kernel = "max_pool",
                  .operands = {{OPERAND_INPUT, 0}, {OPERAND_OUTPUT, 0}, {OPERAND_OUTPUT, 1}}};
   return plan_pool(step, &pass, step->node->inputs[0]->type.shape, &step->node->outputs[1]->type,
-                   false);
+                   0);
 }
 
 static tenon_status prepare_gradient(tenon_step *step) {
@@ -72,16 +75,18 @@ static tenon_status prepare_gradient(tenon_step *step) {
   list_windows(step->node, runs);
   const int64_t block = block_size(step->node->attrs);
   const window_run *end = merge_runs(runs + x[1], x[2], block, merge_runs(runs, x[1], block, runs));
-  const tenon_status status = plan_table(step, runs, (end - runs) * (int64_t)sizeof *runs);
+  const tenon_status status = plan_copied_table(step, runs, (end - runs) * (int64_t)sizeof *runs);
+  int32_t span = 1;
+  for (const window_run *each = runs; each < end; each++) span = each->count > 1 ? 2 : span;
   free(runs);
   TENON_TRY(status);
   launch pass = {.kernel = "max_pool_grad",
                  .operands = {{OPERAND_INPUT, 0},
                               {OPERAND_INPUT, 1},
-                              {OPERAND_TABLE},
+                              {OPERAND_COPIED_TABLE},
                               {OPERAND_OUTPUT, 0},
                               {OPERAND_FAULT}}};
-  return plan_pool(step, &pass, x, &step->node->inputs[1]->type, true);
+  return plan_pool(step, &pass, x, &step->node->inputs[1]->type, span);
 }
 
 const tenon_kernel opencl_max_pool2d = {

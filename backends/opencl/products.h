@@ -3,12 +3,13 @@
 
 #include "launch.h"
 
-// All but the tiles and the split of k.
+// describe_product leaves out the tiles, the split of k, and the copies.
 typedef struct gemm_problem {
   gemm_params params;
   int32_t a_form;
   bool b_along_k;
   int64_t largest;  // index that the kernel forms, beyond the tensors' own
+  realign_params copies;
 } gemm_problem;
 
 // The operators that multiply matrices. Returns NULL past the last one.

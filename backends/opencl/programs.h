@@ -4,7 +4,7 @@
 
 #include "device.h"
 
-enum { MAX_SOURCES = 4, OPTIONS_SIZE = 768 };
+enum { MAX_SOURCES = 4, OPTIONS_SIZE = 3072 };
 
 // Shapes are kernel arguments and not build options, so a sweep needs few programs.
 typedef struct program_request {

@@ -5,7 +5,22 @@
 
 extern const char source_reduce_cl[];
 
-enum { BATCH = 4, ITEMS_PER_UNIT = 1024 };
+enum { BATCH = 4 };
+
+// How the work is shared out.
+typedef struct division {
+  int64_t group_size, lanes, parts;
+} division;
+
+// What that is for.
+typedef struct workload {
+  const reduce_params *p;
+  bool is_along_rows;
+  int64_t unit, unit_bytes;
+  bool joins_by_max;
+} workload;
+
+_Static_assert(3 * REDUCE_MAXIMA <= COUNTERS, "");
 
 static bool blends(const tenon_reduce_attrs *attrs) {
   return attrs->alpha != 1 || attrs->beta != 0;
@@ -36,23 +51,66 @@ static int64_t factor_bits(double factor, tenon_dtype dtype) {
   return bits;
 }
 
-// Enough lanes for each output to fill the device, but few enough for each to have a batch of
-// loads. Along rows, neighbouring lanes read neighbouring elements, so there are at least a few.
-static void share_out(const device *on, bool is_along_rows, reduce_params *p) {
-  const int64_t wanted =
-      tenon_max(on->compute_units * ITEMS_PER_UNIT / p->outputs, is_along_rows ? 8 : 1);
-  int64_t width = 1;
-  while (!is_along_rows && width < tenon_min(p->kept.sizes[0].value, 8)) width *= 2;
-  int64_t lanes = 1;
-  for (p->lane_bits = 0; 2 * lanes * width <= usual_group_size(on) && 2 * lanes <= wanted &&
-                         2 * lanes * BATCH <= p->length;
-       lanes *= 2)
-    p->lane_bits++;
-  // Joining parts costs as much as several batches.
-  const int64_t batches = p->length / (BATCH * lanes);
-  const int64_t parts = batches > 6 ? tenon_max(tenon_min(wanted / lanes, batches / 2), 1) : 1;
-  p->part_length = tenon_round_up(tenon_ceil_div(p->length, parts), BATCH * lanes);
-  p->parts = make_divisor(tenon_ceil_div(p->length, p->part_length));
+static int64_t part_length(const reduce_params *p, division by) {
+  return tenon_round_up(tenon_ceil_div(p->length, by.parts), by.lanes);
+}
+
+// In microseconds, fitted on an H100. A launch waits for one work-item's loads, for a compute
+// unit's instructions, or for memory.
+static double estimate(const device *on, const workload *work, division by) {
+  const reduce_params *p = work->p;
+  const int64_t width = by.group_size / by.lanes;
+  const int64_t each =
+      tenon_ceil_div(tenon_ceil_div(p->outputs, width) * by.parts, on->compute_units);
+  const int64_t resident =
+      (work->unit_bytes >= 16 ? 1280 : (work->unit_bytes >= 8 ? 1536 : 2048)) / by.group_size;
+  const double batches = (double)tenon_ceil_div(part_length(p, by), by.lanes * BATCH);
+  const double unit = (double)work->unit;
+  const double waiting =
+      (double)tenon_ceil_div(each, resident) * (1.08 + batches * (0.19 + 0.01 * unit));
+  const int64_t run = work->is_along_rows ? by.lanes : tenon_min(width, p->kept.sizes[0].value);
+  const double waste = 1 + 16.7 / (double)(run * work->unit_bytes);
+  // Rows that leave most of a sector unused hold up each load too.
+  const double per_batch = 2e-4 * fmax(unit, waste);
+  const double computing = (double)(each * by.group_size) * (1.2e-3 + batches * per_batch);
+  const double bytes = (double)(p->outputs * p->length * work->unit_bytes);
+  const double moving = bytes * waste / (bytes < 3e7 ? 7.6e6 : 3.2e6);
+  const double joining = work->joins_by_max
+                             ? 1.5 + 4e-3 * (double)by.parts
+                             : 3.1 + 0.32 * (double)tenon_ceil_div(by.parts, 4 * by.lanes);
+  // Large work-groups end less evenly.
+  return hypot(hypot(waiting, computing), moving) * (0.98 + 8e-5 * (double)by.group_size) +
+         (by.parts > 1 ? joining : 0);
+}
+
+static division divide_work(const device *on, const workload *work) {
+  const reduce_params *p = work->p;
+  // Only there is a kernel known to take as many work-items as the device.
+  const int64_t most = on->nvidia_generation == 9 ? 1024 : usual_group_size(on);
+  division best = {usual_group_size(on), 1, 1};
+  double least = INFINITY;
+  for (division by = {usual_group_size(on)}; by.group_size <= most; by.group_size *= 2) {
+    for (by.lanes = 1; by.lanes <= tenon_min(by.group_size, p->length); by.lanes *= 2) {
+      const int64_t blocks = tenon_ceil_div(p->outputs, by.group_size / by.lanes);
+      // One part, and then so many that each compute unit has some work-groups.
+      for (int64_t each = 0; each <= tenon_min(2048 / by.group_size, 8); each++) {
+        by.parts = tenon_max(each * on->compute_units / blocks, 1);
+        by.parts = tenon_ceil_div(p->length, part_length(p, by));
+        if (each > 0 && by.parts == 1) continue;
+        const double time = estimate(on, work, by);
+        if (time < least) best = by;
+        least = fmin(least, time);
+      }
+    }
+  }
+  return best;
+}
+
+// A key and a place must fit 64 bits, of which the counters hold some.
+static bool joins_by_max(const tenon_step *step, const reduce_shape *shape) {
+  const tenon_tensor *x = step->node->inputs[0];
+  return ((const device *)step->instance)->has_counters && x->type.dtype != TENON_F64 &&
+         shape->reduced.total <= INT32_MAX && shape->kept.total <= REDUCE_MAXIMA;
 }
 
 // Sets the sizes in `p`, and starts a launch from the node's input to its outputs.
@@ -67,10 +125,15 @@ static launch start_pass(const tenon_step *step, const reduce_shape *shape, redu
   p->reduced = axes_params(&shape->reduced, along_rows, unit);
   p->outputs = shape->kept.total / (along_rows ? 1 : unit);
   p->length = shape->reduced.total / (along_rows ? unit : 1);
-  share_out(step->instance, along_rows, p);
+  const workload work = {p, along_rows, unit, (int64_t)unit * tenon_dtype_size(dtype),
+                         joins_by_max(step, shape)};
+  const division by = divide_work(step->instance, &work);
+  while (INT64_C(1) << p->lane_bits < by.lanes) p->lane_bits++;
+  p->part_length = part_length(p, by);
+  p->parts = make_divisor(tenon_ceil_div(p->length, p->part_length));
   launch pass = {.program.sources = {source_reduce_cl},
                  .kernel = "reduce",
-                 .group_size = usual_group_size(step->instance),
+                 .group_size = by.group_size,
                  .operands = {{OPERAND_INPUT, 0},
                               {OPERAND_OUTPUT, 0},
                               {OPERAND_OUTPUT, 1},
@@ -81,6 +144,9 @@ static launch start_pass(const tenon_step *step, const reduce_shape *shape, redu
   add_options(&pass, " -DBATCH=%d -DUNIT=%d -DALONG_ROWS=%d -DSEVERAL_RUNS=%d -DHAS_COUNTERS=%d",
               BATCH, unit, along_rows, shape->reduced.count > 1,
               ((const device *)step->instance)->has_counters);
+  add_options(&pass, " -DITEMS=%d -DBY_FLOATS=%d -DKEEPS_SUBNORMALS=%d", (int)pass.group_size,
+              dtype != TENON_F64 && dtype != TENON_I8,
+              ((const device *)step->instance)->keeps_subnormals);
   return pass;
 }
 
@@ -102,6 +168,11 @@ static tenon_status prepare(tenon_step *step) {
   launch pass = start_pass(step, &shape, &p);
   if (p.parts.value == 1) return plan_launch(step, &pass, &p, sizeof p);
 
+  if (joins_by_max(step, &shape)) {
+    p.stages = REDUCE_SCAN | REDUCE_JOIN_BY_MAX;
+    pass.operands[4].kind = OPERAND_COUNTERS;
+    return plan_launch(step, &pass, &p, sizeof p);
+  }
   step->workspace_bytes = 16 * shape.kept.total * p.parts.value;
   const int64_t blocks = pass.groups / p.parts.value;
   if (((const device *)step->instance)->has_counters && blocks <= COUNTERS) {

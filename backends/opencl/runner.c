@@ -1,5 +1,6 @@
 // The whole-function entries. Arguments are set when buffers change, so a run only enqueues.
 #include <stdlib.h>
+#include <string.h>
 
 #include "launch.h"
 
@@ -8,18 +9,17 @@ typedef struct program {
   const tenon_step *const *steps;
   int64_t step_count;
   int64_t launch_count;
-  bool has_faults, has_counters;
-  int64_t bound_bytes;  // of all steps' bound tables
+  bool has_faults;
+  // Of a runner's buffer, which has the counters, a fault_record for each step, the steps' copied
+  // tables, and their bound tables.
+  int64_t faults_offset, copied_offset, bound_offset, own_bytes;
 } program;
 
 // Kernel objects hold their arguments, so each runner has its own.
 typedef struct runner {
   const program *source;
-  cl_mem faults;  // a fault_record for each step
-  fault_record *seen;
-  cl_mem counters;
-  cl_mem bound_tables;
-  char *bound_copy;
+  cl_mem own;  // one buffer costs a launch less than several
+  char *own_copy;
   cl_command_queue timed_queue;  // made by the first timed run
   struct {
     cl_kernel kernel;
@@ -34,11 +34,31 @@ static const launch_plan *plan_at(const program *source, int64_t step) {
   return source->steps[step]->state;
 }
 
+static int64_t room_for(int64_t bytes) {
+  return tenon_round_up(bytes, LINE_BYTES);
+}
+
+static void lay_out(program *created) {
+  bool has_counters = false;
+  int64_t copied_bytes = 0;
+  int64_t bound_bytes = 0;
+  for (int64_t i = 0; i < created->step_count; i++) {
+    const launch_plan *plan = plan_at(created, i);
+    created->has_faults |= plan->has_faults;
+    has_counters |= plan->has_counters;
+    copied_bytes += room_for(plan->copied_bytes);
+    bound_bytes += plan->bound_bytes;
+  }
+  const int64_t fault_count = created->has_faults ? created->step_count : 0;
+  created->faults_offset = has_counters ? sizeof(cl_uint[COUNTERS]) : 0;
+  created->copied_offset =
+      created->faults_offset + room_for(fault_count * (int64_t)sizeof(fault_record));
+  created->bound_offset = created->copied_offset + copied_bytes;
+  created->own_bytes = created->bound_offset + bound_bytes;
+}
+
 static tenon_status build_all(program *created) {
   for (int64_t i = 0; i < created->step_count; i++) {
-    created->has_faults |= plan_at(created, i)->has_faults;
-    created->has_counters |= plan_at(created, i)->has_counters;
-    created->bound_bytes += plan_at(created, i)->bound_bytes;
     for (const launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
       created->launch_count++;
     }
@@ -61,6 +81,7 @@ static tenon_status compile(void *instance, const tenon_step *const *steps, int6
   program *created = malloc(sizeof *created);
   if (created == NULL) return device_check(instance, CL_OUT_OF_HOST_MEMORY, "compiling");
   *created = (program){.on = instance, .steps = steps, .step_count = count};
+  lay_out(created);
   const tenon_status status = build_all(created);
   if (status != TENON_OK) {
     free(created);
@@ -77,24 +98,27 @@ static void destroy_runner(void *handle) {
     if (self->launches[i].hook_state != NULL)
       self->launches[i].hooks->release(self->launches[i].hook_state);
   }
-  if (self->faults != NULL) clReleaseMemObject(self->faults);
-  if (self->counters != NULL) clReleaseMemObject(self->counters);
-  if (self->bound_tables != NULL) clReleaseMemObject(self->bound_tables);
+  if (self->own != NULL) clReleaseMemObject(self->own);
   if (self->timed_queue != NULL) clReleaseCommandQueue(self->timed_queue);
-  free(self->bound_copy);
-  free(self->seen);
+  free(self->own_copy);
   free(self);
 }
 
-// A buffer of zeros with a copy on the host, unless `bytes` is 0.
-static void *create_mirrored(const device *on, int64_t bytes, cl_mem *out_buffer, cl_int *result) {
-  if (bytes == 0 || *result != CL_SUCCESS) return NULL;
-  void *copy = calloc(bytes, 1);
-  *result = CL_OUT_OF_HOST_MEMORY;
-  if (copy != NULL)
-    *out_buffer =
-        clCreateBuffer(on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, copy, result);
-  return copy;
+static cl_int create_own_buffer(runner *self) {
+  const program *source = self->source;
+  if (source->own_bytes == 0) return CL_SUCCESS;
+  self->own_copy = calloc(source->own_bytes, 1);
+  if (self->own_copy == NULL) return CL_OUT_OF_HOST_MEMORY;
+  char *next = self->own_copy + source->copied_offset;
+  for (int64_t i = 0; i < source->step_count; i++) {
+    const launch_plan *plan = plan_at(source, i);
+    if (plan->copied_table != NULL) memcpy(next, plan->copied_table, plan->copied_bytes);
+    next += room_for(plan->copied_bytes);
+  }
+  cl_int result = CL_SUCCESS;
+  self->own = clCreateBuffer(source->on->context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
+                             source->own_bytes, self->own_copy, &result);
+  return result;
 }
 
 static cl_int create_kernels(runner *self) {
@@ -108,13 +132,7 @@ static cl_int create_kernels(runner *self) {
       self->launches[index++].kernel = clCreateKernel(each->program.built, each->kernel, &result);
     }
   }
-  const int64_t fault_bytes =
-      source->has_faults ? source->step_count * (int64_t)sizeof(fault_record) : 0;
-  self->seen = create_mirrored(source->on, fault_bytes, &self->faults, &result);
-  free(create_mirrored(source->on, source->has_counters ? sizeof(cl_uint[COUNTERS]) : 0,
-                       &self->counters, &result));
-  self->bound_copy = create_mirrored(source->on, source->bound_bytes, &self->bound_tables, &result);
-  return result;
+  return result == CL_SUCCESS ? create_own_buffer(self) : result;
 }
 
 static tenon_status create_runner(void *handle, void **out_runner) {
@@ -133,7 +151,7 @@ static tenon_status create_runner(void *handle, void **out_runner) {
 
 // Where binding has got to.
 typedef struct position {
-  int64_t step, launch, bound_offset;
+  int64_t step, launch, copied_offset, bound_offset;
 } position;
 
 static tenon_ref locate(const runner *self, position at, const tenon_call *call, operand wanted) {
@@ -147,9 +165,12 @@ static tenon_ref locate(const runner *self, position at, const tenon_call *call,
       return wanted.index < call->step->node->output_count ? call->outputs[wanted.index] : none;
     case OPERAND_WORKSPACE: return call->step->workspace_bytes > 0 ? call->workspace : none;
     case OPERAND_TABLE: return (tenon_ref){plan_at(self->source, at.step)->table, 0};
-    case OPERAND_BOUND_TABLE: return (tenon_ref){self->bound_tables, at.bound_offset};
-    case OPERAND_COUNTERS: return (tenon_ref){self->counters, 0};
-    default: return (tenon_ref){self->faults, at.step * (int64_t)sizeof(fault_record)};
+    case OPERAND_COPIED_TABLE: return (tenon_ref){self->own, at.copied_offset};
+    case OPERAND_BOUND_TABLE: return (tenon_ref){self->own, at.bound_offset};
+    case OPERAND_COUNTERS: return (tenon_ref){self->own, 0};
+    default:
+      return (tenon_ref){self->own,
+                         self->source->faults_offset + at.step * (int64_t)sizeof(fault_record)};
   }
 }
 
@@ -183,7 +204,8 @@ static cl_int set_arguments(runner *self, position at, const tenon_call *call, c
 static tenon_status bind(void *handle, const tenon_call *const *calls) {
   runner *self = handle;
   const program *source = self->source;
-  for (position at = {0}; at.step < source->step_count; at.step++) {
+  for (position at = {0, 0, source->copied_offset, source->bound_offset};
+       at.step < source->step_count; at.step++) {
     const launch_plan *plan = plan_at(source, at.step);
     int64_t progress = 0;
     for (const launch *each = plan->first; each != NULL; each = each->next, at.launch++) {
@@ -194,15 +216,17 @@ static tenon_status bind(void *handle, const tenon_call *const *calls) {
       }
       launch adjusted = *each;
       if (plan->arrange != NULL)
-        plan->arrange(calls[at.step], &adjusted, self->bound_copy + at.bound_offset, &progress);
+        plan->arrange(calls[at.step], &adjusted, self->own_copy + at.bound_offset, &progress);
       TENON_TRY(device_check(source->on, set_arguments(self, at, calls[at.step], &adjusted),
                              "setting a kernel's arguments"));
     }
+    at.copied_offset += room_for(plan->copied_bytes);
     at.bound_offset += plan->bound_bytes;
   }
-  if (source->bound_bytes == 0) return TENON_OK;
-  return device_memory.write(source->on, (tenon_ref){self->bound_tables, 0}, self->bound_copy,
-                             source->bound_bytes);
+  const int64_t start = source->bound_offset;
+  if (start == source->own_bytes) return TENON_OK;
+  return device_memory.write(source->on, (tenon_ref){self->own, start}, self->own_copy + start,
+                             source->own_bytes - start);
 }
 
 static tenon_status enqueue(runner *self, cl_command_queue queue, bool is_timed) {
@@ -267,14 +291,15 @@ static tenon_status check(void *handle) {
   const runner *self = handle;
   const program *source = self->source;
   if (!source->has_faults) return TENON_OK;
-  const tenon_ref faults = {self->faults, 0};
+  const tenon_ref faults = {self->own, source->faults_offset};
+  fault_record *seen = (fault_record *)(self->own_copy + faults.offset);
   const int64_t bytes = source->step_count * (int64_t)sizeof(fault_record);
-  TENON_TRY(device_memory.read(source->on, self->seen, faults, bytes));
+  TENON_TRY(device_memory.read(source->on, seen, faults, bytes));
   for (int64_t i = 0; i < source->step_count; i++) {
-    const fault_record fault = self->seen[i];
+    const fault_record fault = seen[i];
     if (fault.kind == 0) continue;
-    for (int64_t later = i; later < source->step_count; later++) self->seen[later].kind = 0;
-    TENON_TRY(device_memory.write(source->on, faults, self->seen, bytes));
+    for (int64_t later = i; later < source->step_count; later++) seen[later].kind = 0;
+    TENON_TRY(device_memory.write(source->on, faults, seen, bytes));
     return source->on->host->reject(source->steps[i]->node, (tenon_fault)fault.kind, fault.position,
                                     fault.value);
   }

@@ -143,6 +143,35 @@ static void an_index_outside_its_window_is_named(void **state) {
   tenon_module_destroy(s.module);
 }
 
+// Two images of 3 by 4 pixels and 2 channels, with one window each. `taps` has a bit for each
+// pixel.
+static void try_every_index(const tenon_pool_attrs *attrs, uint32_t taps, int32_t first_tap) {
+  enum { IMAGE = 24 };
+  sketch s = start_sketch();
+  const tenon_value *operands[] = {placeholder(&s, "dy", F32(2, 1, 1, 2)),
+                                   placeholder(&s, "index", TYPE(TENON_I32, 2, 1, 1, 2))};
+  output(&s, "dx", node(&s, "max_pool2d_grad", attrs, operands, 2));
+  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+    tenon_executable *executable = compile(&s, *backend, NULL);
+    for (int32_t tried = -IMAGE; tried < 3 * IMAGE; tried++) {
+      const int32_t index[] = {2 * first_tap, 2 * first_tap + 1, IMAGE + 2 * first_tap, tried};
+      const bool is_tap = tried / IMAGE == 1 && tried % 2 == 1 && (taps >> tried % IMAGE / 2 & 1);
+      float dx[2 * IMAGE];
+      FAILS(try_run(executable, PORTS({"dy", FLOATS(1, 2, 3, 4)}, {"index", index}, {"dx", dx})),
+            is_tap ? TENON_OK : TENON_INVALID, is_tap ? "" : "index[3]");
+    }
+    tenon_executable_destroy(executable);
+  }
+  tenon_module_destroy(s.module);
+}
+
+static void only_a_real_tap_of_its_image_and_channel_is_an_index(void **state) {
+  try_every_index(&(tenon_pool_attrs){{3, 3}, {4, 4}, {1, 0, 0, 0}, {1, 1}, {2, 3, 4, 2}}, 0x077,
+                  0);
+  try_every_index(&(tenon_pool_attrs){{3, 3}, {1, 1}, {2, 1, 0, 0}, {2, 2}, {2, 3, 4, 2}}, 0xa0a,
+                  1);
+}
+
 // The leak checker sees whether each call has freed what it took.
 static void a_spent_module_goes_with_what_it_adopted_even_in_a_failure(void **state) {
   for (int32_t fails = 0; fails < 2; fails++) {
@@ -176,6 +205,7 @@ int main(void) {
       cmocka_unit_test(bindings_are_checked),
       cmocka_unit_test(a_bad_index_or_length_is_named_and_the_context_goes_on),
       cmocka_unit_test(an_index_outside_its_window_is_named),
+      cmocka_unit_test(only_a_real_tap_of_its_image_and_channel_is_an_index),
       cmocka_unit_test(a_spent_module_goes_with_what_it_adopted_even_in_a_failure)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

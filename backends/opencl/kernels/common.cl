@@ -262,4 +262,64 @@ INLINE bool is_last_to_arrive(global uint *counter, uint count) {
       : "memory");
   return is_last;
 }
+
+// A meeting lets `count` work-groups share out work that needs all their earlier results. Each
+// calls `announce` as it starts, and `meet` when it has written. Nobody waits for a work-group that
+// has not started, since that may need the waiter's compute unit: one that is done before the last
+// has started leaves the rest to the others. The last to start always stays.
+//
+// The first counter has the starts. The second has three fields: those that have stopped waiting,
+// those that stay, and those that leave. Both end at 0 again.
+typedef struct {
+  uint rank, count;  // among those that stay. One that leaves has a count of 0.
+} attendance;
+
+#define STAYS (MOST_AT_MEETING + 1U)
+#define LEAVES (STAYS * STAYS)
+
+INLINE void announce(global uint *counters) {
+  if (get_local_id(0) == 0)
+    asm volatile("red.relaxed.gpu.global.add.u32 [%0], 1;" ::"l"(counters) : "memory");
+}
+
+INLINE uint count_starts(global uint *counters) {
+  uint starts;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(starts) : "l"(counters) : "memory");
+  return starts;
+}
+
+INLINE uint count_arrivals(uint fields) {
+  return fields / STAYS % STAYS + fields / LEAVES;
+}
+
+INLINE attendance attend(global uint *counters, uint count, uint starts) {
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  if (starts < count) starts = count_starts(counters);
+  const uint own = starts == count ? STAYS : LEAVES;
+  uint fields;
+  asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1+4], %2;"
+               : "=r"(fields)
+               : "l"(counters), "r"(own)
+               : "memory");
+  const uint rank = fields / STAYS % STAYS;
+  fields += own;
+  if (count_arrivals(fields) == count) counters[0] = 0;
+  if (own == LEAVES) return (attendance){0, 0};
+  while (count_arrivals(fields) < count)
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1+4];" : "=r"(fields) : "l"(counters) : "memory");
+  const uint stayers = fields / STAYS % STAYS;
+  asm volatile("red.relaxed.gpu.global.inc.u32 [%0+4], %1;" ::"l"(counters),
+               "r"(fields / STAYS * STAYS + stayers - 1)
+               : "memory");
+  return (attendance){rank, stayers};
+}
+
+// For all work-items. `note` may be memory that they have been using.
+INLINE attendance meet(global uint *counters, uint count, local attendance *note) {
+  const uint starts = get_local_id(0) == 0 ? count_starts(counters) : 0;
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  if (get_local_id(0) == 0) *note = attend(counters, count, starts);
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  return *note;
+}
 #endif

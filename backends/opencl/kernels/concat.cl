@@ -30,6 +30,15 @@ INLINE uint rescale_word(const concat_params *p, const concat_input *input, uint
 }
 
 INLINE uint4 load_piece(global const char *from, const int size) {
+#if PASSES_BY
+  if (size == 16) {
+    uint4 piece;
+    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(piece.x), "=r"(piece.y), "=r"(piece.z), "=r"(piece.w)
+                 : "l"(from));
+    return piece;
+  }
+#endif
   if (size == 16) return *(global const uint4 *)from;
   if (size == 8) return (*(global const uint2 *)from).xyxy;
   if (size == 4) return (uint4)(*(global const uint *)from);

@@ -4,17 +4,28 @@
 // memory. That leaves the digits of each bin in reverse order, which the last stage undoes as it
 // stores. The first stage loads straight from global memory.
 //
-// The host lists the digits in the order of the input's memory, and fft_tile.h says what each list
-// means. A last digit of radix 1 serves the stages that only copy.
-constant int radices[] = {RADICES 1};
-constant int dim_of[] = {DIM_OF 0};
-constant int in_weights[] = {IN_WEIGHTS 1};
-constant int out_weights[] = {OUT_WEIGHTS 1};
-constant int pitches[] = {PITCHES 0};
-constant int store_order[] = {STORE_ORDER 0};
-constant int stages[] = {STAGES 0};
-constant int twiddle_starts[] = {TWIDDLE_STARTS 0};
-constant int extents[] = {EXTENTS 1};
+// A launch has PASSES passes: one, or two with a meeting of its work-groups between them.
+
+// What the program is built for, of each pass. The host lists the digits in the order of the
+// input's memory, and fft_tile.h says what each list means. A last digit of radix 1 serves the
+// stages that only copy.
+#define LISTED (FFT_MOST_STAGES + FFT_PARAM_DIMS + 1)
+typedef struct shape {
+  int dims, axes, digits, stage_count, has_factors, size, kept_twiddles;
+  int radices[LISTED], dim_of[LISTED], in_weights[LISTED], out_weights[LISTED], pitches[LISTED];
+  int store_order[LISTED], stages[LISTED], twiddle_starts[LISTED], extents[LISTED];
+} shape;
+
+#define SHAPE(pass)                                                                              \
+  {                                                                                              \
+    SIZES##pass{RADICES##pass 1}, {DIM_OF##pass 0}, {IN_WEIGHTS##pass 1}, {OUT_WEIGHTS##pass 1}, \
+        {PITCHES##pass 0}, {STORE_ORDER##pass 0}, {STAGES##pass 0}, {TWIDDLE_STARTS##pass 0},    \
+        {EXTENTS##pass 1},                                                                       \
+  }
+constant shape first_shape = SHAPE(0);
+#if PASSES == 2
+constant shape second_shape = SHAPE(1);
+#endif
 
 #define FROM 0
 #define TO 1
@@ -25,7 +36,8 @@ constant int extents[] = {EXTENTS 1};
 typedef struct buffers {
   global real *re[2], *im[2];
   global const real *table;
-  local const cx *kept;
+  local cx *kept;
+  bool has_kept;  // from the start
 } buffers;
 
 // Where a butterfly's first value lies.
@@ -40,15 +52,14 @@ typedef struct place {
 // The tile's corner, and how much of each dimension is left from there on.
 typedef struct corner {
   place at;
-  index_t left[DIMS];
+  index_t left[FFT_PARAM_DIMS];
 } corner;
 
-INLINE corner find_corner(const fft_params *p) {
+INLINE corner find_corner(constant shape *s, const fft_params *p, index_t rest) {
   corner found = {{0, 0, true, {0, 0, 0}, 0}};
-  index_t rest = get_group_id(0);
-  UNROLL for (int dim = 0; dim < DIMS; dim++) {
+  UNROLL for (int dim = 0; dim < s->dims; dim++) {
     const index_t start =
-        (dim < DIMS - 1 ? split_off(&rest, p->dims[dim].groups) : rest) * extents[dim];
+        (dim < s->dims - 1 ? split_off(&rest, p->dims[dim].groups) : rest) * s->extents[dim];
     found.left[dim] = (index_t)p->dims[dim].length - start;
     found.at.position += start * (index_t)p->dims[dim].is_along;
     UNROLL for (int side = 0; side < 3; side++) found.at.offsets[side] +=
@@ -58,26 +69,27 @@ INLINE corner find_corner(const fft_params *p) {
 }
 
 // Neighbouring work-items take butterflies that are neighbours in the memory of `side`.
-INLINE place locate(const fft_params *p, const corner *tile, const int digit, const int side,
-                    uint number) {
+INLINE place locate(constant shape *s, const fft_params *p, const corner *tile, const int digit,
+                    const int side, uint number) {
   place at = tile->at;
-  at.is_inside = number < TILE_SIZE / radices[digit];
-  int coordinates[DIMS] = {0};
-  uint covered = radices[digit];
-  UNROLL for (int i = 0; i < DIGITS; i++) {
-    const int other = side == TO ? store_order[i] : i;
+  at.is_inside = number < s->size / s->radices[digit];
+  int coordinates[FFT_PARAM_DIMS] = {0};
+  uint covered = s->radices[digit];
+  UNROLL for (int i = 0; i < s->digits; i++) {
+    const int other = side == TO ? s->store_order[i] : i;
     if (other == digit) continue;
-    covered *= radices[other];
-    const int value = covered == TILE_SIZE ? number : number % radices[other];
-    number /= radices[other];
-    at.slot += value * pitches[other];
-    coordinates[dim_of[other]] += value * (side == TO ? out_weights[other] : in_weights[other]);
-    if (dim_of[other] == dim_of[digit] && in_weights[other] < in_weights[digit])
-      at.twiddle += value * in_weights[other];
+    covered *= s->radices[other];
+    const int value = covered == s->size ? number : number % s->radices[other];
+    number /= s->radices[other];
+    at.slot += value * s->pitches[other];
+    coordinates[s->dim_of[other]] +=
+        value * (side == TO ? s->out_weights[other] : s->in_weights[other]);
+    if (s->dim_of[other] == s->dim_of[digit] && s->in_weights[other] < s->in_weights[digit])
+      at.twiddle += value * s->in_weights[other];
   }
-  UNROLL for (int dim = 0; dim < DIMS; dim++) {
-    if (extents[dim] == 1) continue;
-    if ((AXES >> dim & 1) == 0) at.is_inside &= coordinates[dim] < tile->left[dim];
+  UNROLL for (int dim = 0; dim < s->dims; dim++) {
+    if (s->extents[dim] == 1) continue;
+    if ((s->axes >> dim & 1) == 0) at.is_inside &= coordinates[dim] < tile->left[dim];
     at.position += coordinates[dim] * (index_t)p->dims[dim].is_along;
     UNROLL for (int i = 0; i < 3; i++) at.offsets[i] +=
         coordinates[dim] * (index_t)p->dims[dim].strides[i];
@@ -89,79 +101,82 @@ INLINE bool has_pairs(const fft_params *p, const buffers *data, const int side) 
   return p->forms[side] == FFT_FORM_INTERLEAVED && is_aligned(data->re[side], sizeof(cx));
 }
 
-INLINE void load(const fft_params *p, const buffers *data, const int digit, place at, cx *v) {
-  const fft_dim *dim = &p->dims[dim_of[digit]];
-  const index_t step = in_weights[digit] * (index_t)dim->strides[FROM];
-  const index_t advance = in_weights[digit] * (index_t)dim->is_along;
+INLINE void load(constant shape *s, const fft_params *p, const buffers *data, const int digit,
+                 place at, cx *v) {
+  const fft_dim *dim = &p->dims[s->dim_of[digit]];
+  const index_t step = s->in_weights[digit] * (index_t)dim->strides[FROM];
+  const index_t advance = s->in_weights[digit] * (index_t)dim->is_along;
   const index_t left = at.is_inside ? (index_t)p->loaded - at.position : 0;
-  UNROLL for (int i = 0; i < radices[digit]; i++) v[i] = 0;
+  UNROLL for (int i = 0; i < s->radices[digit]; i++) v[i] = 0;
   if (has_pairs(p, data, FROM)) {
-    UNROLL for (int i = 0; i < radices[digit]; i++) {
+    UNROLL for (int i = 0; i < s->radices[digit]; i++) {
       if (i * advance < left)
         v[i] = *(global const cx *)(data->re[FROM] + (at.offsets[FROM] + i * step));
     }
     return;
   }
   const index_t im_left = p->forms[FROM] == FFT_FORM_REAL ? 0 : left;
-  UNROLL for (int i = 0; i < radices[digit]; i++) {
+  UNROLL for (int i = 0; i < s->radices[digit]; i++) {
     if (i * advance < left) v[i].x = data->re[FROM][at.offsets[FROM] + i * step];
     if (i * advance < im_left) v[i].y = data->im[FROM][at.offsets[FROM] + i * step];
   }
 }
 
 // An inverse transform is a forward one between two conjugations.
-INLINE void prepare(const fft_params *p, const buffers *data, const int digit, place at, cx *v) {
-  const fft_dim *dim = &p->dims[dim_of[digit]];
+INLINE void prepare(constant shape *s, const fft_params *p, const buffers *data, const int digit,
+                    place at, cx *v) {
+  const fft_dim *dim = &p->dims[s->dim_of[digit]];
   const real scale = REAL_FROM_BITS(p->scale);
   const cx sign = (cx)(1, p->is_inverse ? -1 : 1);
   const index_t real_length = p->real_length;
   if (real_length == 0) {
-    UNROLL for (int i = 0; i < radices[digit]; i++) v[i] *= scale * sign;
+    UNROLL for (int i = 0; i < s->radices[digit]; i++) v[i] *= scale * sign;
   } else {
-    UNROLL for (int i = 0; i < radices[digit]; i++) {
-      const index_t bin = at.position + i * in_weights[digit] * (index_t)dim->is_along;
+    UNROLL for (int i = 0; i < s->radices[digit]; i++) {
+      const index_t bin = at.position + i * s->in_weights[digit] * (index_t)dim->is_along;
       const bool is_end = bin == 0 || bin == real_length - bin;
       v[i] *= (is_end ? scale : 2 * scale) * sign;
       if (is_end && p->drops_ends) v[i].y = 0;
     }
   }
-  UNROLL for (int i = 0; HAS_FACTORS && i < radices[digit]; i++) {
+  UNROLL for (int i = 0; s->has_factors && i < s->radices[digit]; i++) {
     const index_t offset =
-        at.offsets[FACTORS] + i * in_weights[digit] * (index_t)dim->strides[FACTORS];
+        at.offsets[FACTORS] + i * s->in_weights[digit] * (index_t)dim->strides[FACTORS];
     if (at.position < (index_t)p->loaded)
       v[i] =
           cx_times(v[i], sign * *(global const cx *)(data->table + p->offsets[FACTORS] + offset));
   }
 }
 
-INLINE void store(const fft_params *p, const buffers *data, const int digit, place at, cx *v) {
-  const fft_dim *dim = &p->dims[dim_of[digit]];
-  const index_t step = out_weights[digit] * (index_t)dim->strides[TO];
-  const index_t advance = out_weights[digit] * (index_t)dim->is_along;
+INLINE void store(constant shape *s, const fft_params *p, const buffers *data, const int digit,
+                  place at, cx *v) {
+  const fft_dim *dim = &p->dims[s->dim_of[digit]];
+  const index_t step = s->out_weights[digit] * (index_t)dim->strides[TO];
+  const index_t advance = s->out_weights[digit] * (index_t)dim->is_along;
   const index_t left = (index_t)p->stored - at.position;
   const real sign = p->is_inverse ? -1 : 1;
-  UNROLL for (int i = 0; i < radices[digit]; i++) v[i] =
+  UNROLL for (int i = 0; i < s->radices[digit]; i++) v[i] =
       (cx)(v[i].x + REAL_FROM_BITS(p->bias), v[i].y * sign);
   if (has_pairs(p, data, TO)) {
-    UNROLL for (int i = 0; i < radices[digit]; i++) {
+    UNROLL for (int i = 0; i < s->radices[digit]; i++) {
       if (i * advance < left) *(global cx *)(data->re[TO] + (at.offsets[TO] + i * step)) = v[i];
     }
     return;
   }
   const index_t im_left = p->forms[TO] == FFT_FORM_REAL ? 0 : left;
-  UNROLL for (int i = 0; i < radices[digit]; i++) {
+  UNROLL for (int i = 0; i < s->radices[digit]; i++) {
     if (i * advance < left) data->re[TO][at.offsets[TO] + i * step] = v[i].x;
     if (i * advance < im_left) data->im[TO][at.offsets[TO] + i * step] = v[i].y;
   }
 }
 
-INLINE void run_stage(const fft_params *p, const buffers *data, const corner *tile, local cx *slots,
-                      const int stage) {
-  const int digit = stages[stage];
-  const int radix = radices[digit];
+INLINE void run_stage(constant shape *s, const fft_params *p, const buffers *data,
+                      const corner *tile, local cx *slots, const int stage) {
+  const int digit = s->stages[stage];
+  const int radix = s->radices[digit];
   const bool is_first = stage == 0;
-  const bool is_last = stage == STAGE_COUNT - 1;
-  const int rounds = (TILE_SIZE / radix + GROUP_SIZE - 1) / GROUP_SIZE;
+  const bool is_last = stage == s->stage_count - 1;
+  const int rounds = (s->size / radix + GROUP_SIZE - 1) / GROUP_SIZE;
   const int most = is_first && radix < IN_FLIGHT ? IN_FLIGHT / radix : 1;
   const int together = rounds < most ? rounds : most;
   if (!is_first) barrier(CLK_LOCAL_MEM_FENCE);
@@ -169,61 +184,59 @@ INLINE void run_stage(const fft_params *p, const buffers *data, const corner *ti
     place at[IN_FLIGHT];
     cx values[MAX_RADIX];
     UNROLL for (int j = 0; j < together; j++) {
-      at[j] = locate(p, tile, digit, is_last ? TO : FROM,
+      at[j] = locate(s, p, tile, digit, is_last ? TO : FROM,
                      (round + j) * GROUP_SIZE + (uint)get_local_id(0));
-      if (is_first) load(p, data, digit, at[j], values + j * radix);
+      if (is_first) load(s, p, data, digit, at[j], values + j * radix);
     }
     UNROLL for (int j = 0; j < together; j++) {
       if (!at[j].is_inside) continue;
       cx *v = values + j * radix;
       local cx *own = slots + at[j].slot;
-      if (is_first) prepare(p, data, digit, at[j], v);
-      UNROLL for (int i = 0; !is_first && i < radix; i++) v[i] = own[i * pitches[digit]];
+      if (is_first) prepare(s, p, data, digit, at[j], v);
+      UNROLL for (int i = 0; !is_first && i < radix; i++) v[i] = own[i * s->pitches[digit]];
       if (radix > 1) butterfly(radix, v);
       global const cx *twiddles = (global const cx *)(data->table + p->twiddles);
-      UNROLL for (int i = 1; in_weights[digit] > 1 && i < radix; i++) {
-        const int number = twiddle_starts[stage] + at[j].twiddle + (i - 1) * in_weights[digit];
-        v[i] =
-            cx_times(v[i], KEPT_TWIDDLES > 0 && !is_first ? data->kept[number] : twiddles[number]);
+      UNROLL for (int i = 1; s->in_weights[digit] > 1 && i < radix; i++) {
+        const int number =
+            s->twiddle_starts[stage] + at[j].twiddle + (i - 1) * s->in_weights[digit];
+        v[i] = cx_times(v[i], s->kept_twiddles > 0 && (!is_first || data->has_kept)
+                                  ? data->kept[number]
+                                  : twiddles[number]);
       }
-      UNROLL for (int i = 0; !is_last && i < radix; i++) own[i * pitches[digit]] = v[i];
-      if (is_last) store(p, data, digit, at[j], v);
+      UNROLL for (int i = 0; !is_last && i < radix; i++) own[i * s->pitches[digit]] = v[i];
+      if (is_last) store(s, p, data, digit, at[j], v);
     }
   }
 }
 
-#define STAGE(number) \
-  if (number < STAGE_COUNT) run_stage(&p, &data, &tile, slots, number)
+// Later stages find their twiddles in local memory, if those are few. They arrive during the first,
+// or those of a second pass during the first pass.
+#define ARRIVING (MOST_KEPT / GROUP_SIZE + 1)
 
-typedef struct {
-  long x, x_imag, y, y_imag, table;
-} fft_places;
+INLINE void fetch_twiddles(constant shape *s, const fft_params *p, global const real *table,
+                           cx arriving[ARRIVING]) {
+  global const cx *twiddles = (global const cx *)(table + p->twiddles);
+  UNROLL for (int i = 0; i * GROUP_SIZE < s->kept_twiddles; i++) arriving[i] =
+      twiddles[min(i * GROUP_SIZE + (int)get_local_id(0), s->kept_twiddles - 1)];
+}
 
-__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_params p,
-                                                                        fft_places places,
-                                                                        BUFFERS) {
-  local cx slots[SLOTS];
-  buffers data;
-  data.re[FROM] = POINTER(real, x) + p.offsets[FROM];
-  data.re[TO] = POINTER(real, y) + p.offsets[TO];
-  data.im[FROM] = p.forms[FROM] == FFT_FORM_PLANAR ? POINTER(real, x_imag) + p.offsets[FROM]
-                                                   : data.re[FROM] + 1;
-  data.im[TO] =
-      p.forms[TO] == FFT_FORM_PLANAR ? POINTER(real, y_imag) + p.offsets[TO] : data.re[TO] + 1;
-  data.table = POINTER(real, table);
-  // Later stages find their twiddles in local memory, if those are few. They arrive during the
-  // first.
-  local cx kept[KEPT_TWIDDLES + 1];
-  data.kept = kept;
-  cx arriving[KEPT_TWIDDLES / GROUP_SIZE + 1];
-  const int item = get_local_id(0);
-  UNROLL for (int i = 0; i * GROUP_SIZE < KEPT_TWIDDLES; i++) arriving[i] =
-      ((global const cx *)(data.table + p.twiddles))[min(i * GROUP_SIZE + item, KEPT_TWIDDLES - 1)];
-  const corner tile = find_corner(&p);
-  STAGE(0);
-  UNROLL for (int i = 0; i * GROUP_SIZE < KEPT_TWIDDLES; i++) {
-    if (i * GROUP_SIZE + item < KEPT_TWIDDLES) kept[i * GROUP_SIZE + item] = arriving[i];
+INLINE void keep_twiddles(constant shape *s, const cx arriving[ARRIVING], local cx *kept) {
+  UNROLL for (int i = 0; i * GROUP_SIZE < s->kept_twiddles; i++) {
+    const int number = i * GROUP_SIZE + get_local_id(0);
+    if (number < s->kept_twiddles) kept[number] = arriving[i];
   }
+}
+
+#define STAGE(number) \
+  if (number < s->stage_count) run_stage(s, p, data, &tile, slots, number)
+
+INLINE void run_tile(constant shape *s, const fft_params *p, const buffers *data, local cx *slots,
+                     index_t number) {
+  cx arriving[ARRIVING];
+  if (!data->has_kept) fetch_twiddles(s, p, data->table, arriving);
+  const corner tile = find_corner(s, p, number);
+  STAGE(0);
+  if (!data->has_kept) keep_twiddles(s, arriving, data->kept);
   STAGE(1);
   STAGE(2);
   STAGE(3);
@@ -235,4 +248,60 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_para
   STAGE(9);
   STAGE(10);
   STAGE(11);
+}
+
+typedef struct {
+  long table, counters;
+  long sides[PASSES][2][2];  // the real parts, and the imaginary ones of a planar side
+} fft_places;
+
+typedef struct {
+  fft_params passes[PASSES];
+} fft_launch;
+
+INLINE buffers find_buffers(const fft_params *p, fft_places places, const int pass, local cx *kept,
+                            BUFFERS) {
+  buffers data = {.table = POINTER(real, table), .kept = kept, .has_kept = pass == 1};
+  UNROLL for (int side = FROM; side <= TO; side++) {
+    data.re[side] = POINTER(real, sides[pass][side][0]) + p->offsets[side];
+    data.im[side] = p->forms[side] == FFT_FORM_PLANAR
+                        ? POINTER(real, sides[pass][side][1]) + p->offsets[side]
+                        : data.re[side] + 1;
+  }
+  return data;
+}
+
+#define FIND_BUFFERS(pass) \
+  find_buffers(&p.passes[pass], places, pass, kept[pass], buffer0 LATER_BUFFERS(PASS_BUFFER))
+
+__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_launch p,
+                                                                        fft_places places,
+                                                                        BUFFERS) {
+  local cx slots[SLOTS], kept[PASSES][MOST_KEPT + 1];
+#ifdef FIXED_PARAMS
+  const union {
+    long words[sizeof(fft_launch) / 8];
+    fft_launch all;
+  } fixed = {{FIXED_PARAMS}};
+  p = fixed.all;
+#endif
+  const buffers first = FIND_BUFFERS(0);
+#if PASSES == 1
+  run_tile(&first_shape, &p.passes[0], &first, slots, get_group_id(0));
+#else
+  local attendance note;
+  announce(POINTER(uint, counters));
+  const buffers second = FIND_BUFFERS(1);
+  cx arriving[ARRIVING];
+  fetch_twiddles(&second_shape, &p.passes[1], second.table, arriving);
+  if (get_group_id(0) < p.passes[0].tiles)
+    run_tile(&first_shape, &p.passes[0], &first, slots, get_group_id(0));
+  keep_twiddles(&second_shape, arriving, second.kept);
+  const attendance own = meet(POINTER(uint, counters), get_num_groups(0), &note);
+  if (own.count == 0) return;
+  _Pragma("unroll 1") for (uint tile = own.rank; tile < p.passes[1].tiles; tile += own.count) {
+    if (tile > own.rank) barrier(CLK_LOCAL_MEM_FENCE);
+    run_tile(&second_shape, &p.passes[1], &second, slots, tile);
+  }
+#endif
 }

@@ -103,5 +103,5 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
             sums[i][j]);
     }
   }
-  join_parts(&p, &out, &place);
+  join_parts(&p, &out, &place, a_slices);
 }

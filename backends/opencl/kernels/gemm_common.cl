@@ -22,14 +22,13 @@ typedef struct {
   global const char *bias, *residual;
   global const float *multipliers;
   global raw *y;
-  global sum4 *partial;   // [split][product][m][n / 4, rounded up]
-  global uint *counters;  // [product][tile]
+  global sum4 *partial;  // [split][product][m][n / 4, rounded up]
 } gemm_outputs;
 
 #define GEMM_OUTPUTS                                                                            \
   {                                                                                             \
     POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), \
-        POINTER(sum4, partial), POINTER(uint, counters)                                         \
+        POINTER(sum4, partial)                                                                  \
   }
 
 typedef struct {
@@ -38,14 +37,16 @@ typedef struct {
   index_t k_begin, k_end;
   global const raw *a, *b;  // of the product
   global const long *table;
+  global uint *counters;  // the tile's two
 } gemm_place;
 
-#define FIND_TILE find_tile(&p, POINTER(raw, a), POINTER(raw, b), POINTER(long, table))
+#define FIND_TILE \
+  find_tile(&p, POINTER(raw, a), POINTER(raw, b), POINTER(long, table), POINTER(uint, counters))
 
 // Work-groups go through bands of tiles column by column, so those that run at once share their
 // rows and columns in the cache.
 INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global const raw *b,
-                            global const long *table) {
+                            global const long *table, global uint *counters) {
   gemm_place place;
   place.product = get_group_id(0);
   place.tile = split_off(&place.product, p->tiles);
@@ -62,6 +63,10 @@ INLINE gemm_place find_tile(const gemm_params *p, global const raw *a, global co
   place.a = a + p->a_offset + place.product * (index_t)p->a_batch;
   place.b = b + place.product * (index_t)p->b_batch;
   place.table = table;
+  place.counters = counters + 2 * (place.product * (index_t)p->tiles.value + place.tile);
+#if HAS_COUNTERS
+  if (p->joins == JOIN_TOGETHER) announce(place.counters);
+#endif
   return place;
 }
 
@@ -322,17 +327,30 @@ INLINE void add_parts(const gemm_params *p, const gemm_outputs *out, columns4 co
   }
 }
 
-// Ends a tile. With counters, the last work-group to finish a part of it adds them all.
-INLINE void join_parts(const gemm_params *p, const gemm_outputs *out, const gemm_place *place) {
+// Ends a tile, for which `scratch` is no longer needed. With counters, its work-groups add its
+// parts.
+INLINE void join_parts(const gemm_params *p, const gemm_outputs *out, const gemm_place *place,
+                       local void *scratch) {
 #if HAS_COUNTERS
-  global uint *counter = out->counters + (place->product * (index_t)p->tiles.value + place->tile);
-  if (!p->joins || !is_last_to_arrive(counter, p->splits.value)) return;
+  if (p->joins == JOIN_LATER) return;
   const columns4 columns = load_columns(p, out, place->product, place->left + own_column());
-  const index_t end = columns.count > 0 ? min(place->top + BM, (index_t)p->m) : 0;
-  const int count = BM >= MOST_ROWS * ROW_STEP ? MOST_ROWS : 1;
+  const attendance own = p->joins == JOIN_TOGETHER
+                             ? meet(place->counters, p->splits.value, scratch)
+                             : (attendance){0, is_last_to_arrive(place->counters, p->splits.value)};
+  if (own.count == 0) return;
+  const int rows = min((index_t)BM, (index_t)p->m - place->top);
+  const int share = (uint)(rows + own.count - 1) / own.count;
+  const index_t first = place->top + own.rank * share;
+  const index_t end = columns.count > 0 ? min(first + share, place->top + rows) : 0;
+  if (BM >= MOST_ROWS * ROW_STEP && share > ROW_STEP) {
 #pragma unroll 1
-  for (index_t row = place->top + own_row(); row < end; row += count * ROW_STEP)
-    add_parts(p, out, columns, row, end, count);
+    for (index_t row = first + own_row(); row < end; row += MOST_ROWS * ROW_STEP)
+      add_parts(p, out, columns, row, end, MOST_ROWS);
+  } else {
+#pragma unroll 1
+    for (index_t row = first + own_row(); row < end; row += ROW_STEP)
+      add_parts(p, out, columns, row, end, 1);
+  }
 #endif
 }
 

@@ -83,5 +83,5 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(gemm_params 
         add_sums(total, shared[item / QUADS][i * QUADS + item % QUADS]);
     emit4(&p, &out, &place, columns, place.top + item / QUADS, total);
   }
-  join_parts(&p, &out, &place);
+  join_parts(&p, &out, &place, shared);
 }

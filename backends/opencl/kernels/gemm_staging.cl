@@ -23,6 +23,24 @@ INLINE void copy_async(local uint4 *to, global const raw *from, int bytes) {
                : "memory");
 }
 
+// The same for all of a chunk or none, which takes fewer instructions.
+INLINE void copy_whole(local uint4 *to, global const raw *from, bool exists) {
+  asm volatile(
+      "{.reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(
+          local_address(to)),
+      "l"(from), "r"((int)exists)
+      : "memory");
+}
+
+// The same for a chunk that starts only on a word.
+INLINE void copy_words(local uint4 *to, global const raw *from, int bytes) {
+  UNROLL for (int i = 0; i < 16; i += 4) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(local_address(to) + i),
+                 "l"((global const char *)from + i), "r"(clamp(bytes - i, 0, 4))
+                 : "memory");
+  }
+}
+
 // Chunks are shuffled within their row, which keeps reads off bank conflicts. Padding the rows
 // would too, but cp.async is much slower into rows that do not start a line. wgmma wants blocks of
 // 8 rows by 8 chunks.
@@ -47,7 +65,6 @@ typedef struct {
   index_t stride;
   index_t lines, depth;  // how many of each are left, from the first chunk on
   int chunk;             // the first one's place in a slice
-  index_t whole_above;   // with more depth left than this, every chunk of the work-group is whole
 } copier;
 
 INLINE copier start_copier(global const raw *matrix, bool along_k, int size, index_t stride,
@@ -56,25 +73,29 @@ INLINE copier start_copier(global const raw *matrix, bool along_k, int size, ind
   const int row = (uint)get_local_id(0) / width, chunk = (uint)get_local_id(0) % width;
   const index_t line = first + (along_k ? row : chunk * CHUNK);
   const index_t k = place->k_begin + (along_k ? chunk * CHUNK : row);
-  copier made = {matrix + locate_stretch(along_k, stride, line, k), stride, lines - line,
-                 place->k_end - k, chunk_at(width, slice_row(along_k, row), chunk)};
-  made.whole_above = first + size <= lines ? BK - 1 - (k - place->k_begin) : made.depth;
-  return made;
+  return (copier){matrix + locate_stretch(along_k, stride, line, k), stride, lines - line,
+                  place->k_end - k, chunk_at(width, slice_row(along_k, row), chunk)};
 }
 
-INLINE void copy_matrix(local uint4 *slice, copier *work, bool along_k, int size) {
+#define WHOLE_CHUNKS 17  // in place of a piece's bytes
+
+INLINE void copy_matrix(local uint4 *slice, copier *work, bool along_k, int size, int piece) {
   const int step = ITEMS / ROW_CHUNKS(along_k, size);
   slice += work->chunk;
-  if (work->depth > work->whole_above) {
+  if (piece == WHOLE_CHUNKS) {
     global const raw *from = work->from;
     UNROLL for (int i = 0; i < COPIES(size); i++, from += step * work->stride)
-        copy_async(slice + i * ITEMS, from, 16);
+        copy_whole(slice + i * ITEMS, from, (along_k ? i * step : 0) < work->lines);
   } else {
     const int count = clamp(along_k ? work->depth : work->lines, (index_t)0, (index_t)CHUNK);
     const index_t rows = along_k ? work->lines : work->depth;
-    UNROLL for (int i = 0; i < COPIES(size); i++) {
-      copy_async(slice + i * ITEMS, work->from + i * step * work->stride,
-                 i * step < rows ? count * (int)sizeof(raw) : 0);
+    const int bytes = count * (int)sizeof(raw);
+    if (DTYPE != F32 && piece == 4) {
+      _Pragma("unroll 2") for (int i = 0; i < COPIES(size); i++) copy_words(
+          slice + i * ITEMS, work->from + i * step * work->stride, i * step < rows ? bytes : 0);
+    } else {
+      UNROLL for (int i = 0; i < COPIES(size); i++) copy_async(
+          slice + i * ITEMS, work->from + i * step * work->stride, i * step < rows ? bytes : 0);
     }
   }
   work->from += along_k ? BK : BK * work->stride;
@@ -89,9 +110,10 @@ INLINE uint padding(const gemm_params *p, const gemm_place *place, index_t k) {
 // All that a work-item needs to copy its share of one slice after another.
 typedef struct {
   copier a, b;
-  bool a_has_chunks, b_has_chunks;  // whether the rows start on 16 bytes
+  int a_piece, b_piece;  // the bytes of one copy: 16, 4, or 0 for an element
   a_row rows[COPIES(BM)];
   index_t k;
+  index_t usual_end;  // before this k, slices have only whole chunks, which start on 16 bytes
   int stage;
 } feeder;
 
@@ -104,7 +126,7 @@ INLINE void copy_gathered(local uint4 *slice, const gemm_params *p, const gemm_p
     if (QUANTIZED && at < 0) {
       *to = padding(p, place, k) * 0x01010101U;
     } else {
-      copy_async(to, place->a + at, at < 0 ? 0 : 16);
+      copy_whole(to, place->a + at, at >= 0);
     }
   }
 }
@@ -127,7 +149,7 @@ INLINE void fetch_element(local raw *to, global const raw *from, bool exists, ui
 #endif
 }
 
-// For a matrix whose rows do not start on 16 bytes.
+// For a matrix whose rows allow no wider piece.
 INLINE void copy_elements(local uint4 *slice, const gemm_params *p, const gemm_place *place,
                           const feeder *next, const bool is_a) {
   const bool along_k = is_a ? A_ALONG_K : B_ALONG_K, is_gathered = is_a && A_IS_GATHERED;
@@ -164,21 +186,37 @@ INLINE int next_stage(int stage) {
 }
 
 INLINE void feed(local uint4 *memory, const gemm_params *p, const gemm_place *place, feeder *next) {
-  if (next->k < place->k_end) {
-    local uint4 *to = memory + next->stage * STAGE_CHUNKS;
-    if (next->b_has_chunks) copy_matrix(to + A_CHUNKS, &next->b, B_ALONG_K, BN);
-    if (!next->a_has_chunks) {
+  local uint4 *to = memory + next->stage * STAGE_CHUNKS;
+  if (next->k < next->usual_end) {
+    copy_matrix(to + A_CHUNKS, &next->b, B_ALONG_K, BN, WHOLE_CHUNKS);
+    if (A_IS_GATHERED) {
+      copy_gathered(to, p, place, next);
+    } else {
+      copy_matrix(to, &next->a, A_ALONG_K, BM, WHOLE_CHUNKS);
+    }
+  } else if (next->k < place->k_end) {
+    if (next->b_piece > 0) copy_matrix(to + A_CHUNKS, &next->b, B_ALONG_K, BN, next->b_piece);
+    if (next->a_piece == 0) {
       copy_elements(to, p, place, next, true);
     } else if (A_IS_GATHERED) {
       copy_gathered(to, p, place, next);
     } else {
-      copy_matrix(to, &next->a, A_ALONG_K, BM);
+      copy_matrix(to, &next->a, A_ALONG_K, BM, next->a_piece);
     }
-    if (!next->b_has_chunks) copy_elements(to + A_CHUNKS, p, place, next, false);
+    if (next->b_piece == 0) copy_elements(to + A_CHUNKS, p, place, next, false);
   }
   asm volatile("cp.async.commit_group;" ::: "memory");
   next->k += BK;
   next->stage = next_stage(next->stage);
+}
+
+INLINE int widest_piece(global const raw *matrix, index_t steps, bool is_gathered) {
+  const uint starts = (uint)(size_t)matrix | (uint)steps * (uint)sizeof(raw);
+  return starts % 16 == 0 ? 16 : (starts % 4 == 0 && DTYPE != F32 && !is_gathered ? 4 : 0);
+}
+
+INLINE bool ends_on_chunk(index_t first, int size, index_t lines) {
+  return first + size <= lines || lines % CHUNK == 0;
 }
 
 // Starts the copies of the first `slices`.
@@ -187,10 +225,14 @@ INLINE void start_feeding(local uint4 *memory, const gemm_params *p, const gemm_
   next->a = start_copier(place->a, A_ALONG_K, BM, p->a_stride, place->top, p->m, place);
   next->b = start_copier(place->b, B_ALONG_K, BN, p->b_stride, place->left, p->n, place);
   const index_t a_steps = (index_t)p->a_stride | (A_IS_GATHERED ? (index_t)p->depth.value : 0);
-  next->a_has_chunks = a_steps % CHUNK == 0 && is_aligned(place->a, 16);
-  next->b_has_chunks = (index_t)p->b_stride % CHUNK == 0 && is_aligned(place->b, 16);
+  next->a_piece = widest_piece(place->a, a_steps, A_IS_GATHERED);
+  next->b_piece = widest_piece(place->b, p->b_stride, false);
   UNROLL for (int i = 0; A_IS_GATHERED && i < COPIES(BM); i++) next->rows[i] =
       find_row(p, place->top + ((uint)get_local_id(0) + i * ITEMS) / 8);
+  const bool is_usual = next->a_piece == 16 && next->b_piece == 16 &&
+                        (A_ALONG_K || ends_on_chunk(place->top, BM, p->m)) &&
+                        (B_ALONG_K || ends_on_chunk(place->left, BN, p->n));
+  next->usual_end = is_usual ? place->k_end - (BK - 1) : 0;
   next->k = place->k_begin;
   next->stage = 0;
 #pragma unroll 1
@@ -241,7 +283,7 @@ INLINE void write_rows(const gemm_params *p, const gemm_place *place, columns4 c
 
 // `columns` are those from own_column on.
 INLINE void write_tile(const gemm_params *p, const gemm_outputs *out, const gemm_place *place,
-                       columns4 columns, local const sum_t *tile) {
+                       columns4 columns, local sum_t *tile) {
   barrier(CLK_LOCAL_MEM_FENCE);
   const int rows = min((index_t)BM, (index_t)p->m - place->top);
   global raw *y = result_row(p, out, place->product, place->top) + columns.first;
@@ -263,5 +305,5 @@ INLINE void write_tile(const gemm_params *p, const gemm_outputs *out, const gemm
     for (int row = own_row(); row < rows && columns.count > 0; row += ROW_STEP)
       finish4(p, out, columns, place->top + row, read_sums(p, place, tile, row));
   }
-  join_parts(p, out, place);
+  join_parts(p, out, place, tile);
 }

@@ -12,6 +12,8 @@
 
 #define PLACE_SHIFT 56  // in an operand's word, the buffer's number is above the byte offset
 
+#define MOST_AT_MEETING 1023  // work-groups; see common.cl
+
 // Dividing by a multiplication and a shift, for numbers below 2^31.
 typedef struct divisor {
   int64_t value;
@@ -108,6 +110,11 @@ typedef struct attention_params {
 
 #define GEMM_BAND 8  // rows of tiles
 
+// Who adds the parts of a split k.
+#define JOIN_LATER 0     // a second launch
+#define JOIN_BY_LAST 1   // the last of a tile's work-groups to finish
+#define JOIN_TOGETHER 2  // all that stay for their meeting
+
 // Strides count elements.
 typedef struct gemm_params {
   int64_t m, n, k;
@@ -129,10 +136,21 @@ typedef struct gemm_params {
   float low, high;  // less the zero point, where the result is quantized
   int32_t a_zero, b_zero, y_zero;
   int32_t has_bias, has_residual, rndnu;
-  int32_t joins, unused;  // whether the launch adds the parts of k itself
+  int32_t joins, unused;  // one of the JOIN_ values
 } gemm_params;
 
-#define CONCAT_BATCH 8  // pieces that a work-item loads at once
+// A matrix whose rows are copied further apart. Sizes count bytes.
+typedef struct realigned {
+  int64_t items;  // 0 if it is not
+  int64_t length, stride;
+  divisor chunks;  // of a row
+} realigned;
+
+typedef struct realign_params {
+  realigned matrices[2];
+} realign_params;
+
+#define CONCAT_BATCH 4  // pieces that a work-item loads at once
 
 // Sizes count bytes.
 typedef struct concat_input {
@@ -163,7 +181,8 @@ typedef struct convert_params {
 typedef struct pool_params {
   int64_t images;
   divisor channels, quads, size[2], out_size[2];
-  divisor blocks[2];  // of pixels, in the gradient
+  divisor blocks[2];     // of pixels, in the gradient
+  divisor tap_steps[2];  // in elements of the input
   int64_t taps[2], stride[2], pad[2], dilation[2];
   int64_t steps[2];  // between the windows that share a tap
 } pool_params;
@@ -175,8 +194,10 @@ typedef struct reduce_axes_params {
 } reduce_axes_params;
 
 // The stages of a launch, as bits.
-#define REDUCE_SCAN 1  // finds the winner of each part
-#define REDUCE_JOIN 2  // picks among those, where there are several
+#define REDUCE_SCAN 1         // finds the winner of each part
+#define REDUCE_JOIN 2         // picks among those, where there are several
+#define REDUCE_JOIN_BY_MAX 4  // or each part raises a maximum in the counters
+#define REDUCE_MAXIMA 1024    // the most of those. They follow as many counters.
 typedef struct reduce_params {
   reduce_axes_params kept, reduced;
   divisor parts;
@@ -199,6 +220,7 @@ typedef struct sparse_params {
 
 // Strides and offsets count reals, of the input, the output and the factors.
 #define FFT_PARAM_DIMS 6
+#define FFT_MOST_STAGES 12  // which no tile that fits local memory exceeds
 typedef struct fft_dim {
   divisor groups;  // along it
   int64_t length;
@@ -210,7 +232,7 @@ typedef struct fft_dim {
 #define FFT_FORM_PLANAR 1
 #define FFT_FORM_REAL 2
 typedef struct fft_params {
-  int64_t offsets[3], twiddles;
+  int64_t offsets[3], twiddles, tiles;
   int64_t loaded, stored, real_length;
   int64_t scale, bias;  // the bits of reals
   int32_t forms[2];

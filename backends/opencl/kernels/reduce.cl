@@ -88,21 +88,26 @@ INLINE raw blend(const reduce_params *p, raw bits, global const raw *old) {
 #endif
 }
 
+// Past the end, the first position is read again, and cannot win again.
+INLINE void load_batch(const reduce_params *p, global const unit *x, index_t first, index_t end,
+                       int lanes, aligned_unit loaded[BATCH], const bool aligned) {
+  UNROLL for (int i = 0; i < BATCH; i++) {
+    const index_t position = first + i * lanes < end ? first + i * lanes : first;
+    global const unit *from = x + (SEVERAL_RUNS ? offset_of(&p->reduced, position)
+                                                : position * (index_t)p->reduced.strides[0]);
+    if (aligned) {
+      loaded[i] = *(global const aligned_unit *)from;
+    } else {
+      UNROLL for (int j = 0; j < UNIT; j++) loaded[i].all.elements[j] = from->elements[j];
+    }
+  }
+}
+
 INLINE void scan(const reduce_params *p, global const unit *x, index_t begin, index_t end,
                  int lanes, candidate best[UNIT], const bool aligned) {
   for (index_t first = begin; first < end; first += BATCH * lanes) {
-    // Past the end, the first position is read again, and cannot win again.
     aligned_unit loaded[BATCH];
-    UNROLL for (int i = 0; i < BATCH; i++) {
-      const index_t position = first + i * lanes < end ? first + i * lanes : first;
-      global const unit *from = x + (SEVERAL_RUNS ? offset_of(&p->reduced, position)
-                                                  : position * (index_t)p->reduced.strides[0]);
-      if (aligned) {
-        loaded[i] = *(global const aligned_unit *)from;
-      } else {
-        UNROLL for (int j = 0; j < UNIT; j++) loaded[i].all.elements[j] = from->elements[j];
-      }
-    }
+    load_batch(p, x, first, end, lanes, loaded, aligned);
     UNROLL for (int i = 0; i < BATCH; i++) {
       UNROLL for (int j = 0; j < UNIT; j++) {
         const candidate next = {key_of(p, loaded[i].all.elements[j]), first + i * lanes};
@@ -112,11 +117,41 @@ INLINE void scan(const reduce_params *p, global const unit *x, index_t begin, in
   }
 }
 
+// Comparing floats takes less than half the instructions of comparing keys. Returns false where it
+// may have gone wrong: after a NaN, or with a winner that a device could take for 0.
+INLINE bool scan_floats(const reduce_params *p, global const unit *x, index_t begin, index_t end,
+                        int lanes, candidate best[UNIT]) {
+  const uint flip = p->fn == REDUCE_MIN ? 1U << 31 : 0, mask = p->fn == REDUCE_AMAX ? INT_MAX : ~0U;
+  float greatest[UNIT], total = 0;
+  UNROLL for (int j = 0; j < UNIT; j++) greatest[j] = -INFINITY;
+  for (index_t first = begin; first < end; first += BATCH * lanes) {
+    aligned_unit loaded[BATCH];
+    load_batch(p, x, first, end, lanes, loaded, true);
+    UNROLL for (int i = 0; i < BATCH; i++) {
+      UNROLL for (int j = 0; j < UNIT; j++) {
+        const float value =
+            as_float((as_uint(from_bits(DTYPE, loaded[i].all.elements[j])) ^ flip) & mask);
+        total += value;
+        if (value > greatest[j]) best[j].place = first + i * lanes;
+        greatest[j] = fmax(greatest[j], value);
+      }
+    }
+  }
+  bool is_sure = !isnan(total);
+  UNROLL for (int j = 0; j < UNIT; j++) {
+    const key_t magnitude = to_bits(DTYPE, fabs(greatest[j]));
+    best[j].key = greatest[j] < 0 ? -magnitude : magnitude;
+    is_sure &= greatest[j] > -INFINITY && (KEEPS_SUBNORMALS || fabs(greatest[j]) >= FLT_MIN);
+  }
+  return is_sure;
+}
+
 #define RESULTS (ALONG_ROWS ? 1 : UNIT)
+#define GATHERED (RESULTS == 1 ? 8 : 4)
 #define NOBODY ((candidate){-GREATEST_KEY - 1, 0})
 
 // Leaves the best of all lanes in lane 0, going from four to one in each round. Lanes lie `apart`.
-INLINE void compare_lanes(local candidate (*shared)[256], int lane, int lanes, int apart,
+INLINE void compare_lanes(local candidate (*shared)[ITEMS], int lane, int lanes, int apart,
                           candidate best[UNIT]) {
   const int item = get_local_id(0);
   for (int count = lanes; count > 1; count = (count + 3) / 4) {
@@ -135,14 +170,31 @@ INLINE void compare_lanes(local candidate (*shared)[256], int lane, int lanes, i
 
 INLINE void gather_winners(global const candidate *winners, int lane, index_t parts, int lanes,
                            candidate best[UNIT]) {
-  for (index_t first = lane; first < parts; first += 4 * lanes) {
-    UNROLL for (int i = 0; i < 4; i++) {
+  for (index_t first = lane; first < parts; first += GATHERED * lanes) {
+    UNROLL for (int i = 0; i < GATHERED; i++) {
       const index_t part = min(first + i * lanes, parts - 1);
       UNROLL for (int j = 0; j < RESULTS; j++) best[j] =
           better(best[j], winners[part * RESULTS + j]);
     }
   }
 }
+
+#if HAS_COUNTERS
+// The better of two candidates is the greater number, and NOBODY is below all others.
+INLINE void raise_maxima(global ulong *maxima, const candidate best[UNIT]) {
+  UNROLL for (int j = 0; j < RESULTS; j++) {
+    asm volatile("red.relaxed.gpu.global.max.u64 [%0], %1;" ::"l"(maxima + j),
+                 "l"(upsample((uint)best[j].key ^ 1U << 31, ~(uint)best[j].place))
+                 : "memory");
+  }
+}
+
+INLINE void take_maxima(global ulong *maxima, candidate best[UNIT]) {
+  UNROLL for (int j = 0; j < RESULTS; j++) best[j] =
+      (candidate){as_int((uint)(maxima[j] >> 32) ^ 1U << 31), ~(uint)maxima[j]};
+  UNROLL for (int j = 0; j < RESULTS; j++) maxima[j] = 0;
+}
+#endif
 
 INLINE void write_results(const reduce_params *p, global const unit *x, const candidate best[UNIT],
                           global raw *y, global char *index) {
@@ -172,18 +224,19 @@ typedef struct {
   long x, y, index, winners, counters;
 } reduce_places;
 
-kernel void reduce(reduce_params p, reduce_places places, BUFFERS) {
-  local candidate shared[RESULTS][256];
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void reduce(reduce_params p,
+                                                                      reduce_places places,
+                                                                      BUFFERS) {
+  local candidate shared[RESULTS][ITEMS];
   // Neighbouring work-items read neighbouring elements. Both counts are powers of two.
-  const int item = get_local_id(0), lanes = 1 << p.lane_bits,
-            width = get_local_size(0) >> p.lane_bits;
+  const int item = get_local_id(0), lanes = 1 << p.lane_bits, width = ITEMS >> p.lane_bits;
   const int lane = ALONG_ROWS ? item & (lanes - 1) : item >> (31 - clz(width));
   const int apart = ALONG_ROWS ? 1 : width;
   const index_t parts = p.parts.value;
   index_t block = get_group_id(0);
   const index_t part = p.stages == REDUCE_JOIN ? 0 : split_off(&block, p.parts);
   const index_t output = block * width + (ALONG_ROWS ? item >> p.lane_bits : item & (width - 1));
-  const bool exists = output < (index_t)p.outputs;
+  const bool exists = output < (index_t)p.outputs, writes = exists && lane == 0;
   global const unit *x = POINTER(unit, x) + offset_of(&p.kept, output);
   global candidate *winners = POINTER(candidate, winners) + output * parts * RESULTS;
 
@@ -193,9 +246,11 @@ kernel void reduce(reduce_params p, reduce_places places, BUFFERS) {
                           : 0;
   candidate best[UNIT];
   UNROLL for (int j = 0; j < UNIT; j++) best[j] = NOBODY;
-  if (is_aligned(POINTER(unit, x), sizeof(unit))) {
+  const bool aligned = is_aligned(POINTER(unit, x), sizeof(unit));
+  if (!BY_FLOATS && aligned) {
     scan(&p, x, begin, end, lanes, best, true);
-  } else {
+  } else if (!aligned || !scan_floats(&p, x, begin, end, lanes, best)) {
+    UNROLL for (int j = 0; j < UNIT; j++) best[j] = NOBODY;
     scan(&p, x, begin, end, lanes, best, false);
   }
   UNROLL for (int j = 0; ALONG_ROWS && j < UNIT; j++) {
@@ -205,19 +260,26 @@ kernel void reduce(reduce_params p, reduce_places places, BUFFERS) {
   if (p.stages == REDUCE_JOIN) gather_winners(winners, lane, exists ? parts : 0, lanes, best);
   compare_lanes(shared, lane, lanes, apart, best);
   if (parts > 1 && p.stages != REDUCE_JOIN) {
+    const bool by_max = HAS_COUNTERS && (p.stages & REDUCE_JOIN_BY_MAX) != 0;
     UNROLL for (int j = 0; j < RESULTS; j++) {
-      if (exists && lane == 0) winners[part * RESULTS + j] = best[j];
+      if (writes && !by_max) winners[part * RESULTS + j] = best[j];
     }
 #if HAS_COUNTERS
-    if (p.stages == REDUCE_SCAN || !is_last_to_arrive(POINTER(uint, counters) + block, parts))
-      return;
-    gather_winners(winners, lane, exists ? parts : 0, lanes, best);
-    compare_lanes(shared, lane, lanes, apart, best);
+    global uint *counters = POINTER(uint, counters);
+    global ulong *maxima = (global ulong *)(counters + REDUCE_MAXIMA) + output * RESULTS;
+    if (writes && by_max) raise_maxima(maxima, best);
+    if (p.stages == REDUCE_SCAN || !is_last_to_arrive(counters + block, parts)) return;
+    if (!by_max) {
+      gather_winners(winners, lane, exists ? parts : 0, lanes, best);
+      compare_lanes(shared, lane, lanes, apart, best);
+    } else if (writes) {
+      take_maxima(maxima, best);
+    }
 #else
     return;
 #endif
   }
-  if (exists && lane == 0) {
+  if (writes) {
     write_results(&p, x, best, POINTER(raw, y) + output * RESULTS,
                   POINTER(char, index) + (size_t)output * RESULTS * p.index_size);
   }

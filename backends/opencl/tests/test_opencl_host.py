@@ -36,6 +36,11 @@ def test_the_device_is_named_first_and_can_be_chosen():
     assert "  0: " in finish(start("--option", "device=no such thing"), 3)
 
 
+def test_the_kernels_can_be_held_to_the_standard_ones():
+    assert "1 passed" in finish(start("--option", "kernels=standard"))
+    assert "all or standard" in finish(start("--option", "kernels=fast"), 2)
+
+
 def test_no_device_at_all(tmp_path):
     assert "no OpenCL device" in finish(start(OCL_ICD_VENDORS=tmp_path), 3)
 
