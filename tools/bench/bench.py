@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +20,7 @@ from native import Array, Case, Contender, NativePeer, Tenon
 from results import EMPTY_LAUNCH, SMALL_SECONDS, Row, Setup
 from shapes import families, stand_in
 from targets import PRODUCTS, TARGETS, beats_limit
-from timing import race, turn
+from timing import quickest_core, race, turn
 
 # A peer's result counts if its relative L2 error is below this.
 TOLERANCES = {"f32": 1e-4, "f64": 1e-12, "f16": 5e-3, "bf16": 2e-2}
@@ -112,8 +113,10 @@ def thread_counts(threads: int, seconds: float) -> list[int]:
 
 
 def measure(
-    tenon: Tenon, peers: dict[str, Peer], limit: Limit, row: Row, args: argparse.Namespace
+    backends: list[Tenon], peers: dict[str, Peer], limit: Limit, row: Row, args: argparse.Namespace
 ) -> None:
+    """On a GPU, a second backend has only the standard kernels."""
+    tenon = backends[0]
     on_gpu = args.backend != "cpu"
     grain = import_module("peer_torch").GRAPH_CALLS if on_gpu else 1
     cases = [tenon.make_case(row.case_id)]
@@ -143,7 +146,8 @@ def measure(
     if on_gpu:
         rivals.append(Contender(EMPTY_LAUNCH, empty_launch(args.prefix / "lib" / "bench")))
     row.peers = {}
-    row.ours, *times = race([ours, *rivals], args.rounds, on_gpu, grain)
+    with quickest_core(rivals[-1]) if on_gpu else nullcontext():
+        row.ours, *times = race([ours, *rivals], args.rounds, on_gpu, grain)
     for each, seconds in zip(rivals, times, strict=True):
         row.peers[each.name] = min(seconds, row.peers.get(each.name, math.inf))
     if (row.best or 0) >= SMALL_SECONDS:
@@ -158,6 +162,10 @@ def measure(
         if beats_limit(row):
             row.limit = min(row.limit, limit(cases[0], step))
     ours.close()
+    if "CLBlast" in row.peers:
+        standard = backends[1].start(cases[0], None)[0]
+        row.standard = race([standard], args.rounds, on_gpu, grain)[0]
+        standard.close()
     for case in cases:
         tenon.free_case(case)
 
@@ -206,6 +214,9 @@ def main() -> None:
         modules = args.prefix / "lib" / "bench"
         options = args.option + ["device=gpu"] * (on_gpu and not args.option)
         tenon = Tenon(modules, args.backend, options)
+        backends = [tenon]
+        if on_gpu:
+            backends.append(Tenon(modules, args.backend, [*options, "kernels=standard"]))
         peers = load_peers(modules, args, {row.case_id.split(",")[0] for row in due})
         limit, rates = (
             gpu_limit(modules) if on_gpu else cpu_limit(modules, tenon.threads, not narrow)
@@ -215,7 +226,7 @@ def main() -> None:
         print(f"Device: {setup.device}.\nLimits: {rates}.\nPeers: {'; '.join(setup.peers)}.\n")
         print(tables.cases_table([]))
         for row in due:
-            measure(tenon, peers, limit, row, args)
+            measure(backends, peers, limit, row, args)
             results.append(args.results, row)
             print(tables.line(tables.case_cells(row)), flush=True)
     done = list(rows.values())

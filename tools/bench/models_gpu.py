@@ -12,11 +12,12 @@ import numpy as np
 import results
 import tables
 import torch
+from limits import empty_launch
 from native import DTYPES, Array, Contender, Tenon, declare
 from networks import Inputs, build, make_inputs, model_file
 from peer_torch import TorchPeer, replayed
-from results import Row
-from timing import race
+from results import EMPTY_LAUNCH, Row
+from timing import quickest_core, race
 from torch import nn
 
 NETWORKS = ["resnet50_random", "encoder"]
@@ -84,6 +85,7 @@ def main() -> None:
     args = parser.parse_args()
     modules = args.prefix / "lib" / "bench"
     tenon = Tenon(modules, "opencl", ["device=gpu"])
+    launch = Contender(EMPTY_LAUNCH, empty_launch(modules))
     print(f"Device: {tenon.device}.\nPeer: {TorchPeer(on_gpu=True).version}.\n")
     print(tables.cases_table([]))
     for name in args.networks:
@@ -99,9 +101,10 @@ def main() -> None:
                     error = np.linalg.norm(result_of(each) - wanted) / np.linalg.norm(wanted)
                     if not error <= TOLERANCES[precision]:
                         raise SystemExit(f"{each.name} errs by {error:.2g} on {name}, {precision}")
-                own, other = race([ours, peer], args.rounds, on_gpu=True)
+                with quickest_core(launch):
+                    own, other = race([ours, peer], args.rounds, on_gpu=True)
                 ours.close()
-                case_id = f"model,name={name},batch={batch},dtype={precision}"
+                case_id = f"model,network={name},batch={batch},dtype={precision}"
                 row = Row(f"model,dtype={precision}", case_id, ours.name, own, {peer.name: other})
                 results.append(args.results, row)
                 print(tables.line(tables.case_cells(row)), flush=True)

@@ -1,6 +1,8 @@
-// CLBlast: f32 matmul on the first OpenCL GPU, with its temporary buffer made beforehand.
+// CLBlast: f32 products on the first OpenCL GPU, with its temporary buffer made beforehand. It has
+// no bias, so it adds to a result that starts as that.
 #include <clblast_c.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "gpu_queue.h"
 #include "peer.h"
@@ -35,8 +37,7 @@ static CLBlastTranspose transposed(bool yes) {
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const problem *drawn = &source->trial.problem;
   product_shape s;
-  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(drawn, &s) || s.has_bias ||
-      !open_gpu())
+  if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(drawn, &s) || !open_gpu())
     return NULL;
   peer *self = malloc(sizeof *self);
   if (self == NULL) return NULL;
@@ -63,7 +64,7 @@ void peer_run(peer *self, int64_t runs) {
     if (s.batch == 1) {
       CLBlastSgemmWithTempBuffer(CLBlastLayoutRowMajor, transposed(s.transpose_a),
                                  transposed(s.transpose_b), s.m, s.n, s.k, 1, self->a, 0, lda,
-                                 self->b, 0, ldb, 0, self->y, 0, s.n, &queue, NULL,
+                                 self->b, 0, ldb, s.has_bias, self->y, 0, s.n, &queue, NULL,
                                  self->temporary);
     } else {
       CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, transposed(s.transpose_a),
@@ -76,6 +77,14 @@ void peer_run(peer *self, int64_t runs) {
 }
 
 void peer_fetch(peer *self, void *to) {
+  if (self->shape.has_bias) {
+    const tenon_tensor *bias = &self->drawn->inputs[TENON_INPUT_BIAS].tensor;
+    for (int64_t row = 0; row < self->shape.m; row++)
+      memcpy((char *)to + row * bias->bytes, bias->data, bias->bytes);
+    clEnqueueWriteBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, NULL,
+                         NULL);
+    peer_run(self, 1);
+  }
   clEnqueueReadBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, NULL, NULL);
 }
 

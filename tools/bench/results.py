@@ -27,6 +27,7 @@ class Row:
     limit: float | None = None
     seed: int | None = None  # of a fresh shape
     has_peer: bool = True  # or else their times are for a wider form, or are partly Python's
+    standard: float | None = None  # Tenon's time with only what any OpenCL device runs
 
     @property
     def best(self) -> float | None:

@@ -36,6 +36,11 @@ MATMUL = [
 LARGE = {
     "conv2d": ["input=32x56x56x64,filters=64,kernel=3,pad=1"],
     "matmul": ["m=4096,k=4096,n=4096"],
+    "max_pool2d_grad": [
+        "input=16x224x224x64,kernel=2,stride=2",
+        "input=64x56x56x128,kernel=2,stride=2",
+        "input=128x55x55x96,kernel=3,stride=2",
+    ],
 }
 CONCAT = [
     "shape=8x16x32,count=4,axis=1",
@@ -194,6 +199,29 @@ def fresh_shapes(seed: int) -> dict[str, list[str]]:
     }
 
 
+def fresh_large_shapes(seed: int) -> dict[str, list[str]]:
+    """For a GPU alone. Channels and matrices come in eights, as they do in networks."""
+    draw = random.Random(seed)
+
+    def eights(low: int, high: int) -> int:
+        return 8 * draw.randint(low // 8, high // 8)
+
+    def image() -> str:
+        sides = f"{draw.randint(48, 96)}x{draw.randint(48, 96)}"
+        return f"input={draw.randint(24, 40)}x{sides}x{eights(80, 128)}"
+
+    def concat() -> str:
+        shape = f"{draw.randint(16, 48)}x{draw.randint(32, 96)}x{eights(64, 256)}"
+        return f"shape={shape},count={draw.randint(16, 64)},axis={draw.randrange(3)}"
+
+    return {
+        "conv2d": [f"{image()},filters={eights(64, 128)},kernel=3,stride=2,pad=1"],
+        "matmul": [",".join(f"{name}={eights(1024, 3072)}" for name in "mkn") for _ in range(2)],
+        "concat": [concat() for _ in range(2)],
+        "max_pool2d_grad": [f"{image()},kernel={draw.randint(2, 3)},stride=2" for _ in range(3)],
+    }
+
+
 def fresh_transforms(seed: int) -> list[str]:
     """Lengths that are in no grid: any up to 160 with no prime factor above 13."""
     draw = random.Random(seed)
@@ -238,9 +266,12 @@ def families(on_gpu: bool, seed: int | None, prefix: Path) -> dict[str, list[str
         "max_pool2d": {"dtype=f32": 1, "dtype=bf16": 3, "dtype=f8e4m3": 4},
         "max_pool2d_grad": {"dtype=f32": 1, "dtype=bf16": 2, "dtype=f8e4m3": 4},
     }
-    large = LARGE if on_gpu and seed is None else {}
+    large = {} if not on_gpu else LARGE if seed is None else fresh_large_shapes(seed)
     found = {
-        f"{op},{form}": [f"{op},{each},{form}" for each in shapes[op][::step] + large.get(op, [])]
+        f"{op},{form}": [
+            f"{op},{each},{form}"
+            for each in shapes[op][::step] + large.get(op, []) * ("f8" not in form)
+        ]
         for op in forms
         for form, step in forms[op].items()
     } | fft_families(prefix, seed or 0)

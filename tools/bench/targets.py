@@ -95,6 +95,10 @@ class Target:
     goal: float
     peer: str | None = None  # where it is not the fastest
     is_for_each: bool = False  # case, and not for their geometric mean
+    is_standard: bool = False  # for Tenon's standard OpenCL kernels alone
+
+    def ours(self, row: Row) -> float:
+        return (row.standard if self.is_standard else None) or row.ours
 
     def ratio(self, row: Row) -> float | None:
         if self.peer is None:
@@ -102,12 +106,13 @@ class Target:
         if self.peer not in row.peers:
             return None
         # Where a peer is slow in a narrow form, its users take f32.
-        return min(row.peers[self.peer], row.peers.get(f"{self.peer} in f32", math.inf)) / row.ours
+        theirs = min(row.peers[self.peer], row.peers.get(f"{self.peer} in f32", math.inf))
+        return theirs / self.ours(row)
 
     def required_of(self, row: Row, ratio: float) -> float:
         if row.limit is None or suits_winograd(row):
             return self.required
-        return min(self.required, MOST_SHARE * ratio * row.ours / row.limit)
+        return min(self.required, MOST_SHARE * ratio * self.ours(row) / row.limit)
 
     def score(self, rows: list[Row]) -> Score | None:
         scored = [(row, ratio) for row in rows if (ratio := self.ratio(row)) and self.covers(row)]
@@ -115,7 +120,7 @@ class Target:
             return None
         ratios = [ratio for _, ratio in scored]
         needed = [self.required_of(row, ratio) for row, ratio in scored]
-        shares = [row.limit / row.ours for row, _ in scored if row.limit]
+        shares = [row.limit / self.ours(row) for row, _ in scored if row.limit]
         mean, required = statistics.geometric_mean(ratios), statistics.geometric_mean(needed)
         is_met = mean >= required
         if self.is_for_each:
@@ -179,7 +184,22 @@ GPU = [
         0.7,
         1.05,
     ),
+    Target(
+        "Large GEMM, f16, bf16 and int8",
+        unless_launch(lambda r: op(r) in PRODUCTS and not is_f32_product(r) and is_large(r)),
+        0.7,
+        1.05,
+    ),
     Target("GEMM against CLBlast", lambda row: True, 1.3, 2, "CLBlast"),
+    Target(
+        "Each GEMM against CLBlast, standard kernels",
+        lambda row: row.standard is not None,
+        1,
+        2,
+        "CLBlast",
+        is_for_each=True,
+        is_standard=True,
+    ),
     Target("FFT against VkFFT", lambda row: True, 1, 2, "VkFFT"),
     Target("Reduce with an index", unless_launch(lambda row: is_reduce(row, True)), 1.8, 3),
     Target("Sparse lengths sum", unless_launch(lambda r: op(r) == "sparse_lengths_sum"), 1.8, 3),

@@ -14,7 +14,7 @@ from native import Contender
 
 # A turn is a batch to warm up, then so many batches of at least these seconds.
 CPU_BATCHES, CPU_SECONDS = 3, 0.0015
-GPU_BATCHES, GPU_SECONDS = 1, 0.01
+GPU_BATCHES, GPU_SECONDS = 1, 0.004
 
 
 def repeated(call: Callable[[], object]) -> Callable[[int], None]:
@@ -62,6 +62,24 @@ def seconds_per_run(contender: Contender, runs: int) -> float:
     start = time.perf_counter()
     contender.run(runs)
     return (time.perf_counter() - start) / runs
+
+
+@contextmanager
+def quickest_core(launch: Contender) -> Iterator[None]:
+    """Keeps the caller on the core that launches kernels fastest just now. A launch is mostly the
+    host's work, which takes half as long again on a core that is shared or far from the device."""
+    cores = os.sched_getaffinity(0)
+
+    def seconds_on(core: int) -> float:
+        os.sched_setaffinity(0, {core})
+        launch.run(20)
+        return seconds_per_run(launch, 100)
+
+    try:
+        os.sched_setaffinity(0, {min(cores, key=seconds_on)})
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def turn(contender: Contender, on_gpu: bool, grain: int) -> float:
