@@ -167,7 +167,8 @@ const char *absolute_path(const char *path, char buffer[PATH_MAX]) {
 }
 
 static bool is_plain_option(const char *key) {
-  return hint_offer_all(&(name_hint){.wrong = key}, TENON_NAMES("threads", "isa", "device")) >= 0;
+  return hint_offer_all(&(name_hint){.wrong = key},
+                        TENON_NAMES("threads", "isa", "device", "kernels")) >= 0;
 }
 
 const char *option_value(const tenon_option *option, char buffer[PATH_MAX]) {

@@ -300,6 +300,14 @@ def test_a_report_never_makes_the_runner_load_code(run):
         assert "never taken from a report" in run(f"{flag}=first.jsonl", status=2).stderr
 
 
+def test_a_report_gives_the_options_that_load_no_code(run):
+    run.records("--backend=cpu", "--case=add,shape=1")
+    pairs = ("threads=1", "isa=generic", "device=gpu", "kernels=standard")
+    run.header["settings"] += [f"--option={pair}" for pair in pairs]
+    report = run.grid(json.dumps(run.header) + "\n", "first.jsonl")
+    assert run.ids(f"--resume={report}") == ["add,shape=1,dtype=f32"]
+
+
 def test_known_failures_do_not_fail_and_their_passes_are_reported(run):
     def known(*entries):
         return "--known=" + run.grid("\ufeff" + json.dumps({"Known": entries}), "known.json")
