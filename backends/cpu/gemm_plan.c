@@ -5,6 +5,7 @@
 
 #include "kernels/gemm_terms.h"
 #include "last_store.h"
+#include "streaming.h"
 
 enum {
   STRIP_BYTES = 15 << 10,   // a strip of a slice takes at most half of L1,
@@ -223,12 +224,18 @@ static void cut_tasks(gemm_plan *plan, const gemm_costs *cost, int32_t threads) 
   plan->column_tasks = tenon_ceil_div(problem->n, plan->task_columns);
 }
 
-static void cut_groups(gemm_plan *plan) {
+static bool is_sliced(const gemm_plan *plan) {
+  return plan->slice_taps < plan->problem.a.taps || plan->slice_words < plan->problem.a.words;
+}
+
+static void cut_groups(const tenon_step *step, gemm_plan *plan) {
   const gemm_microkernel *micro = &plan->micro;
   const int64_t word_bytes = (int64_t)micro->nr * gemm_lane_bytes(micro->arithmetic);
   const int64_t slice_bytes = tenon_max(plan->slice_taps * plan->slice_words, 1) * word_bytes;
-  int64_t most =
-      tenon_min(tenon_max(cpu_cache_bytes() / 4 / slice_bytes, 1), MAX_GROUP_COLUMNS / micro->nr);
+  int64_t most = tenon_max(cpu_cache_bytes() / 4 / slice_bytes, 1);
+  // A single strip that keeps no sums has nothing to come back to.
+  if (!plan->is_direct || is_sliced(plan) || plan->task_rows > micro->mr)
+    most = tenon_min(most, MAX_GROUP_COLUMNS / micro->nr);
   if (plan->b_form == B_TERMS) most = GEMM_TERM_COLUMNS / micro->nr;
   plan->group_columns = even_part(plan->task_columns / micro->nr, most) * micro->nr;
   // One more line keeps the rows out of each other's cache sets.
@@ -236,7 +243,9 @@ static void cut_groups(gemm_plan *plan) {
       tenon_round_up(4 * tenon_min(plan->group_columns, plan->padded_n), LINE) | LINE;
   plan->finish_rows = tenon_max(FINISH_BYTES / plan->sums_stride / micro->mr, 1) * micro->mr;
   if (plan->b_form == B_TERMS) plan->finish_rows = TERM_ROWS;
-  if (plan->b_form == B_PACKED && plan->b_bytes > cpu_cache_bytes() / 4) {
+  // A row or two go through B so fast that a second stream pays only from memory.
+  if (plan->b_form == B_PACKED &&
+      (plan->problem.m > 2 ? plan->b_bytes > cpu_cache_bytes() / 4 : outgrows_caches(step))) {
     const int64_t strips = tenon_ceil_div(plan->task_rows, micro->mr);
     plan->ahead_step = tenon_min(tenon_ceil_div(word_bytes, strips), INT64_C(4) * micro->lanes);
   }
@@ -246,10 +255,6 @@ static int64_t reserve(int64_t *end, int64_t bytes) {
   const int64_t start = *end;
   *end += tenon_round_up(bytes, LINE);
   return start;
-}
-
-static bool is_sliced(const gemm_plan *plan) {
-  return plan->slice_taps < plan->problem.a.taps || plan->slice_words < plan->problem.a.words;
 }
 
 static void lay_out_scratch(gemm_plan *plan) {
@@ -320,7 +325,7 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   const int32_t threads = cpu_threads_for(step->host, draft.cycles);
   cut_slices(&draft);
   cut_tasks(&draft, &cost, threads);
-  cut_groups(&draft);
+  cut_groups(step, &draft);
   lay_out_scratch(&draft);
   draft.scratch_bytes = cpu_scratch_bytes(draft.scratch_bytes, threads);
   step->workspace_bytes = threads * draft.scratch_bytes;

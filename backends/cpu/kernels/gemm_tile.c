@@ -102,7 +102,7 @@ INLINE uintptr_t multiply_taps(const gemm_block *block, gemm_arithmetic arithmet
     int64_t offset = block->a_offset;
     ROLLED for (; offset <= last; offset += 4 * unroll) {
       OPAQUE(offset);
-      if (rows > 2) {
+      if (rows > 2 || __builtin_expect(ahead_step > 0, 0)) {
         __builtin_prefetch((const void *)ahead, 0, 2);
         ahead += ahead_step;
       }
