@@ -177,8 +177,8 @@ static tenon_status plan_passes(tenon_step *step, const fft_plan *plan, const ff
               next.pass_count, limits.meets, (int)next.slots, (int)next.kept_twiddles,
               (int)made->group_size);
   if (limits.is_fixed) fix_params(&next);
-  // Other programs serve every layout, in two forms.
-  made->buffer_count = limits.is_fixed ? 0 : 3;
+  // One program then serves planar sides too.
+  made->least_buffers = limits.is_fixed ? 0 : 6;
   return plan_launch(step, made, next.params, next.pass_count * sizeof(fft_params));
 }
 

@@ -37,7 +37,7 @@ static int32_t count_buffers(const tenon_step *step, const launch *planned) {
     has_runners |= each->kind > OPERAND_TABLE;
     count += first == each && exists(step, *each) && each->kind <= OPERAND_TABLE;
   }
-  count = (int32_t)tenon_round_up(count + has_runners, tenon_max(planned->buffer_count, 1));
+  count = (int32_t)tenon_max(count + has_runners, planned->least_buffers);
   const bool is_costly = ((const device *)step->instance)->nvidia_generation > 0;
   return !is_costly || count > 6 ? MAX_BUFFERS : (count > 4 ? 6 : (int32_t)tenon_max(count, 2));
 }

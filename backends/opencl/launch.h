@@ -41,7 +41,8 @@ typedef struct launch {
   operand operands[MAX_OPERANDS];
   char params[MAX_PARAMS_SIZE];
   size_t params_size;
-  int32_t buffer_count;  // plan_launch rounds the count up to a multiple of this, if it is not 0
+  int32_t least_buffers;
+  int32_t buffer_count;  // set by plan_launch
   struct launch *next;
 } launch;
 

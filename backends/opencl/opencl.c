@@ -1,7 +1,7 @@
 // The plug-in's table.
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
 #include "operators.h"
 #include "user_kernels.h"
@@ -26,8 +26,8 @@ static void close_opencl(void *instance) {
 static tenon_status open_opencl(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
   const char *kernels = values[OPTION_KERNELS] != NULL ? values[OPTION_KERNELS] : "all";
-  const bool is_standard = strcmp(kernels, "standard") == 0;
-  if (!is_standard && strcmp(kernels, "all") != 0)
+  const bool is_standard = strcasecmp(kernels, "standard") == 0;
+  if (!is_standard && strcasecmp(kernels, "all") != 0)
     return host->fail(TENON_INVALID, "the option 'kernels' is all or standard, not '%s'", kernels);
   instance_state *state = calloc(1, sizeof *state);
   if (state == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");

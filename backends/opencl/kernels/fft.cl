@@ -179,7 +179,8 @@ INLINE void run_stage(constant shape *s, const fft_params *p, const buffers *dat
   const int rounds = (s->size / radix + GROUP_SIZE - 1) / GROUP_SIZE;
   const int most = is_first && radix < IN_FLIGHT ? IN_FLIGHT / radix : 1;
   const int together = rounds < most ? rounds : most;
-  if (!is_first) barrier(CLK_LOCAL_MEM_FENCE);
+  // In place, the last stage overwrites what other work-items have loaded.
+  if (!is_first) barrier(CLK_LOCAL_MEM_FENCE | (is_last ? CLK_GLOBAL_MEM_FENCE : 0));
   _Pragma("unroll 1") for (int round = 0; round < rounds; round += together) {
     place at[IN_FLIGHT];
     cx values[MAX_RADIX];
