@@ -1,7 +1,13 @@
 // Choosing the kernel and the radices for the lines of a pass. Costs are cycles for each vector.
 #include "fft.h"
 
-enum { BUFFER_BYTES = 8 << 10, FAR_BYTES = 256 << 10, UNCACHED_BYTES = 4 << 20, WIDE_BYTES = 512 };
+enum {
+  BUFFER_BYTES = 8 << 10,
+  NEAR_BYTES = 32 << 10,
+  FAR_BYTES = 256 << 10,
+  UNCACHED_BYTES = 4 << 20,
+  WIDE_BYTES = 512
+};
 
 fft_packing fft_packing_of(const fft_pass *pass) {
   if (pass->folds) return FFT_FOLDED;
@@ -223,7 +229,7 @@ static void size_buffers(const fft_machine *machine, int64_t line_count, fft_lin
   int64_t together = BUFFER_BYTES / ((vectors - 1) * machine->vector_bytes);
   if (!is_long && lines->ports[FFT_FROM].has_columns) {
     together = tenon_max(together, 64 / machine->vector_bytes);
-    if (lines->n * lines->ports[FFT_FROM].stride > FAR_BYTES) {
+    if (lines->n * lines->ports[FFT_FROM].stride > NEAR_BYTES) {
       together = tenon_max(together, WIDE_BYTES / machine->vector_bytes);
     }
   }
