@@ -21,8 +21,7 @@ typedef struct pool_job {
   const tenon_call *call;
   pooling pool;
   pool_pixels_function *kernel;
-  _Atomic int64_t
-      *tally;  // of the indices that were gathered, or of the rows of dx without a doubt
+  _Atomic int64_t *tally;  // of the gathered indices, or of the rows of dx without a doubt
 } pool_job;
 
 static pooling describe_pooling(const tenon_call *call, const int64_t *x, const tenon_tensor *index,

@@ -108,9 +108,46 @@ static void a_sum_names_its_first_bad_index_or_length(void **state) {
   tenon_module_destroy(s.module);
 }
 
+#ifdef __x86_64__
+// A program that is built with -ffast-math reads subnormals as 0, which is how codes may be loaded.
+static void a_sum_of_codes_ignores_and_keeps_the_callers_mode(void **state) {
+  enum { DIM = 43, READS_AS_ZERO = 0x8040 };
+  uint8_t row[DIM + 2 * sizeof(float)];
+  for (int32_t i = 0; i < DIM; i++) row[i] = (uint8_t)(6 * i);
+  memcpy(row + DIM, (const float[]){0.5F, -3}, 2 * sizeof(float));
+  int64_t indices[] = {0, 0};
+  float y[DIM];
+  sketch s = start_sketch();
+  const tenon_value *inputs[] = {constant(&s, TYPE(TENON_U8, 1, sizeof row), row),
+                                 placeholder(&s, "indices", TYPE(TENON_I64, 2)),
+                                 constant(&s, TYPE(TENON_I32, 1), (const int32_t[]){2}),
+                                 constant(&s, F32(2), (const float[]){3, -1})};
+  const tenon_sparse_lengths_sum_attrs attrs = {.format = TENON_TABLE_FUSED};
+  output(&s, "y", node(&s, "sparse_lengths_sum", &attrs, inputs, 4));
+  tenon_executable *cpu = compile(&s, backends[1], NULL);
+  const port_data *ports = PORTS({"indices", indices}, {"y", y});
+  const uint32_t mode = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(mode | READS_AS_ZERO);
+  const tenon_status status = try_run(cpu, ports);
+  const uint32_t afterwards = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(mode);
+  assert_int_equal(status, TENON_OK);
+  assert_int_equal(afterwards & READS_AS_ZERO, READS_AS_ZERO);
+  for (int32_t i = 0; i < DIM; i++) assert_true(y[i] == (float)(6 * i - 6));
+  indices[1] = 1;
+  assert_int_equal(try_run(cpu, ports), TENON_INVALID);
+  tenon_executable_destroy(cpu);
+  tenon_module_destroy(s.module);
+}
+#endif
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(the_gradient_finds_a_bad_index),
-                                     cmocka_unit_test(a_gradient_of_minus_zero_gives_zero),
-                                     cmocka_unit_test(a_sum_names_its_first_bad_index_or_length)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(the_gradient_finds_a_bad_index),
+      cmocka_unit_test(a_gradient_of_minus_zero_gives_zero),
+#ifdef __x86_64__
+      cmocka_unit_test(a_sum_of_codes_ignores_and_keeps_the_callers_mode),
+#endif
+      cmocka_unit_test(a_sum_names_its_first_bad_index_or_length)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

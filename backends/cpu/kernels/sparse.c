@@ -8,8 +8,7 @@ enum { MAX_VECTORS = 14, GROUP = 4, LINE = 64 };
 
 typedef enum summing {
   SUM_FACTORED,   // (weight * scale) * code, with the sum of weight * offset added at the end
-  SUM_SUBNORMAL,  // the same, with a code's bits taken for a subnormal f32 in place of converting
-                  // it
+  SUM_SUBNORMAL,  // the same, with a code's bits taken for a subnormal f32, and not converted
   SUM_VALUES,     // weight * (code * scale + offset)
   SUM_F16,        // the same, with each product and each sum rounded to f16
 } summing;
