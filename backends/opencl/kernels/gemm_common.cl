@@ -186,7 +186,7 @@ INLINE raw4 requantize(const gemm_params *p, int4 sums, int4 multipliers) {
     const long4 significand = convert_long4((multipliers & 0x7fffff) | 0x800000);
     const long4 shift = convert_long4(150 - (multipliers >> 23));
     const long4 rounded = (convert_long4(sums) * significand + ((long4)1 << (shift - 1))) >> shift;
-    steps = convert_int4(clamp(rounded, (long)p->low, (long)p->high));
+    steps = convert_int4(clamp(rounded, (long4)((long)p->low), (long4)((long)p->high)));
   } else {
     steps = convert_int4_rte(clamp(convert_float4(sums) * as_float4(multipliers), p->low, p->high));
   }
