@@ -3,6 +3,7 @@
 #define TENON_CPU_FFT_H
 
 #include "cpu.h"
+#include "trials.h"
 
 // What the kernels of one instruction set and precision are like.
 typedef struct fft_machine {
@@ -51,17 +52,8 @@ typedef struct fft_phase {
   int64_t chunk_count;  // for a copy, of its pieces
 } fft_phase;
 
-// Starts as all zeros, which is for no trials. No other thread reads near it.
-typedef struct fft_trials {
-  char before[64];
-  int64_t runs_per_stretch;
-  _Atomic int64_t runs, least[2];  // the nanoseconds with threads, and alone
-  _Atomic bool goes_alone;
-  char after[64];
-} fft_trials;
-
 typedef struct fft_schedule {
-  fft_trials trials;
+  thread_trials trials;
   fft_table table;
   fft_piece_f32_function *piece_kernel;
   int64_t arrays_bytes;  // of the workspace; each thread's buffers follow
@@ -87,11 +79,6 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
 
 // Shares the jobs out into phases, on as many threads as pay.
 void fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_schedule *schedule);
-
-// For a transform that takes about so many cycles on one thread.
-void fft_start_trials(fft_trials *trials, double cycles);
-void fft_run_faster_way(fft_trials *trials, void (*run)(void *argument, bool is_alone),
-                        void *argument);
 
 // Adds a dimension to the list, or merges it into the last if it goes on from that in every job.
 void fft_add_dim(fft_dims *list, const fft_job *jobs, int32_t count, int32_t dim, int64_t length);

@@ -208,5 +208,5 @@ void fft_choose_phases(const tenon_host *host, const fft_machine *machine, fft_s
     best = choose_sharing(host, machine, &NEAR, schedule);
   best.costs = &FAR;
   if (make_phases(machine, best, schedule) > 0.65 * alone && best.threads > 1)
-    fft_start_trials(&schedule->trials, alone);
+    start_trials(&schedule->trials, alone);
 }

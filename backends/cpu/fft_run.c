@@ -104,7 +104,7 @@ static tenon_status run(const tenon_call *call) {
       {call->inputs[0].data, call->inputs[attrs->in_planar].data, call->outputs[0].data,
        call->outputs[attrs->out_planar].data, call->workspace.data, schedule->table.values}};
   if (!schedule->is_one_chunk) {
-    fft_run_faster_way(&schedule->trials, run_phases, &(whole_run){&shared, call->step->host});
+    run_faster_way(&schedule->trials, run_phases, &(whole_run){&shared, call->step->host});
     return TENON_OK;
   }
   // The smallest transforms would feel each call and division on the way.

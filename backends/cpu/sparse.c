@@ -3,10 +3,12 @@
 #include <stdatomic.h>
 
 #include "streaming.h"
+#include "trials.h"
 
 enum { MAX_MARKS = 64, LEAST_SPACING = 512 };
 // Prefetching only slows the sums of an f32 table that is mostly in the first cache.
 enum { NEAR_BYTES = 64 << 10 };
+#define DOUBT 1.7
 
 typedef struct sparse_plan {
   sparse_bags bags;  // without the addresses
@@ -16,8 +18,16 @@ typedef struct sparse_plan {
   double cycles;
 } sparse_plan;
 
+typedef struct sparse_state {
+  thread_trials trials;
+  sparse_plan plan;
+  bool is_alone;
+} sparse_state;
+
 typedef struct sparse_job {
   sparse_plan plan;
+  const tenon_host *host;
+  int64_t bag_count;
   atomic_bool *has_bad_index;
   const int64_t *marks;  // the first index of bag `spacing`, of twice that, and so on
 } sparse_job;
@@ -47,8 +57,16 @@ static tenon_status prepare(tenon_step *step) {
   // Prefetches stay as far ahead as a row takes to come, as long as the first cache can hold them.
   if (table->bytes > NEAR_BYTES || table->type.dtype != TENON_F32)
     plan.bags.ahead = (lines > 8 ? 1 : 2) * (plan.bags.is_far ? INT64_C(12) : 8);
-  if (outgrows_caches(step)) plan.bags.ahead = lines > 8 ? 16 : 32;
-  return cpu_keep_state(step, &plan, sizeof plan);
+  if (plan.bags.is_far && outgrows_caches(step)) plan.bags.ahead = lines > 8 ? 16 : 32;
+  sparse_state state = {.plan = plan};
+  // Where a second thread is just about to pay, it does on a near core and not on a far one.
+  if (cpu_threads_for(step->host, plan.cycles * DOUBT) > 1 &&
+      cpu_threads_for(step->host, plan.cycles / DOUBT) == 1) {
+    start_trials(&state.trials, plan.cycles);
+    while (cpu_threads_for(step->host, state.plan.cycles) == 1) state.plan.cycles *= 1.1;
+  }
+  state.is_alone = cpu_threads_for(step->host, state.plan.cycles) == 1;
+  return cpu_keep_state(step, &state, sizeof state);
 }
 
 static void sum_range(const void *argument, int64_t begin, int64_t end, int32_t thread) {
@@ -62,6 +80,11 @@ static void sum_range(const void *argument, int64_t begin, int64_t end, int32_t 
         plan->sum_lengths(plan->bags.lengths + mark * plan->spacing, begin % plan->spacing);
   }
   if (!plan->sum_bags(&plan->bags, range)) *job->has_bad_index = true;
+}
+
+static void sum_all(void *argument, bool is_alone) {
+  const sparse_job *job = argument;
+  cpu_for_ranges(job->host, job->bag_count, 1, is_alone ? 0 : job->plan.cycles, sum_range, job);
 }
 
 static void add_addresses(const tenon_call *call, sparse_bags *bags) {
@@ -87,7 +110,8 @@ static tenon_status run(const tenon_call *call) {
   const int64_t bags = node->outputs[0]->type.shape[0];
   atomic_bool has_bad_index = false;
   int64_t marks[MAX_MARKS];
-  sparse_job job = {*(const sparse_plan *)call->step->state, &has_bad_index, marks};
+  sparse_state *state = call->step->state;
+  sparse_job job = {state->plan, host, bags, &has_bad_index, marks};
   const sparse_plan *plan = &job.plan;
   add_addresses(call, &job.plan.bags);
   const int64_t count = plan->bags.index_count;
@@ -100,7 +124,12 @@ static tenon_status run(const tenon_call *call) {
   }
   if (total != count) return host->reject(node, TENON_FAULT_TOTAL, bags - 1, total);
 
-  cpu_for_ranges(host, bags, 1, plan->cycles, sum_range, &job);
+  if (state->is_alone) {
+    if (plan->sum_bags(&plan->bags, (bag_range){0, bags})) return TENON_OK;
+    has_bad_index = true;
+  } else {
+    run_faster_way(&state->trials, sum_all, &job);
+  }
   if (!has_bad_index) return TENON_OK;
   const int64_t *indices = plan->bags.indices;
   int64_t bad = 0;

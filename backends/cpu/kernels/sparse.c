@@ -22,6 +22,7 @@ typedef struct sum_form {
   summing how;
   bool is_fused;
   int32_t most_vectors;
+  bool fetches_lines;  // it is known that rows are prefetched, and without a tail
 } sum_form;
 
 // How many vectors a strip has, and how many of the first are in groups. A group is one load of
@@ -36,7 +37,6 @@ typedef struct strip {
   int64_t first, end;  // of the bag's indices
   int64_t last;        // where the last vector starts in the strip; it may overlap the one before
   int64_t lanes;       // of each vector
-  int64_t ahead;       // how many lookups early a row is prefetched
   int64_t tail;        // the last byte that is read from a row, or 0 if it needs no prefetch
 } strip;
 
@@ -79,7 +79,8 @@ INLINE void prefetch_strip(sum_form form, int32_t vectors, const sparse_bags *ba
   const uintptr_t stored = row_address(table, row, bags->row_bytes);
   UNROLL for (int64_t offset = 0; offset < bytes; offset += LINE)
       __builtin_prefetch((const void *)(stored + offset));
-  if (form.is_fused || at.tail > 0) __builtin_prefetch((const void *)(stored + at.tail));
+  if (form.is_fused || (!form.fetches_lines && at.tail > 0))
+    __builtin_prefetch((const void *)(stored + at.tail));
   if (form.stored != TENON_U8 || form.is_fused) return;
   __builtin_prefetch((const void *)((uintptr_t)bags->scales + row * tenon_dtype_size(form.dtype)));
   __builtin_prefetch((const void *)((uintptr_t)bags->offsets + row * tenon_dtype_size(form.dtype)));
@@ -148,16 +149,20 @@ INLINE outcome sum_strip(sum_form form, strip_size size, const sparse_bags *bags
   const int64_t real = tenon_dtype_size(form.dtype);
   // Counting up to 0 from the bag's end leaves a register free.
   const int64_t *indices = bags->indices + at.end;
-  const int64_t *later = indices + at.ahead;
   const char *weights = bags->weights + at.end * real;
-  const int64_t last_of_all = bags->index_count - at.end - 1;
+  const int64_t prefetches_end = bags->index_count - at.end - tenon_max(bags->ahead, 1);
+  const bool prefetches = form.fetches_lines || form.stored != TENON_F32 || bags->ahead > 0;
   const int64_t scale_at = bags->dim - at.column;
   vf sums[MAX_VECTORS] = {{0}};
   vf offsets = {0};
   for (int64_t i = at.first - at.end; i != 0; i++) {
     const char *stored = (const char *)*next;
-    if (__builtin_expect(i != last_of_all, 1) && !find_row(bags, table, indices[i + 1], next))
+    if (__builtin_expect(i < prefetches_end, 1)) {
+      if (!find_row(bags, table, indices[i + 1], next)) return BAD_INDEX;
+      if (prefetches) prefetch_strip(form, size.vectors, bags, table, at, indices[i + bags->ahead]);
+    } else if (i + 1 < bags->index_count - at.end && !find_row(bags, table, indices[i + 1], next)) {
       return BAD_INDEX;
+    }
     vf weight = splat_real(form.dtype, weights + i * real);
     vf scale = {0};
     vf offset = {0};
@@ -188,8 +193,6 @@ INLINE outcome sum_strip(sum_form form, strip_size size, const sparse_bags *bags
       sums[v] = form.how == SUM_F16 ? round_to_f16(sums[v] + round_to_f16(weight * value))
                                     : multiply_add(weight, value, sums[v]);
     }
-    if (form.stored != TENON_F32 || at.ahead > 0)
-      prefetch_strip(form, size.vectors, bags, table, at, later[i]);
   }
   return store_sums(form, size, bags, at, sums, offsets);
 }
@@ -207,12 +210,12 @@ APART void sum_unfactored(const sparse_bags *bags, int64_t bag, int64_t first, u
   }
 }
 
-// Whether a strip often ends in one line more than its size needs.
-INLINE bool often_spills(const sparse_bags *bags, int64_t bytes) {
+// Whether a strip from afar often ends in one line more than its size needs.
+INLINE bool needs_tail(const sparse_bags *bags, int64_t bytes) {
   const int64_t steps = bytes < bags->row_bytes ? bytes : 0;
   const uint64_t starts = (uintptr_t)bags->table | bags->row_bytes | steps | LINE;
   const int64_t latest_start = LINE - (int64_t)(starts & -starts);
-  return latest_start + bytes - tenon_round_up(bytes, LINE) >= LINE / 4;
+  return bags->is_far && latest_start + bytes - tenon_round_up(bytes, LINE) >= LINE / 4;
 }
 
 // Strips are all as wide, so two may overlap. They go from the right, where a fused row has its
@@ -224,7 +227,7 @@ INLINE bool sum_strips(sum_form form, strip_size size, int64_t lanes, const spar
   const int64_t bytes = width * tenon_dtype_size(form.stored);
   // A row is split only into strips of over half the most.
   const bool is_alone = 2 * size.vectors <= form.most_vectors;
-  const int64_t tail = form.is_fused || (bags.is_far && often_spills(&bags, bytes)) ? bytes - 1 : 0;
+  const int64_t tail = form.is_fused || needs_tail(&bags, bytes) ? bytes - 1 : 0;
   strip at = {.end = range.first, .last = size.vectors > 1 ? width - LANES : 0, .lanes = lanes};
   uintptr_t next = (uintptr_t)bags.table;
   if (range.first < bags.index_count &&
@@ -233,7 +236,6 @@ INLINE bool sum_strips(sum_form form, strip_size size, int64_t lanes, const spar
   for (at.bag = range.begin; at.bag < range.end; at.bag++) {
     at.first = at.end;
     at.end += bags.lengths[at.bag];
-    at.ahead = tenon_min(bags.ahead, bags.index_count - at.end);
     at.tail = form.is_fused ? bags.row_bytes - (bags.dim - width) - 1 : tail;
     const uintptr_t first_row = next;
     bool is_finite = true;
@@ -255,6 +257,12 @@ INLINE bool sum_strips(sum_form form, strip_size size, int64_t lanes, const spar
 INLINE bool sum_in_form(sum_form form, int32_t vectors, const sparse_bags *bags, bag_range range) {
   if (vectors > form.most_vectors) __builtin_unreachable();
   if (vectors == 0) return sum_strips(form, (strip_size){1}, bags->dim, bags, range);
+  // These loops are short enough to feel a branch.
+  if (form.stored == TENON_F32 && LANES > 4 && vectors <= 8 && bags->ahead > 0 &&
+      !needs_tail(bags, 4 * tenon_min((int64_t)vectors * LANES, bags->dim))) {
+    form.fetches_lines = true;
+    return sum_strips(form, (strip_size){vectors}, LANES, bags, range);
+  }
   const bool has_groups =
       is_factored(form) && (vectors != GROUP || bags->dim >= (int64_t)GROUP * LANES);
   return has_groups

@@ -1,10 +1,9 @@
-// Whether threads pay, where that depends on which cores they are on: data moves several times
-// faster between cores that share a cache. Now and then some runs go each way and are timed. One
-// thread does the same chunks as several, so the results have the same bits.
+#include "trials.h"
+
 #include <stdatomic.h>
 #include <time.h>
 
-#include "fft.h"
+#include "tenon/backend.h"
 
 // A trial outlasts the waking of a thread. One of every so many stretches of runs goes the way that
 // was slower.
@@ -20,12 +19,12 @@ static int64_t nanoseconds_now(void) {
   return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-void fft_start_trials(fft_trials *trials, double cycles) {
+void start_trials(thread_trials *trials, double cycles) {
   trials->runs_per_stretch = tenon_max((int64_t)(TRIAL_CYCLES / cycles), FEWEST_RUNS);
 }
 
-void fft_run_faster_way(fft_trials *trials, void (*run)(void *argument, bool is_alone),
-                        void *argument) {
+void run_faster_way(thread_trials *trials, void (*run)(void *argument, bool is_alone),
+                    void *argument) {
   const int64_t length = trials->runs_per_stretch;
   if (length == 0) {
     run(argument, false);
