@@ -57,7 +57,7 @@ static tenon_status prepare(tenon_step *step) {
   // Prefetches stay as far ahead as a row takes to come, as long as the first cache can hold them.
   if (table->bytes > NEAR_BYTES || table->type.dtype != TENON_F32)
     plan.bags.ahead = (lines > 8 ? 1 : 2) * (plan.bags.is_far ? INT64_C(12) : 8);
-  if (plan.bags.is_far && outgrows_caches(step)) plan.bags.ahead = lines > 8 ? 16 : 32;
+  if (plan.bags.is_far && outgrows_caches(step)) plan.bags.ahead = lines > 4 ? 18 : 32;
   sparse_state state = {.plan = plan};
   // Where a second thread is just about to pay, it does on a near core and not on a far one.
   if (cpu_threads_for(step->host, plan.cycles * DOUBT) > 1 &&

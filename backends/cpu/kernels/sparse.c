@@ -4,7 +4,7 @@
 #include "simd/formats.h"
 #include "simd/keys.h"
 
-enum { MAX_VECTORS = 14, GROUP = 4, LINE = 64 };
+enum { MAX_VECTORS = 14, GROUP = 4, LINE = 64, LONG_STRIP = 4 * LINE };
 
 typedef enum summing {
   SUM_FACTORED,   // (weight * scale) * code, with the sum of weight * offset added at the end
@@ -79,7 +79,8 @@ INLINE void prefetch_strip(sum_form form, int32_t vectors, const sparse_bags *ba
   const uintptr_t stored = row_address(table, row, bags->row_bytes);
   UNROLL for (int64_t offset = 0; offset < bytes; offset += LINE)
       __builtin_prefetch((const void *)(stored + offset));
-  if (form.is_fused || (!form.fetches_lines && at.tail > 0))
+  // The core's own prefetchers run on from a long strip into its tail.
+  if (form.is_fused || (!form.fetches_lines && bytes <= LONG_STRIP && at.tail > 0))
     __builtin_prefetch((const void *)(stored + at.tail));
   if (form.stored != TENON_U8 || form.is_fused) return;
   __builtin_prefetch((const void *)((uintptr_t)bags->scales + row * tenon_dtype_size(form.dtype)));
