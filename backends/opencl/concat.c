@@ -9,6 +9,14 @@ extern const char source_concat_cl[];
 // Even an empty slot costs a little, so the first launch has few, and runs only if they are enough.
 enum { FIRST_SLOT = 2, FEW_SLOTS = 4, MANY_SLOTS = 32 };
 
+// Up to this size, an H100's cache holds the result beside the inputs.
+enum { CACHED_BYTES = 20 << 20 };
+
+// The pieces that a work-item loads at once.
+static int32_t batch_of(const tenon_node *node) {
+  return node->outputs[0]->bytes <= CACHED_BYTES ? 8 : 4;
+}
+
 // Gives the slots to inputs from `first` on, and returns the first input that they do not reach.
 static int64_t fill_slots(const tenon_call *call, operand *slots, int64_t first,
                           concat_input *inputs) {
@@ -46,7 +54,7 @@ static void arrange(const tenon_call *call, launch *adjusted, void *table, int64
     const int64_t steps = 16 | width | inputs[i].start | inputs[i].offset |
                           call->outputs[0].offset | (params.rows > 1 ? params.width : 0);
     const int64_t piece = steps & -steps;
-    batches = tenon_max(batches, tenon_ceil_div(node->inputs[i]->bytes, piece * CONCAT_BATCH));
+    batches = tenon_max(batches, tenon_ceil_div(node->inputs[i]->bytes, piece * batch_of(node)));
   }
   // A work-item moves one batch, or more where one input is so large that the others' idle
   // work-groups would cost.
@@ -69,10 +77,11 @@ static tenon_status plan_slots(tenon_step *step, const concat_params *params, in
     pass.operands[FIRST_SLOT + i] = (operand){OPERAND_BUFFER, step->node->input_count};
   const bool rescales = y->type.dtype == TENON_QS8 || y->type.dtype == TENON_QU8;
   add_common_options(&pass, step->node, rescales ? y->type.dtype : TENON_U8, y->bytes);
-  // Inputs that pass the caches by leave more room there for a result that may fit.
-  const bool passes_by =
-      ((const device *)step->instance)->nvidia_generation == 9 && y->bytes < 48 << 20;
-  add_options(&pass, " -DSLOTS=%d -DPASSES_BY=%d", slots, passes_by);
+  // Where the cache can hold only the result, the inputs pass it by.
+  const bool passes_by = ((const device *)step->instance)->nvidia_generation == 9 &&
+                         y->bytes > CACHED_BYTES && y->bytes < 48 << 20;
+  add_options(&pass, " -DSLOTS=%d -DPASSES_BY=%d -DCONCAT_BATCH=%d", slots, passes_by,
+              batch_of(step->node));
   return plan_launch(step, &pass, params, sizeof *params);
 }
 

@@ -150,8 +150,6 @@ typedef struct realign_params {
   realigned matrices[2];
 } realign_params;
 
-#define CONCAT_BATCH 4  // pieces that a work-item loads at once
-
 // Sizes count bytes.
 typedef struct concat_input {
   int64_t start;   // its first column of the result
