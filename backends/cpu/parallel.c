@@ -6,6 +6,8 @@
 enum {
   // Handing work to waiting threads and joining them costs about 3000 cycles between dies.
   CYCLES_PER_THREAD = 4500,
+  // Each further one adds so many to every call, as the caller reaches them one by one.
+  CYCLES_TO_ADD_THREAD = 1000,
   // Several ranges a thread even out cores that run at different speeds.
   CYCLES_PER_RANGE = 200000,
   RANGES_PER_THREAD = 8,
@@ -19,8 +21,10 @@ int64_t cpu_cache_bytes(void) {
 
 int32_t cpu_threads_for(const tenon_host *host, double cycles) {
   if (cycles < 2 * CYCLES_PER_THREAD) return 1;
-  if (cycles >= (double)host->thread_count * CYCLES_PER_THREAD) return host->thread_count;
-  return (int32_t)(cycles / CYCLES_PER_THREAD);
+  const double all = host->thread_count;
+  if (cycles >= all * CYCLES_PER_THREAD && cycles >= all * all * CYCLES_TO_ADD_THREAD)
+    return host->thread_count;
+  return (int32_t)fmin(cycles / CYCLES_PER_THREAD, sqrt(cycles / CYCLES_TO_ADD_THREAD));
 }
 
 typedef struct range_job {
