@@ -16,6 +16,7 @@ typedef struct depthwise_plan {
   depthwise_run run;  // with no addresses but the bias's
   bool slides;        // a line of the table has every pixel, or else those of a single tap
   int64_t row_runs;
+  int64_t row_bytes;  // of the input, from one row of the result to the next
   int64_t table_bytes, scratch_bytes;
   double cycles;
   float clamp[2];
@@ -98,6 +99,8 @@ static void describe_run(const tenon_step *step, depthwise_plan *plan) {
   depthwise_run *run = &plan->run;
   plan->slides = attrs->dilation[1] == 1 && attrs->stride[1] <= 2;
   plan->row_runs = tenon_ceil_div(y->shape[2], RUN_PIXELS);
+  const tenon_type *x = &node->inputs[TENON_INPUT_X]->type;
+  plan->row_bytes = attrs->stride[0] * x->shape[2] * x->shape[3] * tenon_dtype_size(x->dtype);
   plan->clamp[0] = (float)attrs->clamp[0];
   plan->clamp[1] = (float)attrs->clamp[1];
   run->lines = plan->slides ? w[1] : w[1] * w[2];
@@ -136,7 +139,8 @@ static tenon_status prepare(tenon_step *step) {
   plan->run.prefetches =
       has_room ? bytes / threads > cpu_cache_bytes() * 3 / 2 : outgrows_caches(step);
   plan->scratch_bytes = cpu_scratch_bytes(
-      plan->table_bytes + DEPTHWISE_PIXELS * plan->run.finish.sums_stride, threads);
+      plan->table_bytes + DEPTHWISE_WAITING_BYTES + DEPTHWISE_PIXELS * plan->run.finish.sums_stride,
+      threads);
   step->workspace_bytes = threads * plan->scratch_bytes;
   char layout[96];
   (void)snprintf(layout, sizeof layout, "depthwise %d %d %jd", (int)w->dtype,
@@ -162,6 +166,28 @@ static void fill_table(const tenon_call *call, const int64_t at[3], const char *
   }
 }
 
+// Whether the table for the row above serves this one too, with an offset.
+static bool follows_on(const tenon_node *conv, const int64_t at[3]) {
+  const tenon_conv2d_attrs *attrs = conv->attrs;
+  const int64_t top = at[1] * attrs->stride[0] - attrs->pad[0];
+  const int64_t reach = (conv->inputs[TENON_INPUT_W]->type.shape[1] - 1) * attrs->dilation[0];
+  return top >= attrs->stride[0] && top + reach < conv->inputs[TENON_INPUT_X]->type.shape[1];
+}
+
+// Moves a table down a row of the result. Only the padding at the sides has to be written, since it
+// must stay where it is.
+static void move_table(const depthwise_plan *plan, const char **table, int64_t *offset) {
+  const char *before = (const char *)((uintptr_t)plan->zeros - (uintptr_t)*offset);
+  const char *after = (const char *)((uintptr_t)before - (uintptr_t)plan->row_bytes);
+  const int64_t count = plan->run.entries;
+  for (int64_t line = 0; line < plan->run.lines; line++, table += count) {
+    int64_t low = 0;
+    while (low < count && table[low] == before) table[low++] = after;
+    for (int64_t i = count - 1; i > low && table[i] == before; i--) table[i] = after;
+  }
+  *offset += plan->row_bytes;
+}
+
 static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const tenon_call *call = argument;
   const depthwise_plan *plan = call->step->state;
@@ -173,8 +199,13 @@ static void run_pixels(const void *argument, int64_t begin, int64_t end, int32_t
   run.sums = scratch + plan->table_bytes;
   int64_t row = begin / plan->row_runs;
   int64_t at[3] = {row / y[1], row % y[1], begin % plan->row_runs * RUN_PIXELS};
-  for (; begin < end; begin++) {
-    fill_table(call, at, (const char **)scratch);
+  for (int64_t i = begin; i < end; i++) {
+    if (i > begin && plan->row_runs == 1 && follows_on(call->step->node, at)) {
+      move_table(plan, (const char **)scratch, &run.offset);
+    } else {
+      fill_table(call, at, (const char **)scratch);
+      run.offset = 0;
+    }
     run.finish.rows = tenon_min(y[2] - at[2], RUN_PIXELS);
     aim_finish(call, row * y[2] + at[2], 0, &run.finish);
     kernels_of(call)->depthwise(&run);

@@ -15,7 +15,7 @@ typedef struct form {
 
 // Adds some taps that lie side by side to sums[pixel][vector], loading each of their pixels once.
 INLINE void add_taps(form how, int32_t taps, const depthwise_run *run, const char *const *entries,
-                     const float *weights, int64_t channel, vf *sums) {
+                     const float *weights, int64_t offset, vf *sums) {
   vf w[2][SHARED_TAPS];
   UNROLL for (int64_t j = 0; j < taps; j++) {
     UNROLL for (int64_t v = 0; v < how.vectors; v++) w[v][j] =
@@ -24,7 +24,7 @@ INLINE void add_taps(form how, int32_t taps, const depthwise_run *run, const cha
   UNROLL for (int32_t at = 0; at < (how.pixels - 1) * how.stride + taps; at++) {
     if (at % how.stride >= taps) continue;
     UNROLL for (int64_t v = 0; v < how.vectors; v++) {
-      const vf x = in_register(load_real(how.dtype, entries[at], channel + v * LANES,
+      const vf x = in_register(load_real(how.dtype, address_of(entries[at], offset), v * LANES,
                                          how.is_partial ? run->finish.columns : LANES));
       UNROLL for (int32_t j = 0; j < taps; j++) {
         const int64_t pixel = (at - j) / how.stride;
@@ -43,22 +43,23 @@ INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *
   UNROLL for (int64_t i = 0; i < size; i++) sums[i] =
       is_quantized ? splat(0) : load_real(TENON_F32, bias, i % how.vectors * LANES, LANES);
   const float *weights = run->weights + channel;
+  const int64_t offset = run->offset + channel * tenon_dtype_size(how.dtype);
   const char *const *const end = entries + run->lines * run->entries;
   if (!how.is_partial && run->width == SHARED_TAPS) {
     ROLLED for (; entries < end; entries += run->entries, weights += SHARED_TAPS * run->pitch) {
       OPAQUE(entries);
       OPAQUE(weights);
-      add_taps(how, SHARED_TAPS, run, entries, weights, channel, sums);
+      add_taps(how, SHARED_TAPS, run, entries, weights, offset, sums);
     }
   }
   for (; entries < end; entries += run->entries) {
     int64_t j = 0;
     for (; !how.is_partial && j + SHARED_TAPS <= run->width; j += SHARED_TAPS) {
-      add_taps(how, SHARED_TAPS, run, entries + j, weights, channel, sums);
+      add_taps(how, SHARED_TAPS, run, entries + j, weights, offset, sums);
       weights += SHARED_TAPS * run->pitch;
     }
     for (; j < run->width; j++, weights += run->pitch)
-      add_taps(how, 1, run, entries + j, weights, channel, sums);
+      add_taps(how, 1, run, entries + j, weights, offset, sums);
   }
   if (!is_quantized) return;
   UNROLL for (int64_t i = 0; i < size; i++) sums[i] =
@@ -78,29 +79,32 @@ INLINE void prefetch_next(form how, const depthwise_run *run, int64_t first, int
   UNROLL for (int64_t line = 1; line <= how.stride; line++) {
     const char *const *entries = run->table + tenon_max(run->lines - line, 0) * run->entries;
     const uintptr_t x =
-        (uintptr_t)entries[first * how.stride + run->width - 1] + along * how.stride;
+        (uintptr_t)entries[first * how.stride + run->width - 1] + run->offset + along * how.stride;
     UNROLL for (int64_t at = 0; at < bytes * how.stride; at += 64)
         __builtin_prefetch((const void *)(x + at));
   }
 }
 
-APART void finish_pixels(const depthwise_run *run, int64_t first, int64_t count) {
+// Stores the sums that wait, of the pixels from `*waiting` to before `end`.
+APART void finish_pixels(const depthwise_run *run, int64_t *waiting, int64_t end) {
   gemm_finish finish = run->finish;
-  finish.rows = count;
+  finish.rows = end - *waiting;
   finish.sums = run->sums;
-  finish.y += first * finish.y_stride;
-  if (finish.addend != NULL) finish.addend += first * finish.addend_stride;
+  finish.y += *waiting * finish.y_stride;
+  if (finish.addend != NULL) finish.addend += *waiting * finish.addend_stride;
   FOR_ISA(gemm_finish)(&finish);
+  *waiting = end;
 }
 
 // The last vectors overlap those before them if they are not whole.
-INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
+INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first, int64_t *waiting) {
   const gemm_finish *finish = &run->finish;
   const int64_t count = tenon_min(how.pixels, finish->rows - first);
   const int64_t width = (int64_t)how.vectors * LANES;
   const bool is_direct = how.dtype == TENON_F32 && !how.is_partial && finish->addend == NULL;
   const int64_t out_stride = is_direct ? finish->y_stride : finish->sums_stride;
-  char *out = is_direct ? finish->y + first * out_stride : run->sums;
+  char *out =
+      is_direct ? finish->y + first * out_stride : run->sums + (first - *waiting) * out_stride;
   for (int64_t next = 0; next < finish->columns; next += width) {
     const int64_t channel = how.is_partial ? 0 : tenon_min(next, finish->columns - width);
     vf sums[2 * DEPTHWISE_FEW];
@@ -118,21 +122,26 @@ INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first) {
           store_real(TENON_F32, to, v * LANES, LANES, sums[p * how.vectors + v]);
     }
   }
-  if (!is_direct) finish_pixels(run, first, count);
+  const int64_t end = first + count;
+  if (!is_direct &&
+      (end == finish->rows || (end - *waiting) * out_stride >= DEPTHWISE_WAITING_BYTES))
+    finish_pixels(run, waiting, end);
 }
 
 INLINE void sum_run(tenon_dtype dtype, int32_t stride, const depthwise_run *run) {
   const int64_t pixels = run->finish.rows;
   int64_t first = 0;
+  int64_t waiting = 0;
   if (run->finish.columns < LANES) {
-    for (; first < pixels; first++) sum_pixels((form){dtype, 1, 1, stride, true}, run, first);
+    for (; first < pixels; first++)
+      sum_pixels((form){dtype, 1, 1, stride, true}, run, first, &waiting);
     return;
   }
   for (; LANES == 8 && run->is_wide && first < pixels; first += DEPTHWISE_FEW)
-    sum_pixels((form){dtype, DEPTHWISE_FEW, 2, stride}, run, first);
+    sum_pixels((form){dtype, DEPTHWISE_FEW, 2, stride}, run, first, &waiting);
   for (; pixels - first > DEPTHWISE_FEW; first += DEPTHWISE_PIXELS)
-    sum_pixels((form){dtype, DEPTHWISE_PIXELS, 1, stride}, run, first);
-  if (first < pixels) sum_pixels((form){dtype, DEPTHWISE_FEW, 1, stride}, run, first);
+    sum_pixels((form){dtype, DEPTHWISE_PIXELS, 1, stride}, run, first, &waiting);
+  if (first < pixels) sum_pixels((form){dtype, DEPTHWISE_FEW, 1, stride}, run, first, &waiting);
 }
 
 INLINE void sum_run_of(tenon_dtype dtype, const depthwise_run *run) {

@@ -40,7 +40,7 @@ INLINE vf multiply_rndnu(vi sum, vf multiplier) {
   return (vf)select_lanes(magnitude(rough) < 0x1p20F, (vi)exact, (vi)rough);
 }
 
-// The vectors that are done at once: one, or four in a row or in a column. All are constants.
+// The vectors that are done at once: one, or four in a rectangle. All are constants.
 typedef struct integer_form {
   int32_t across, down;
   bool is_general;  // it may have terms to add, or rndnu
@@ -64,7 +64,7 @@ INLINE void finish_integers(integer_form how, const gemm_finish *finish, int64_t
     const int64_t top = how.down == 1 ? next : tenon_min(next, finish->rows - how.down);
     vf scaled[4];
     UNROLL for (int64_t v = 0; v < vectors; v++) {
-      const int64_t row = top + v % how.down;
+      const int64_t row = top + v / how.across;
       const int64_t offset = 4 * (column + v % how.across * LANES);
       const vf multiplier = multipliers[v % how.across];
       vu sum = (vu)load_lanes(finish->sums + row * finish->sums_stride + offset, 4, LANES) -
@@ -82,8 +82,9 @@ INLINE void finish_integers(integer_form how, const gemm_finish *finish, int64_t
       continue;
     }
     const vi codes = four_codes(&scaling, is_unsigned, scaled);
+    const int64_t width = (int64_t)how.across * LANES;
     UNROLL for (int64_t i = 0; i < how.down; i++)
-        memcpy(to + i * finish->y_stride, (const char *)&codes + i * LANES, LANES);
+        memcpy(to + i * finish->y_stride, (const char *)&codes + i * width, width);
   }
 }
 
@@ -94,6 +95,10 @@ INLINE void finish_integer_rows(bool is_general, const gemm_finish *given) {
   int64_t next = 0;
   for (; finish.columns - next >= four; next += four)
     finish_integers((integer_form){4, 1, is_general}, &finish, next, LANES);
+  if (finish.columns - next >= four / 2 && finish.rows >= 2) {
+    finish_integers((integer_form){2, 2, is_general}, &finish, next, LANES);
+    next += four / 2;
+  }
   for (; finish.columns >= LANES && next < finish.columns; next += LANES) {
     const int64_t column = tenon_min(next, finish.columns - LANES);
     if (finish.rows >= 4 && !finish.rndnu) {

@@ -7,11 +7,6 @@
 
 enum { MAX_VECTORS = 4, MAX_SUMS = LANES == 16 ? 24 : 12 };
 
-// Either may be the address, and the other the offset.
-INLINE const char *address_of(const char *entry, int64_t offset) {
-  return (const char *)((uintptr_t)entry + (uintptr_t)offset);
-}
-
 // Sums have the type that the instruction takes, since compilers copy registers at each cast.
 #if defined(__AVX512VNNI__)
 typedef __m512i sum_vector;

@@ -74,6 +74,11 @@ INLINE vf in_register(vf x) {
 // time, and run out of registers for them.
 #define OPAQUE(variable) __asm__("" : "+r"(variable))
 
+// Either may be the address, and the other the offset.
+INLINE const char *address_of(const char *entry, int64_t offset) {
+  return (const char *)((uintptr_t)entry + (uintptr_t)offset);
+}
+
 // Sums that wrap.
 INLINE vi add_ints(vi a, vi b) {
   return (vi)((vu)a + (vu)b);
