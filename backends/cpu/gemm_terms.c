@@ -36,6 +36,7 @@ typedef struct column_job {
   uint32_t constant;
   draft waiting[MAX_TERMS];
   int32_t waiting_count;
+  bool only_counts;              // of terms, and not of couples
   int64_t most, terms, coupled;  // of the finished records
 } column_job;
 
@@ -76,7 +77,8 @@ static void couple(column_job *job) {
   for (draft *other = job->waiting; other < next; other++) {
     const uint64_t safe[2] = {clashes(other->as_first[0], next->as_second[0]) ^ FIELD_TOPS,
                               clashes(other->as_first[1], next->as_second[1]) ^ FIELD_TOPS};
-    if (safe[0] == 0 || safe[1] == 0) continue;
+    // One branch that is seldom taken, in place of two that cannot be predicted.
+    if ((safe[0] < safe[1] ? safe[0] : safe[1]) == 0) continue;
     const int32_t ways[2] = {__builtin_ctzll(safe[0]) / 16, __builtin_ctzll(safe[1]) / 16};
     place(job, other, ways[0] % 2 + ways[1] % 2 * 2);
     place(job, next, ways[0] / 2 + ways[1] / 2 * 2);
@@ -94,7 +96,10 @@ static void add_word(column_job *job, int32_t word, int32_t weights[4]) {
       next->weights[i] = (int32_t)tenon_max(tenon_min(weights[i], MAX_WEIGHT), -MAX_WEIGHT);
       weights[i] -= next->weights[i];
     }
-    couple(job);
+    if (job->only_counts)
+      job->record->count++;
+    else
+      couple(job);
   } while ((weights[0] | weights[1] | weights[2] | weights[3]) != 0);
 }
 
@@ -203,7 +208,7 @@ tenon_status gemm_pack_terms(tenon_step *step, const char *layout) {
   gemm_plan *plan = step->state;
   const int64_t columns = plan->problem.batch * plan->problem.n;
   const int64_t words = plan->problem.a.taps * plan->problem.a.words;
-  column_job counts = {.most = tenon_min(words, TERM_SLICE_WORDS)};
+  column_job counts = {.only_counts = true, .most = tenon_min(words, TERM_SLICE_WORDS)};
   if (has_large_weight(step->node->inputs[1])) try_columns(plan, columns, &counts);
   plan->record_bytes = (int64_t)(sizeof(term_record) + counts.most * sizeof(gemm_term));
   plan->column_bytes = term_column_bytes(words, plan->record_bytes);
