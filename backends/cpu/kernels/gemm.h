@@ -80,8 +80,8 @@ typedef struct gemm_microkernel {
   gemm_arithmetic arithmetic;
   int32_t mr, nr, lanes;
   int32_t steps;                              // instructions to multiply and add
-  uintptr_t (*run)(const gemm_block *block);  // returns how far `ahead` got
   bool has_terms;                             // its B is that of gemm_terms.h
+  uintptr_t (*run)(const gemm_block *block);  // returns how far `ahead` got
 } gemm_microkernel;
 
 // A matrix as it lies in a tensor. One of the strides, which count elements, is 1.

@@ -319,5 +319,5 @@ VARIANTS(DEFINE_VARIANT)
    nr,                                              \
    lanes,                                           \
    STEPS(arithmetic),                               \
-   family##_##mr},
+   .run = family##_##mr},
 const gemm_microkernel FOR_ISA(gemm_microkernels)[] = {VARIANTS(DESCRIBE){NULL}};

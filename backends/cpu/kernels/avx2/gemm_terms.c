@@ -253,4 +253,5 @@ static uintptr_t multiply(const gemm_block *block) {
 }
 
 const gemm_microkernel gemm_microkernels_avx2_terms[] = {
-    {"q8t-64x8-avx2", GEMM_BYTES, TERM_ROWS, LANES, LANES, 3, multiply, .has_terms = true}, {NULL}};
+    {"q8t-64x8-avx2", GEMM_BYTES, TERM_ROWS, LANES, LANES, 3, .has_terms = true, .run = multiply},
+    {NULL}};
