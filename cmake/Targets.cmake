@@ -28,8 +28,10 @@ function(tenon_register_test name)
     return()
   endif()
   add_test(NAME ${name} COMMAND ${ARGN})
+  # Up to GCC 13, ASan misreads a loaded library's thread-local block at some addresses, and its leak
+  # check then crashes.
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    TENON_BUILD=${PROJECT_BINARY_DIR}
+    TENON_BUILD=${PROJECT_BINARY_DIR} ASAN_OPTIONS=intercept_tls_get_addr=0
     LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/cmake/leaks.supp:print_suppressions=0)
 endfunction()
 
