@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(Tenon VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "A tensor-graph runtime whose devices are plug-ins")
 

@@ -1,5 +1,9 @@
 # Compiler flags, and a build tree that has the layout of an installed one.
-set(CMAKE_C_STANDARD 11)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Tenon needs GCC 16, and ${CMAKE_C_COMPILER} is ${CMAKE_C_COMPILER_VERSION}. "
+                      "Name a newer one with CC, in a new build folder.")
+endif()
+set(CMAKE_C_STANDARD 23)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -21,6 +25,8 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 # as the working directory.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Without this, some linkers write a search path that LD_LIBRARY_PATH cannot override.
+add_link_options(LINKER:--enable-new-dtags)
 
 add_compile_definitions(_GNU_SOURCE)
 # Sizes are int64_t and checked to be positive, so their conversion to size_t is left implicit.
@@ -30,9 +36,7 @@ add_compile_options(
   -Wstrict-prototypes -Wmissing-prototypes
   -Wno-sign-conversion -Wno-unused-parameter -Wno-missing-field-initializers
   -ffp-contract=off -fno-math-errno)
-if(TENON_WERROR)
-  add_compile_options(-Werror)
-endif()
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${TENON_WERROR})
 if(TENON_SANITIZE)
   add_compile_options(-fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TENON_SANITIZE})

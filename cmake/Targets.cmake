@@ -28,10 +28,9 @@ function(tenon_register_test name)
     return()
   endif()
   add_test(NAME ${name} COMMAND ${ARGN})
-  # Up to GCC 13, ASan misreads a loaded library's thread-local block at some addresses, and its leak
-  # check then crashes.
+  # PoCL would otherwise build each kernel twice, which is most of the tests' time.
   set_property(TEST ${name} PROPERTY ENVIRONMENT
-    TENON_BUILD=${PROJECT_BINARY_DIR} ASAN_OPTIONS=intercept_tls_get_addr=0
+    TENON_BUILD=${PROJECT_BINARY_DIR} POCL_WORK_GROUP_SPECIALIZATION=0
     LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/cmake/leaks.supp:print_suppressions=0)
 endfunction()
 

@@ -1,4 +1,4 @@
 # The targets find their files from their own folder, which a link such as /lib to /usr/lib hides.
-get_filename_component(tenon_folder "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+file(REAL_PATH "${CMAKE_CURRENT_LIST_DIR}" tenon_folder)
 include("${tenon_folder}/TenonTargets.cmake")
 unset(tenon_folder)

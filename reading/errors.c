@@ -20,7 +20,7 @@ tenon_status in_context(tenon_status status, const char *format, ...) {
 static int32_t edit_distance(const char *a, const char *b) {
   enum { MOST = 40 };
   const int32_t width = (int32_t)strnlen(b, MOST);
-  int32_t row[MOST + 1] = {0};
+  int32_t row[MOST + 1] = {};
   for (int32_t j = 0; j <= width; j++) row[j] = j;
   for (int32_t i = 0; i < MOST && a[i] != '\0'; i++) {
     int32_t diagonal = row[0]++;
@@ -37,7 +37,7 @@ static int32_t edit_distance(const char *a, const char *b) {
 bool hint_offer(name_hint *hint, const char *valid) {
   if (strcasecmp(hint->wrong, valid) == 0) return true;
   const int32_t distance = edit_distance(hint->wrong, valid);
-  if (hint->nearest == NULL || distance < hint->distance) {
+  if (hint->nearest == nullptr || distance < hint->distance) {
     hint->nearest = valid;
     hint->distance = distance;
   }
@@ -48,15 +48,15 @@ bool hint_offer(name_hint *hint, const char *valid) {
 }
 
 int32_t hint_offer_all(name_hint *hint, const char *const *valid) {
-  for (int32_t i = 0; valid[i] != NULL; i++) {
+  for (int32_t i = 0; valid[i] != nullptr; i++) {
     if (strcasecmp(hint->wrong, valid[i]) == 0) return i;
   }
-  for (; *valid != NULL; valid++) hint_offer(hint, *valid);
+  for (; *valid != nullptr; valid++) hint_offer(hint, *valid);
   return -1;
 }
 
 tenon_status hint_fail(const name_hint *hint, const char *what) {
-  ENSURE(hint->nearest != NULL, "unknown %s '%.80s'; there are none", what, hint->wrong);
+  ENSURE(hint->nearest != nullptr, "unknown %s '%.80s'; there are none", what, hint->wrong);
   return tenon_fail(TENON_INVALID, "unknown %s '%.80s'; did you mean '%s'? (valid: %s)", what,
                     hint->wrong, hint->nearest, hint->all);
 }

@@ -29,7 +29,7 @@ typedef struct name_hint {
 
 // Returns whether `valid` is the name after all, in any letter case.
 bool hint_offer(name_hint *hint, const char *valid);
-// Offers each of a list that ends with NULL, and returns the index that matches, or -1.
+// Offers each of a list that ends with nullptr, and returns the index that matches, or -1.
 int32_t hint_offer_all(name_hint *hint, const char *const *valid);
 // Fails with "unknown WHAT 'wrong'; did you mean ...".
 tenon_status hint_fail(const name_hint *hint, const char *what);

@@ -8,7 +8,7 @@
 
 enum { MAX_STEPS = 4096, NAME_SIZE = 128 };
 
-static const char *const tile_names[] = {"mr", "nr", "kr", "sr", "unroll", NULL};
+static const char *const tile_names[] = {"mr", "nr", "kr", "sr", "unroll", nullptr};
 
 typedef struct expression {
   const scope *within;
@@ -58,11 +58,11 @@ static double prime_above(double value) {
 
 static tenon_status parse_function(expression *text, const char *name, double *out) {
   enum { PRIME, MIN, MAX, CEIL_DIV, ROUND_UP, IF };
-  static const char *const names[] = {"prime", "min", "max", "ceil_div", "round_up", "if", NULL};
+  static const char *const names[] = {"prime", "min", "max", "ceil_div", "round_up", "if", nullptr};
   name_hint hint = {.wrong = name};
   const int32_t function = hint_offer_all(&hint, names);
   if (function < 0) return hint_fail(&hint, "function");
-  double given[3] = {0};
+  double given[3] = {};
   TENON_TRY(
       parse_between(text, function == PRIME ? "()" : (function == IF ? "(,,)" : "(,)"), given));
   if (text->within->is_rehearsal) return TENON_OK;
@@ -83,7 +83,7 @@ static tenon_status parse_function(expression *text, const char *name, double *o
 // "$name", or "$name[i]" with a negative i counted from the end.
 static tenon_status parse_reference(expression *text, const char *name, double *out) {
   const cJSON *bound = scope_find(text->within, name);
-  if (bound == NULL) return scope_unknown(text->within, name);
+  if (bound == nullptr) return scope_unknown(text->within, name);
   if (peek(text) != '[') return evaluate(*text, bound, out);
   double index = 0;
   TENON_TRY(parse_between(text, "[]", &index));
@@ -105,12 +105,12 @@ static tenon_status parse_word(const scope *within, const char *name, double *ou
     *out = (double)tenon_max(sizes[index], 1);
     return TENON_OK;
   }
-  index = hint_offer_all(&hint, (const char *const[]){"false", "true", NULL});
-  if (index < 0 && within->words != NULL) index = hint_offer_all(&hint, within->words);
+  index = hint_offer_all(&hint, (const char *const[]){"false", "true", nullptr});
+  if (index < 0 && within->words != nullptr) index = hint_offer_all(&hint, within->words);
   *out = index;
   if (index >= 0) return TENON_OK;
-  ENSURE(scope_find(within, name) == NULL, "'%s' needs a $ before it", name);
-  if (within->words != NULL) return hint_fail(&hint, "word");
+  ENSURE(scope_find(within, name) == nullptr, "'%s' needs a $ before it", name);
+  if (within->words != nullptr) return hint_fail(&hint, "word");
   return tenon_fail(TENON_INVALID, "'%.40s' is not a whole number, a $name or a size of the tile",
                     name);
 }
@@ -138,7 +138,7 @@ static tenon_status parse_factor(expression *text, double *out) {
   text->at += length;
   if (is_reference) return parse_reference(text, name, out);
   if (length > 0 && strspn(name, "0123456789") == length) {
-    *out = (double)strtoull(name, NULL, 10);
+    *out = (double)strtoull(name, nullptr, 10);
     return TENON_OK;
   }
   return peek(text) == '(' ? parse_function(text, name, out) : parse_word(text->within, name, out);
@@ -170,10 +170,10 @@ static tenon_status parse_level(expression *text, int32_t level, double *out) {
   TENON_TRY(parse_level(text, level + 1, out));
   while (peek(text) != '\0') {
     const char *const *sign = signs[level];
-    while (*sign != NULL &&
+    while (*sign != nullptr &&
            ((*sign)[0] != text->at[0] || ((*sign)[1] != '\0' && (*sign)[1] != text->at[1])))
       sign++;
-    if (*sign == NULL) break;
+    if (*sign == nullptr) break;
     text->at += strlen(*sign);
     double right = 0;
     TENON_TRY(parse_level(text, level + 1, &right));
@@ -208,14 +208,14 @@ static tenon_status evaluate(expression outer, const cJSON *value, double *out) 
 tenon_status read_int(const scope *within, const cJSON *value, int64_t *out) {
   int32_t steps = 0;
   double number = 0;
-  TENON_TRY(evaluate((expression){within, NULL, 0, &steps, false}, value, &number));
+  TENON_TRY(evaluate((expression){within, nullptr, 0, &steps, false}, value, &number));
   *out = (int64_t)number;
   return TENON_OK;
 }
 
 tenon_status read_formula(const scope *within, const cJSON *value, double *out) {
   int32_t steps = 0;
-  return evaluate((expression){within, NULL, 0, &steps, true}, value, out);
+  return evaluate((expression){within, nullptr, 0, &steps, true}, value, out);
 }
 
 // Looks for a whole name, with or without "$" before it.
@@ -223,14 +223,15 @@ static bool mentions(const cJSON *value, const char *name, bool as_axis) {
   if (cJSON_IsString(value)) {
     const char *text = value->valuestring;
     const size_t length = strlen(name);
-    for (const char *at = strcasestr(text, name); at != NULL && length > 0;
+    for (const char *at = strcasestr(text, name); at != nullptr && length > 0;
          at = strcasestr(at + 1, name)) {
       const bool is_axis = at > text && at[-1] == '$';
       const bool starts = at == text || name_length(at - 1) == 0;
       if (starts && is_axis == as_axis && name_length(at + length) == 0) return true;
     }
   }
-  for (const cJSON *item = value != NULL ? value->child : NULL; item != NULL; item = item->next) {
+  for (const cJSON *item = value != nullptr ? value->child : nullptr; item != nullptr;
+       item = item->next) {
     if (mentions(item, name, as_axis)) return true;
   }
   return false;
@@ -241,7 +242,7 @@ bool mentions_axis(const cJSON *value, const char *name) {
 }
 
 bool mentions_tile(const cJSON *value) {
-  for (const char *const *name = tile_names; *name != NULL; name++) {
+  for (const char *const *name = tile_names; *name != nullptr; name++) {
     if (mentions(value, *name, false)) return true;
   }
   return false;

@@ -55,28 +55,28 @@ static int compare_keys(const void *a, const void *b) {
 
 static tenon_status check_unique(const cJSON *object) {
   const char **keys = calloc((size_t)cJSON_GetArraySize(object) + 1, sizeof(char *));
-  if (keys == NULL) return out_of_memory();
+  if (keys == nullptr) return out_of_memory();
   size_t count = 0;
-  for (const cJSON *item = object->child; item != NULL; item = item->next)
+  for (const cJSON *item = object->child; item != nullptr; item = item->next)
     keys[count++] = item->string;
   qsort(keys, count, sizeof(char *), compare_keys);
-  const char *repeated = NULL;
+  const char *repeated = nullptr;
   for (size_t i = 1; i < count; i++) {
     if (compare_keys(&keys[i - 1], &keys[i]) == 0) repeated = keys[i];
   }
   free(keys);
-  ENSURE(repeated == NULL, "the key '%.80s' is repeated", repeated);
+  ENSURE(repeated == nullptr, "the key '%.80s' is repeated", repeated);
   return TENON_OK;
 }
 
 static tenon_status check_tree(const cJSON *value) {
   if (cJSON_IsObject(value)) TENON_TRY(check_unique(value));
   int64_t index = 0;
-  for (const cJSON *item = value->child; item != NULL; item = item->next, index++) {
+  for (const cJSON *item = value->child; item != nullptr; item = item->next, index++) {
     const tenon_status status = check_tree(item);
     if (status == TENON_OK) continue;
-    return item->string != NULL ? in_context(status, "%.80s", item->string)
-                                : in_context(status, "item %" PRId64, index + 1);
+    return item->string != nullptr ? in_context(status, "%.80s", item->string)
+                                   : in_context(status, "item %" PRId64, index + 1);
   }
   return TENON_OK;
 }
@@ -85,7 +85,7 @@ tenon_status json_parse(const char *text, size_t size, cJSON **out_root) {
   TENON_TRY(screen(text, size));
   const char *end = text;
   cJSON *root = cJSON_ParseWithLengthOpts(text, size + 1, &end, true);
-  if (root == NULL) {
+  if (root == nullptr) {
     char cause[96];
     (void)snprintf(cause, sizeof cause, "malformed JSON at '%.*s'",
                    (int)tenon_min((int64_t)strcspn(end, "\r\n"), 24), end);
@@ -107,7 +107,7 @@ static tenon_status read_text(FILE *file, char **out_text, size_t *out_size) {
   // A pipe has no size, and only the pages that are read get used.
   const size_t room = S_ISREG(about.st_mode) ? about.st_size : MAX_JSON_BYTES + 1;
   *out_text = malloc(room + 1);
-  if (*out_text == NULL) return out_of_memory();
+  if (*out_text == nullptr) return out_of_memory();
   *out_size = fread(*out_text, 1, room, file);
   (*out_text)[*out_size] = '\0';
   ENSURE(ferror(file) == 0, "%s", strerror(errno));
@@ -116,16 +116,16 @@ static tenon_status read_text(FILE *file, char **out_text, size_t *out_size) {
 }
 
 tenon_status text_load(const char *path, char **out_text, size_t *out_size) {
-  *out_text = NULL;
+  *out_text = nullptr;
   FILE *file = fopen(path, "rbe");
-  ENSURE(file != NULL, "%s", strerror(errno));
+  ENSURE(file != nullptr, "%s", strerror(errno));
   const tenon_status status = read_text(file, out_text, out_size);
   (void)fclose(file);
   return status;
 }
 
 tenon_status json_load(const char *path, cJSON **out_root) {
-  char *text = NULL;
+  char *text = nullptr;
   size_t size = 0;
   tenon_status status = text_load(path, &text, &size);
   if (status == TENON_OK) status = json_parse(text, size, out_root);
@@ -135,7 +135,7 @@ tenon_status json_load(const char *path, cJSON **out_root) {
 
 tenon_status json_check_keys(const cJSON *object, const char *const *keys) {
   if (!cJSON_IsObject(object)) return wrong_value(object, "an object");
-  for (const cJSON *item = object->child; item != NULL; item = item->next) {
+  for (const cJSON *item = object->child; item != nullptr; item = item->next) {
     name_hint hint = {.wrong = item->string};
     if (hint_offer_all(&hint, keys) < 0) return hint_fail(&hint, "key");
   }

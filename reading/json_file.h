@@ -17,7 +17,7 @@ tenon_status json_load(const char *path, cJSON **out_root);
 // after a failure.
 tenon_status text_load(const char *path, char **out_text, size_t *out_size);
 
-// Checks that `object` is one, and has no key but those of `keys`, which ends with NULL.
+// Checks that `object` is one, and has no key but those of `keys`, which ends with nullptr.
 tenon_status json_check_keys(const cJSON *object, const char *const *keys);
 
 #endif

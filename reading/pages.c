@@ -13,6 +13,6 @@ void prefer_huge_pages(void *memory, int64_t bytes) {
 
 void *allocate(int64_t bytes) {
   void *memory = malloc(tenon_max(bytes, 1));
-  if (memory != NULL) prefer_huge_pages(memory, bytes);
+  if (memory != nullptr) prefer_huge_pages(memory, bytes);
   return memory;
 }

@@ -6,7 +6,7 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
-// Uninitialised memory for free(), or NULL.
+// Uninitialised memory for free(), or nullptr.
 void *allocate(int64_t bytes);
 void prefer_huge_pages(void *memory, int64_t bytes);
 

@@ -9,21 +9,21 @@ const cJSON *scope_find(const scope *within, const char *name) {
   for (int32_t i = 0; i < within->count; i++) {
     if (strcasecmp(within->bindings[i].name, name) == 0) return within->bindings[i].value;
   }
-  return NULL;
+  return nullptr;
 }
 
 tenon_status scope_unknown(const scope *within, const char *name) {
   name_hint hint = {.wrong = name};
   for (int32_t i = 0; i < within->count; i++) hint_offer(&hint, within->bindings[i].name);
-  return hint_fail(&hint, within->noun != NULL ? within->noun : "axis");
+  return hint_fail(&hint, within->noun != nullptr ? within->noun : "axis");
 }
 
 tenon_status scope_resolve(const scope *within, const cJSON **value) {
   for (int32_t depth = 0; cJSON_IsString(*value) && (*value)->valuestring[0] == '$'; depth++) {
     const char *name = (*value)->valuestring + 1;
     const cJSON *bound = scope_find(within, name);
-    if (bound == NULL && name[name_length(name)] != '\0') break;  // an expression
-    if (bound == NULL) return scope_unknown(within, name);
+    if (bound == nullptr && name[name_length(name)] != '\0') break;  // an expression
+    if (bound == nullptr) return scope_unknown(within, name);
     ENSURE(depth < MAX_REFERENCE_DEPTH, "$%s refers to itself", name);
     *value = bound;
   }
@@ -32,7 +32,8 @@ tenon_status scope_resolve(const scope *within, const cJSON **value) {
 
 tenon_status wrong_value(const cJSON *value, const char *wanted) {
   char *text = cJSON_PrintUnformatted(value);
-  (void)tenon_fail(TENON_INVALID, "%s is needed, not %.60s", wanted, text != NULL ? text : "this");
+  (void)tenon_fail(TENON_INVALID, "%s is needed, not %.60s", wanted,
+                   text != nullptr ? text : "this");
   cJSON_free(text);
   return TENON_INVALID;
 }
@@ -74,7 +75,7 @@ tenon_status read_list(const scope *within, const cJSON *value, tenon_list *out)
   TENON_TRY(scope_resolve(within, &value));
   *out = (tenon_list){.count = !cJSON_IsArray(value)};
   if (!cJSON_IsArray(value)) return read_int(within, value, &out->values[0]);
-  for (const cJSON *item = value->child; item != NULL; item = item->next) {
+  for (const cJSON *item = value->child; item != nullptr; item = item->next) {
     ENSURE(out->count < TENON_MAX_RANK, "the list has more than %d numbers", TENON_MAX_RANK);
     TENON_TRY(read_int(within, item, &out->values[out->count++]));
   }
@@ -87,7 +88,7 @@ tenon_status read_reals(const scope *within, const cJSON *value, int32_t count, 
   if (!cJSON_IsArray(value) || cJSON_GetArraySize(value) != count) {
     return wrong_value(value, "a list of two numbers");
   }
-  for (const cJSON *item = value->child; item != NULL; item = item->next) {
+  for (const cJSON *item = value->child; item != nullptr; item = item->next) {
     TENON_TRY(read_real(within, item, out++));
   }
   return TENON_OK;

@@ -19,11 +19,11 @@ typedef struct scope {
 
   // Grids leave these zero.
   const char *noun;          // what messages call a bound name, if not an axis
-  const char *const *words;  // ended by NULL; in an expression, each stands for its position
+  const char *const *words;  // ended by nullptr; in an expression, each stands for its position
   bool is_rehearsal;         // only the form of an expression is checked, and its value is 1
 } scope;
 
-// Returns NULL where there is no such binding.
+// Returns nullptr where there is no such binding.
 const cJSON *scope_find(const scope *within, const char *name);
 
 // Follows "$name" until `*value` is something else.

@@ -1,11 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c cases/*.c check/*.c grid/*.c report/*.c run/*.c)
-file(GLOB page CONFIGURE_DEPENDS report/page/*)
-add_custom_command(OUTPUT page.c
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.c "-DFILES=${page}" -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  DEPENDS ${page} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  VERBATIM)
-
-add_library(tenon-sweeps STATIC ${sources} page.c)
+add_library(tenon-sweeps STATIC ${sources})
 target_include_directories(tenon-sweeps PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon-sweeps PUBLIC tenon-reading tenon PkgConfig::xxHash m)
 if(TARGET tenon-onnx)

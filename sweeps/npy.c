@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char magic[6] = "\x93NUMPY";
+[[gnu::nonstring]] static const char magic[6] = "\x93NUMPY";
 
 // The first row of a code is the one that reading gives.
 static const struct {
@@ -25,7 +25,7 @@ typedef struct npy_header {
 // Returns the text after "'key':", or "".
 static const char *value_of(const char *header, const char *key) {
   const char *at = strstr(header, key);
-  if (at == NULL) return "";
+  if (at == nullptr) return "";
   at += strlen(key);
   return at + strspn(at, "'\": ");
 }
@@ -49,7 +49,7 @@ static tenon_status parse_header(const char *text, npy_header *header) {
   const char *at = value_of(text, "shape");
   ENSURE(*at == '(', "its header has no shape");
   for (at++; *at != ')'; at += strspn(at, "L, ")) {
-    char *end = NULL;
+    char *end = nullptr;
     const int64_t size = strtoll(at, &end, 10);
     ENSURE(end != at && header->type.rank + header->is_complex < TENON_MAX_RANK,
            "its shape is malformed, or has over %d axes", TENON_MAX_RANK);
@@ -62,7 +62,7 @@ static tenon_status parse_header(const char *text, npy_header *header) {
 
 static tenon_status read_header(FILE *file, npy_header *header) {
   enum { MOST = 4096 };
-  uint8_t start[12] = {0};
+  uint8_t start[12] = {};
   ENSURE(fread(start, 10, 1, file) == 1 && memcmp(start, magic, sizeof magic) == 0,
          "it is not a .npy file");
   ENSURE(start[6] == 1 || fread(start + 10, 2, 1, file) == 1, "it is cut off");
@@ -103,12 +103,12 @@ static tenon_status read_file(FILE *file, pool *owner, tenon_tensor *tensor, boo
   ENSURE(fstat(fileno(file), &facts) == 0 && facts.st_size - ftell(file) >= tensor->bytes,
          "it is cut off: its shape needs %" PRId64 " bytes", tensor->bytes);
   char *data = pool_take(owner, tensor->bytes);
-  if (data == NULL) return out_of_memory();
+  if (data == nullptr) return out_of_memory();
   ENSURE(fread(data, 1, tensor->bytes, file) == (size_t)tensor->bytes, "%s", strerror(errno));
   tensor->data = data;
   if (!header.big_endian && !header.column_major) return TENON_OK;
   char *ordered = pool_take(owner, tensor->bytes);
-  if (ordered == NULL) return out_of_memory();
+  if (ordered == nullptr) return out_of_memory();
   rearrange(&header, data, tensor->elements, ordered);
   tensor->data = ordered;
   return TENON_OK;
@@ -117,7 +117,7 @@ static tenon_status read_file(FILE *file, pool *owner, tenon_tensor *tensor, boo
 tenon_status npy_read(const char *path, pool *owner, tenon_tensor *out_tensor,
                       bool *out_is_complex) {
   FILE *file = fopen(path, "rbe");
-  ENSURE(file != NULL, "%s: %s", path, strerror(errno));
+  ENSURE(file != nullptr, "%s: %s", path, strerror(errno));
   const tenon_status status = read_file(file, owner, out_tensor, out_is_complex);
   (void)fclose(file);
   return in_context(status, "%s", path);
@@ -147,7 +147,7 @@ static void write_widened(FILE *file, const tenon_tensor *tensor) {
 
 tenon_status npy_write(const char *path, const tenon_tensor *tensor, bool as_complex) {
   FILE *file = fopen(path, "wbe");
-  ENSURE(file != NULL, "cannot write %s: %s", path, strerror(errno));
+  ENSURE(file != nullptr, "cannot write %s: %s", path, strerror(errno));
   int32_t row = 0;
   while (row < TENON_COUNT(codes) &&
          (codes[row].dtype != tensor->type.dtype || codes[row].is_complex != as_complex))

@@ -41,7 +41,7 @@ const char *option_value(const tenon_option *option, char buffer[PATH_MAX]);
 // Cuts KEY=VALUE in two, in place.
 tenon_status split_pair(const char *flag, char *word, tenon_option *out_pair);
 
-// Returns the value of the backend option, or NULL.
+// Returns the value of the backend option, or nullptr.
 const char *find_option(const sweep_options *options, const char *key);
 
 #endif

@@ -7,7 +7,7 @@
 void *pool_take(pool *owner, int64_t bytes) {
   if (owner->count == owner->room) {
     void **blocks = reallocarray(owner->blocks, 2 * owner->room + 16, sizeof(void *));
-    if (blocks == NULL) return NULL;
+    if (blocks == nullptr) return nullptr;
     owner->blocks = blocks;
     owner->room = 2 * owner->room + 16;
   }
@@ -16,20 +16,20 @@ void *pool_take(pool *owner, int64_t bytes) {
 
 void *pool_zeros(pool *owner, int64_t count, size_t size) {
   void *block = pool_take(owner, count * (int64_t)size);
-  return block != NULL ? memset(block, 0, count * size) : NULL;
+  return block != nullptr ? memset(block, 0, count * size) : nullptr;
 }
 
 void pool_free(pool *owner) {
   for (int64_t i = 0; i < owner->count; i++) free(owner->blocks[i]);
   free(owner->blocks);
-  *owner = (pool){NULL};
+  *owner = (pool){nullptr};
 }
 
 number_text format_number(double value) {
   number_text out = {"nan"};
   for (int digits = 15; digits <= 17 && !isnan(value); digits++) {
     (void)snprintf(out.text, sizeof out.text, "%.*g", digits, value);
-    if (strtod(out.text, NULL) == value) break;
+    if (strtod(out.text, nullptr) == value) break;
   }
   return out;
 }

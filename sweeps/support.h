@@ -15,7 +15,7 @@ typedef struct pool {
   int64_t count, room;
 } pool;
 
-// These two return NULL when memory runs out.
+// These two return nullptr when memory runs out.
 void *pool_take(pool *owner, int64_t bytes);
 void *pool_zeros(pool *owner, int64_t count, size_t size);
 void pool_free(pool *owner);

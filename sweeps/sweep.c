@@ -27,8 +27,8 @@ typedef struct sweep {
 
 // The interpreter has no driver, and leaves no thread behind, so it is safe to open before a fork.
 static tenon_status count_cpus(int32_t *out_count) {
-  tenon_backend *interpreter = NULL;
-  TENON_TRY(tenon_backend_open("interp", NULL, &interpreter));
+  tenon_backend *interpreter = nullptr;
+  TENON_TRY(tenon_backend_open("interp", nullptr, &interpreter));
   *out_count = tenon_backend_describe(interpreter)->thread_count;
   tenon_backend_close(interpreter);
   return TENON_OK;
@@ -41,15 +41,15 @@ static void choose_jobs(sweep *all, const cJSON *backends, int64_t cases) {
   int64_t jobs = given->jobs;
   if (jobs == 0) {
     const char *threads = find_option(given, "threads");
-    jobs = all->agreed.cpus / (threads != NULL ? tenon_max(strtol(threads, NULL, 10), 1) : 1);
+    jobs = all->agreed.cpus / (threads != nullptr ? tenon_max(strtol(threads, nullptr, 10), 1) : 1);
     jobs = tenon_min(jobs, (tenon_host_memory() >> 30) / GIB_PER_JOB);
-    const cJSON *each = NULL;
+    const cJSON *each = nullptr;
     cJSON_ArrayForEach(each, backends) {
       if (cJSON_IsTrue(cJSON_GetObjectItem(each, "device_memory")))
         jobs = tenon_min(jobs, MAX_DEVICE_JOBS);
     }
   }
-  if (given->time || given->in_process || given->case_id != NULL) jobs = 1;
+  if (given->time || given->in_process || given->case_id != nullptr) jobs = 1;
   all->agreed.options.jobs = (int32_t)tenon_max(tenon_min(jobs, cases), 1);
 }
 
@@ -73,7 +73,7 @@ static cJSON *make_header(const sweep *all, const cJSON *backends) {
   cJSON_AddStringToObject(header, "type", "header");
   cJSON_AddNumberToObject(header, "format", JSONL_FORMAT);
   cJSON_AddStringToObject(header, "build", tenon_version());
-  for (const char *const *key = TENON_NAMES("backend", "device", "driver"); *key != NULL; key++)
+  for (const char *const *key = TENON_NAMES("backend", "device", "driver"); *key != nullptr; key++)
     cJSON_AddStringToObject(header, *key, text_of(backends->child, *key));
   cJSON_AddItemToObject(header, "seed", json_number((double)options->seed));
   cJSON_AddNumberToObject(header, "cases", (double)(all->finished.total + all->left));
@@ -82,7 +82,7 @@ static cJSON *make_header(const sweep *all, const cJSON *backends) {
     cJSON_AddNumberToObject(header, "shard", (double)options->shard);
     cJSON_AddNumberToObject(header, "shards", (double)options->shard_count);
   }
-  if (options->failed != NULL) cJSON_AddTrueToObject(header, "rerun");
+  if (options->failed != nullptr) cJSON_AddTrueToObject(header, "rerun");
   cJSON *paths = cJSON_AddArrayToObject(header, "grids");
   for (int32_t i = 0; i < all->choice.grid_count; i++) {
     char path[PATH_MAX];
@@ -97,16 +97,16 @@ static cJSON *make_header(const sweep *all, const cJSON *backends) {
 static tenon_status open_reports(sweep *all, const cJSON *backends) {
   const sweep_options *options = all->given;
   all->header = make_header(all, backends);
-  if (all->header == NULL) return out_of_memory();
+  if (all->header == nullptr) return out_of_memory();
   json_make_valid(all->header);
-  if (options->resume != NULL) TENON_TRY(check_same_sweep(options->resume, all->header));
-  if (options->dump != NULL) TENON_TRY(make_folder(options->dump));
+  if (options->resume != nullptr) TENON_TRY(check_same_sweep(options->resume, all->header));
+  if (options->dump != nullptr) TENON_TRY(make_folder(options->dump));
   const char **inputs = calloc(all->choice.grid_count + options->option_count + 3, sizeof(char *));
-  if (inputs == NULL) return out_of_memory();
+  if (inputs == nullptr) return out_of_memory();
   const char **end = inputs;
   for (int32_t i = 0; i < all->choice.grid_count; i++) *end++ = all->choice.grids[i].path;
   for (int32_t i = 0; i < options->option_count; i++) *end++ = options->options[i].value;
-  if (options->failed != NULL) *end++ = options->failed;
+  if (options->failed != nullptr) *end++ = options->failed;
   *end = options->known;
   signals_catch(options->in_process);
   const tenon_status status = report_open(
@@ -117,15 +117,15 @@ static tenon_status open_reports(sweep *all, const cJSON *backends) {
 
 static tenon_status prepare(sweep *all) {
   const sweep_options *options = all->given;
-  if (options->known != NULL) TENON_TRY(known_load(options->known, &all->agreed.known));
-  if (options->failed != NULL) TENON_TRY(failures_load(&all->agreed, &all->failed_cases));
-  if (options->resume != NULL) TENON_TRY(finished_load(options->resume, &all->finished));
+  if (options->known != nullptr) TENON_TRY(known_load(options->known, &all->agreed.known));
+  if (options->failed != nullptr) TENON_TRY(failures_load(&all->agreed, &all->failed_cases));
+  if (options->resume != nullptr) TENON_TRY(finished_load(options->resume, &all->finished));
   all->choice =
       (choice){&all->agreed, crew_create(&all->agreed, (delivery){report_add, &all->report})};
-  if (all->choice.team == NULL) return out_of_memory();
+  if (all->choice.team == nullptr) return out_of_memory();
   TENON_TRY(choice_load(&all->choice));
   TENON_TRY(choice_walk(&all->choice, count_task, all));
-  if (options->failed != NULL && all->failed_cases == 0) {
+  if (options->failed != nullptr && all->failed_cases == 0) {
     (void)fprintf(stderr, "sweep-runner: %s has no failure\n", options->failed);
   } else if (all->chosen < all->failed_cases && options->shard_count == 1) {
     (void)fprintf(stderr,
@@ -140,13 +140,13 @@ static tenon_status prepare(sweep *all) {
 
 static tenon_status run_sweep(sweep *all) {
   TENON_TRY(count_cpus(&all->agreed.cpus));
-  choose_jobs(all, NULL, INT64_MAX);
+  choose_jobs(all, nullptr, INT64_MAX);
   if (all->given->list_backends) return inventory_print(&all->agreed);
   TENON_TRY(prepare(all));
   if (all->given->list) return TENON_OK;
   crew *team = all->choice.team;
-  const cJSON *backends = NULL;
-  choose_jobs(all, NULL, all->left);
+  const cJSON *backends = nullptr;
+  choose_jobs(all, nullptr, all->left);
   TENON_TRY(crew_survey(team, &backends));
   choose_jobs(all, backends, all->left);
   TENON_TRY(crew_survey(team, &backends));
@@ -169,7 +169,7 @@ static void explain_early_end(const sweep *all) {
   const char *path = all->given->reports[REPORT_JSONL];
   (void)fprintf(stderr, "sweep-runner: stopped after %" PRId64 " of %" PRId64 " cases",
                 all->report.console.cases, all->finished.total + all->left);
-  if (path != NULL) {
+  if (path != nullptr) {
     (void)fputs("; to carry on, use --resume=", stderr);
     print_quoted(stderr, path);
   }

@@ -20,13 +20,12 @@ typedef enum report_kind {
 } report_kind;
 
 // Their rows in a table for getopt_long. A code is 1 + the kind.
-#define REPORT_FLAG(name, kind) \
-  { name, required_argument, NULL, 1 + (kind) }
+#define REPORT_FLAG(name, kind) {name, required_argument, nullptr, 1 + (kind)}
 #define REPORT_FLAGS                                                      \
   REPORT_FLAG("jsonl", REPORT_JSONL), REPORT_FLAG("junit", REPORT_JUNIT), \
       REPORT_FLAG("html", REPORT_HTML), REPORT_FLAG("tuning", REPORT_TUNING)
 
-// docs/sweep-runner.md describes each option. Lists end with NULL.
+// docs/sweep-runner.md describes each option. Lists end with nullptr.
 typedef struct sweep_options {
   const char *program;  // for the commands that repeat a failure
   const char *const *grids;
@@ -52,7 +51,7 @@ typedef struct sweep_options {
   bool in_process, no_shrink;
 
   bool list, list_backends, time, verbose;
-  const char *reports[REPORT_KINDS];  // paths, or NULL
+  const char *reports[REPORT_KINDS];  // paths, or nullptr
   const char *dump;
 } sweep_options;
 

@@ -2,11 +2,11 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-build_packages=(gcc libc6-dev cmake ninja-build pkg-config libcjson-dev libxxhash-dev
+build_packages=(libc6-dev ninja-build pkg-config libcjson-dev libxxhash-dev
   libfp16-dev libdlpack-dev libffi-dev ocl-icd-opencl-dev pocl-opencl-icd libprotobuf-c-dev
   protobuf-c-compiler libonnx-dev)
 test_packages=(libcmocka-dev libopenblas-dev libfftw3-dev python3-pytest python3-numpy
-  libonnx-testdata python3-onnx g++ dpkg-dev file git)
+  libonnx-testdata python3-onnx dpkg-dev file git)
 targets=(all)
 
 # Nothing could be checked, which is sweep-runner's status 3.

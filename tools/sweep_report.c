@@ -21,18 +21,18 @@ static const char usage[] =
     "missing, or nothing was checked.\n";
 
 static const struct option flags[] = {REPORT_FLAGS,
-                                      {"baseline", required_argument, NULL, 'b'},
-                                      {"slowdown", required_argument, NULL, 's'},
-                                      {"help", no_argument, NULL, 'h'},
-                                      {"version", no_argument, NULL, 'V'},
-                                      {NULL, 0, NULL, 0}};
+                                      {"baseline", required_argument, nullptr, 'b'},
+                                      {"slowdown", required_argument, nullptr, 's'},
+                                      {"help", no_argument, nullptr, 'h'},
+                                      {"version", no_argument, nullptr, 'V'},
+                                      {nullptr, 0, nullptr, 0}};
 
 // `baselines` has room for each argument. Sets `*out_done` after --help or --version.
 static tenon_status read_flags(int argc, char **argv, const char **baselines, merge_options *out,
                                bool *out_done) {
   *out = (merge_options){.baselines = baselines, .slowdown = 1.25};
-  for (int flag = 0; !*out_done && (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
-    char *end = NULL;
+  for (int flag = 0; !*out_done && (flag = getopt_long(argc, argv, "h", flags, nullptr)) != -1;) {
+    char *end = nullptr;
     *out_done = flag == 'h' || flag == 'V';
     switch (flag) {
       case 'h': (void)fputs(usage, stdout); break;
@@ -56,8 +56,9 @@ int main(int argc, char **argv) {
   const char **baselines = calloc(argc + 1, sizeof(char *));
   merge_options options;
   bool is_done = false;
-  const tenon_status status =
-      baselines != NULL ? read_flags(argc, argv, baselines, &options, &is_done) : out_of_memory();
+  const tenon_status status = baselines != nullptr
+                                  ? read_flags(argc, argv, baselines, &options, &is_done)
+                                  : out_of_memory();
   sweep_exit verdict = status == TENON_OK ? SWEEP_PASSED : sweep_complain("sweep-report", status);
   if (status == TENON_OK && !is_done) verdict = merge_run(&options);
   free(baselines);

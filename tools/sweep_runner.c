@@ -55,7 +55,7 @@ static const char usage[] =
 
 static void print_help(void) {
   (void)fputs(usage, stdout);
-  for (int32_t i = 0; builder_at(i) != NULL; i++) {
+  for (int32_t i = 0; builder_at(i) != nullptr; i++) {
     const case_builder *builder = builder_at(i);
     const tenon_op_info *op = builder_op(builder);
     printf("  %s: %s\n     %s", op->name, op->summary, builder->takes_shapes ? " shapes" : "");

@@ -30,7 +30,7 @@ static const char usage[] =
 
 typedef struct job {
   pool owner;
-  const char **inputs, **samples, **files;  // each ends with NULL
+  const char **inputs, **samples, **files;  // each ends with nullptr
   tenon_option *options;
   int32_t option_count;
   const char *backend_name, *fallback_name, *folder;
@@ -44,7 +44,7 @@ typedef struct job {
 } job;
 
 static void append(const char **list, const char *word) {
-  while (*list != NULL) list++;
+  while (*list != nullptr) list++;
   *list = word;
 }
 
@@ -76,25 +76,30 @@ static tenon_status read_flag(job *work, int flag, char *value) {
 }
 
 static tenon_status read_command_line(int argc, char **argv, job *work) {
-  static const struct option flags[] = {
-      {"input", required_argument, NULL, 'i'},     {"output-dir", required_argument, NULL, 'd'},
-      {"backend", required_argument, NULL, 'b'},   {"option", required_argument, NULL, 'o'},
-      {"fallback", required_argument, NULL, 'f'},  {"precision", required_argument, NULL, 'p'},
-      {"calibrate", required_argument, NULL, 'c'}, {"time", no_argument, NULL, 't'},
-      {"profile", no_argument, NULL, 'P'},         {"help", no_argument, NULL, 'h'},
-      {"version", no_argument, NULL, 'V'},         {NULL, 0, NULL, 0}};
+  static const struct option flags[] = {{"input", required_argument, nullptr, 'i'},
+                                        {"output-dir", required_argument, nullptr, 'd'},
+                                        {"backend", required_argument, nullptr, 'b'},
+                                        {"option", required_argument, nullptr, 'o'},
+                                        {"fallback", required_argument, nullptr, 'f'},
+                                        {"precision", required_argument, nullptr, 'p'},
+                                        {"calibrate", required_argument, nullptr, 'c'},
+                                        {"time", no_argument, nullptr, 't'},
+                                        {"profile", no_argument, nullptr, 'P'},
+                                        {"help", no_argument, nullptr, 'h'},
+                                        {"version", no_argument, nullptr, 'V'},
+                                        {nullptr, 0, nullptr, 0}};
   const char **lists = pool_zeros(&work->owner, 3 * (int64_t)argc, sizeof(char *));
   work->options = pool_zeros(&work->owner, argc, sizeof(tenon_option));
-  if (lists == NULL || work->options == NULL) return out_of_memory();
+  if (lists == nullptr || work->options == nullptr) return out_of_memory();
   work->inputs = lists;
   work->samples = work->inputs + argc;
   work->files = work->samples + argc;
   for (int flag = 0;
-       !work->is_answered && (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;)
+       !work->is_answered && (flag = getopt_long(argc, argv, "h", flags, nullptr)) != -1;)
     TENON_TRY(read_flag(work, flag, optarg));
   if (work->is_answered) return TENON_OK;
   ENSURE(optind == argc - 1, "name one model; --help says more");
-  ENSURE(work->samples[0] == NULL || work->dtype == TENON_QC8,
+  ENSURE(work->samples[0] == nullptr || work->dtype == TENON_QC8,
          "--calibrate needs --precision=int8");
   work->files[0] = argv[optind];
   return TENON_OK;
@@ -109,7 +114,7 @@ static tenon_status open_backends(job *work) {
                                     .option_count = work->option_count, .log = print_warning};
   TENON_TRY(tenon_backend_open(work->backend_name, &settings, &work->backend));
   settings.ignore_unknown_options = true;
-  return work->fallback_name != NULL
+  return work->fallback_name != nullptr
              ? tenon_backend_open(work->fallback_name, &settings, work->fallbacks)
              : TENON_OK;
 }
@@ -129,12 +134,12 @@ static int64_t count_joined(const tenon_type *own, const tenon_type *wanted) {
 // `files` and `inputs` have one item for each input of the model.
 static tenon_status profile_files(job *work, const tenon_onnx_input *files,
                                   const tenon_onnx_input *inputs) {
-  tenon_onnx_input *joined = NULL;
-  tenon_onnx_input *ports = NULL;
+  tenon_onnx_input *joined = nullptr;
+  tenon_onnx_input *ports = nullptr;
   TENON_TRY(select_ports(work->model, files, &work->owner, &joined));
   TENON_TRY(select_ports(work->model, inputs, &work->owner, &ports));
-  const int64_t count = ports->name != NULL ? count_joined(&joined->type, &ports->type) : 1;
-  for (int32_t i = 0; ports[i].name != NULL; i++) {
+  const int64_t count = ports->name != nullptr ? count_joined(&joined->type, &ports->type) : 1;
+  for (int32_t i = 0; ports[i].name != nullptr; i++) {
     const int64_t own = count_joined(&joined[i].type, &ports[i].type);
     ENSURE(own > 0,
            "'%.200s' needs the dtype and shape of that input, or a multiple of its first axis",
@@ -143,7 +148,7 @@ static tenon_status profile_files(job *work, const tenon_onnx_input *files,
            ports[i].name);
   }
   for (int64_t sample = 0; sample < count; sample++) {
-    for (int32_t i = 0; ports[i].name != NULL; i++) {
+    for (int32_t i = 0; ports[i].name != nullptr; i++) {
       tenon_tensor one;
       TENON_TRY(tenon_tensor_describe(&ports[i].type, &one));
       ports[i].data = (const char *)joined[i].data + sample * one.bytes;
@@ -156,7 +161,7 @@ static tenon_status profile_files(job *work, const tenon_onnx_input *files,
 
 static tenon_status calibrate(job *work, const model_samples *inputs) {
   model_samples samples = *inputs;
-  if (work->samples[0] != NULL)
+  if (work->samples[0] != nullptr)
     TENON_TRY(
         read_model_samples(work->model, "--calibrate", work->samples, &work->owner, &samples));
   TENON_TRY(tenon_profile_create(work->run.function, work->backend, &work->profile));
@@ -183,15 +188,15 @@ static tenon_status prepare(job *work) {
   if (work->dtype != TENON_F32)
     TENON_TRY(tenon_function_convert(work->run.function, &narrow, &work->run.function));
   tenon_profile_destroy(work->profile);
-  work->profile = NULL;
-  for (const char **word = work->inputs; *word != NULL; word++)
+  work->profile = nullptr;
+  for (const char **word = work->inputs; *word != nullptr; word++)
     append(work->files, sample_path(work->model, *word));
-  for (const char **word = work->samples; *word != NULL; word++)
+  for (const char **word = work->samples; *word != nullptr; word++)
     append(work->files, sample_path(work->model, *word));
-  tenon_onnx_input *ports = NULL;
+  tenon_onnx_input *ports = nullptr;
   TENON_TRY(select_ports(work->model, inputs.inputs, &work->owner, &ports));
   tenon_onnx_close(work->model);
-  work->model = NULL;
+  work->model = nullptr;
   const tenon_compile_options compile = {TENON_SIZED(tenon_compile_options),
                                          .fallbacks = work->fallbacks};
   TENON_TRY(model_run_compile(&work->run, work->backend, &compile));
@@ -203,10 +208,11 @@ static tenon_status run(job *work) {
   TENON_TRY(prepare(work));
   const double loading = seconds_now() - start;
   TENON_TRY(tenon_run(work->run.context));
-  if (work->folder != NULL) TENON_TRY(write_model_outputs(&work->run, work->folder, work->files));
+  if (work->folder != nullptr)
+    TENON_TRY(write_model_outputs(&work->run, work->folder, work->files));
   if (work->profiles) TENON_TRY(print_profile(&work->run));
   if (work->times) TENON_TRY(print_time(&work->run, loading));
-  if (work->folder == NULL && !work->profiles && !work->times)
+  if (work->folder == nullptr && !work->profiles && !work->times)
     (void)puts("The model ran. To keep its outputs, give --output-dir.");
   ENSURE(fflush(stdout) == 0, "cannot write to standard output");
   return TENON_OK;

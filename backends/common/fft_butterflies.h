@@ -12,8 +12,7 @@
 #define MAX_RADIX 31
 
 // The cosine and the sine of 2πk / radix, for k from 1 to half the radix.
-#define ROOT(cosine, sine) \
-  { (real)(cosine), (real)(sine) }
+#define ROOT(cosine, sine) {(real)(cosine), (real)(sine)}
 CONSTANT real roots[MAX_RADIX + 1][MAX_RADIX / 2][2] = {
     [3] = {ROOT(-0.5, 0.8660254037844386)},
     [5] = {ROOT(0.30901699437494745, 0.9510565162951535),

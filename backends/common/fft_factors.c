@@ -34,7 +34,7 @@ static void search(int64_t rest, int32_t largest, fft_radices so_far, fft_radice
 }
 
 fft_radices fft_choose_radices(int64_t n, int32_t largest) {
-  fft_radices best = {0};
+  fft_radices best = {};
   search(n, largest, best, &best);
   return best;
 }

@@ -74,7 +74,8 @@ static void add_parts(planner *planning, const fft_pass *whole, int64_t longest,
     }
     if (done > 1) {
       const fft_twiddles twiddles = {done * part, done, part, .is_inverse = pass->is_inverse};
-      set_factors(pass, planning->table != NULL ? fft_add_twiddles(planning->table, twiddles) : 0);
+      set_factors(pass,
+                  planning->table != nullptr ? fft_add_twiddles(planning->table, twiddles) : 0);
       pass->sides[FFT_FACTORS].strides[DONE] = 2 * part;
     }
     done *= part;
@@ -103,7 +104,7 @@ static void add_long_axis(planner *planning, const fft_pass *whole, int64_t long
     return;
   }
 
-  const int64_t chirp = !is_smooth && planning->table != NULL
+  const int64_t chirp = !is_smooth && planning->table != nullptr
                             ? fft_add_chirp(planning->table, n, length, whole->is_inverse)
                             : 0;
   fft_pass *copy = add_pass(planning, whole);

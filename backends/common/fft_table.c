@@ -16,9 +16,9 @@ bool fft_make_room(fft_table *table, int64_t count) {
   if (table->has_failed) return false;
   const int64_t bytes = (table->reals + 2 * count + 1) * tenon_dtype_size(table->dtype);
   void *values = realloc(table->values, bytes);
-  table->has_failed = values == NULL;
-  if (values != NULL) table->values = values;
-  return values != NULL;
+  table->has_failed = values == nullptr;
+  if (values != nullptr) table->values = values;
+  return values != nullptr;
 }
 
 void fft_append(fft_table *table, fft_root value) {
@@ -70,8 +70,8 @@ static void spectrum(const fft_root *from, int64_t step, int64_t n, const fft_ro
 int64_t fft_add_chirp(fft_table *table, int64_t n, int64_t length, bool is_inverse) {
   const int64_t start = table->reals;
   fft_root *filter = calloc(3 * length, sizeof *filter);
-  table->has_failed |= filter == NULL;
-  if (filter != NULL && fft_make_room(table, n + length)) {
+  table->has_failed |= filter == nullptr;
+  if (filter != nullptr && fft_make_room(table, n + length)) {
     for (int64_t k = 0, square = 0; k < n; square = (square + 2 * k++ + 1) % (2 * n)) {
       const fft_root chirp = fft_root_of_unity(is_inverse ? -square : square, 2 * n);
       fft_append(table, chirp);

@@ -23,14 +23,14 @@ static inline reduce_shape simplify_reduction(const tenon_node *node) {
   const tenon_list *over = node->attrs;  // the first attribute of reduce and of sum
   const tenon_type *x = &node->inputs[0]->type;
   reduce_shape shape = {{{1}, {1}, 1, 0}, {{1}, {1}, 1, 0}, false};
-  const reduce_axes *previous = NULL;
+  const reduce_axes *previous = nullptr;
   int64_t stride = 1;
   for (int32_t axis = x->rank - 1; axis >= 0; stride *= x->shape[axis--]) {
     if (x->shape[axis] == 1) continue;
     reduce_axes *group = &shape.kept;
     for (int32_t i = 0; i < over->count; i++)
       group = over->values[i] == axis ? &shape.reduced : group;
-    if (previous == NULL) shape.is_along_rows = group == &shape.reduced;
+    if (previous == nullptr) shape.is_along_rows = group == &shape.reduced;
     if (group != previous) {
       group->sizes[group->count] = 1;
       group->strides[group->count++] = stride;

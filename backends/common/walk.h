@@ -64,8 +64,8 @@ static inline walk walk_broadcast(const tenon_node *node) {
   const tenon_type *y = &node->outputs[0]->type;
   walk made = start_walk();
   for (int32_t axis = y->rank - 1; axis >= 0; axis--) {
-    int64_t strides[TENON_CHAIN_INPUTS] = {0};
-    for (int32_t i = 0; i < node->input_count && node->inputs[i] != NULL; i++)
+    int64_t strides[TENON_CHAIN_INPUTS] = {};
+    for (int32_t i = 0; i < node->input_count && node->inputs[i] != nullptr; i++)
       strides[i] = broadcast_stride(&node->inputs[i]->type, y, axis);
     extend_walk(&made, y->shape[axis], strides);
   }

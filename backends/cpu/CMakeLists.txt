@@ -26,12 +26,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2_vnni kernels/gemm_tile.c ${avx2} -mavxvnni)
   add_instruction_set(avx512_vnni kernels/gemm_tile.c ${avx512} -mavx512vnni)
   add_instruction_set(avx512_bf16 kernels/gemm_tile.c ${avx512} -mavx512bf16)
-  # Instrumented, these would double the time of the build, for source that avx2 has too.
-  if(TENON_SANITIZE)
-    foreach(isa avx512 avx2_vnni avx512_vnni avx512_bf16)
-      target_compile_options(cpu-${isa} PRIVATE -fno-sanitize=all)
-    endforeach()
-  endif()
 endif()
 
 if(TENON_TESTS)

@@ -15,7 +15,8 @@ enum { KEYS, VALUES, QUERIES, SCORES, MEANS, ZEROS, PARTS };
 
 typedef struct attention_plan {
   const gemm_microkernel *micro;
-  const gemm_microkernel *dots;  // for so few queries that keys are best read in place; else NULL
+  const gemm_microkernel
+      *dots;  // for so few queries that keys are best read in place; else nullptr
   bool packs_values;
   int64_t heads, m, n, depth, width;
   int64_t strips;  // of one head
@@ -65,11 +66,11 @@ static tenon_status prepare(tenon_step *step) {
                          .y = layout_of(y, attrs->swap_y)};
   const tenon_tensor *mask = node->inputs[TENON_ATTENTION_MASK];
   const tenon_type scores = {.rank = 4};
-  for (int32_t axis = 0; mask != NULL && axis < 4; axis++)
+  for (int32_t axis = 0; mask != nullptr && axis < 4; axis++)
     *(axis < 3 ? &plan.mask.strides[axis] : &plan.mask_step) =
         broadcast_stride(&mask->type, &scores, axis);
   const bool has_few = plan.m <= FEW_QUERIES && y->type.dtype == TENON_F32 && plan.depth > 0;
-  for (const gemm_microkernel *each = plan.micro; has_few && each->name != NULL; each++) {
+  for (const gemm_microkernel *each = plan.micro; has_few && each->name != nullptr; each++) {
     if (each->arithmetic == GEMM_F32 && each->lanes == 1) plan.dots = each;
   }
   plan.packs_values = !has_few || plan.width % plan.micro->lanes != 0;
@@ -115,7 +116,7 @@ static void pack_head(const head_job *job) {
   const gemm_matrix values = matrix_at(job, TENON_ATTENTION_V, &plan->v, 0, plan->n);
   if (plan->packs_values)
     pack(plan->micro, &values, &(gemm_panels){.first = job->parts[VALUES], .words = plan->n});
-  if (plan->depth == 0 || plan->dots != NULL) return;
+  if (plan->depth == 0 || plan->dots != nullptr) return;
   gemm_matrix keys = matrix_at(job, TENON_ATTENTION_K, &plan->k, 0, plan->depth);
   keys.columns = plan->n;
   keys.column_stride = keys.row_stride;
@@ -160,9 +161,9 @@ static void attend(const head_job *job, int64_t first, int64_t rows) {
                        .b = job->parts[KEYS],
                        .out = job->parts[SCORES],
                        .out_stride = 4 * plan->scores_stride};
-  if (plan->dots != NULL) read_in_place(job, TENON_ATTENTION_K, &plan->k, &scores);
-  multiply(job, plan->dots != NULL ? plan->dots : plan->micro, scores, queries, queries_stride);
-  const char *mask = node->inputs[TENON_ATTENTION_MASK] != NULL
+  if (plan->dots != nullptr) read_in_place(job, TENON_ATTENTION_K, &plan->k, &scores);
+  multiply(job, plan->dots != nullptr ? plan->dots : plan->micro, scores, queries, queries_stride);
+  const char *mask = node->inputs[TENON_ATTENTION_MASK] != nullptr
                          ? job->call->inputs[TENON_ATTENTION_MASK].data
                          : job->parts[ZEROS];
   attention_strip strip = {node->outputs[0]->type.dtype,

@@ -19,7 +19,7 @@ typedef struct concat_plan {
 static tenon_status prepare(tenon_step *step) {
   const tenon_node *node = step->node;
   concat_plan *plan = malloc(sizeof *plan + (node->input_count + 1) * sizeof(int64_t));
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (plan == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   plan->rows = 1;
   for (int64_t axis = 0; axis < ((const tenon_concat_attrs *)node->attrs)->axis; axis++) {
@@ -31,6 +31,7 @@ static tenon_status prepare(tenon_step *step) {
   const int64_t width = plan->starts[node->input_count];
   const int64_t rows = tenon_min(tenon_ceil_div((int64_t)RUN_BYTES * node->input_count, width),
                                  TILE_BYTES / SHORT_BYTES);
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no step has an empty result.
   plan->tile_rows = tenon_min(tenon_max(rows, TILE_BYTES / width), plan->rows);
   plan->tile_width = tenon_round_up(tenon_ceil_div(TILE_BYTES, plan->tile_rows), 64);
   // Short stores far apart are slower past the caches than through them.

@@ -18,7 +18,7 @@ typedef struct instruction_set {
   bool is_extension;  // it adds only microkernels
   const vector_kernels *kernels;
   const gemm_microkernel *microkernels;
-  const tenon_kernel *own;  // a row that only this set has, or NULL
+  const tenon_kernel *own;  // a row that only this set has, or nullptr
 } instruction_set;
 
 typedef struct cpu_instance {
@@ -34,7 +34,7 @@ static int32_t survey(instruction_set sets[MAX_SETS], char device[64]) {
   int32_t count = 0;
   (void)snprintf(device, 64, "host");
 #ifdef __x86_64__
-  uint32_t words[13] = {0};
+  uint32_t words[13] = {};
   for (size_t i = 0; i < 3; i++) {
     __get_cpuid(0x80000002 + (uint32_t)i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2],
                 &words[4 * i + 3]);
@@ -118,9 +118,9 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
       &cpu_pad,        &cpu_reduce,     &cpu_reshape,
       &cpu_slice,      &cpu_softmax,    &cpu_sparse_lengths_sum,
       &cpu_sum,        &cpu_transpose};
-  for (const gemm_microkernel *micro = set->microkernels; micro->name != NULL; micro++)
+  for (const gemm_microkernel *micro = set->microkernels; micro->name != nullptr; micro++)
     add_product_rows(cpu, set->kernels, micro);
-  if (set->own != NULL) add_row(cpu, set->own, set->name, (cpu_variant){set->kernels});
+  if (set->own != nullptr) add_row(cpu, set->own, set->name, (cpu_variant){set->kernels});
   for (int32_t i = 0; !set->is_extension && i < TENON_COUNT(others); i++) {
     add_row(cpu, others[i], set->name, (cpu_variant){set->kernels, set->microkernels});
   }
@@ -129,16 +129,16 @@ static void add_rows(cpu_instance *cpu, const instruction_set *set) {
 static tenon_status open_cpu(const tenon_host *host, const char *const *values,
                              tenon_instance *instance) {
   const char *isa = values[0];
-  if (isa != NULL && strcasecmp(isa, "generic") != 0 && strcasecmp(isa, "avx2") != 0 &&
+  if (isa != nullptr && strcasecmp(isa, "generic") != 0 && strcasecmp(isa, "avx2") != 0 &&
       strcasecmp(isa, "avx512") != 0) {
     return host->fail(TENON_INVALID, "isa is '%s', but must be generic, avx2 or avx512", isa);
   }
   cpu_instance *cpu = calloc(1, sizeof *cpu);
-  if (cpu == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (cpu == nullptr) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   instruction_set sets[MAX_SETS];
   const int32_t set_count = survey(sets, cpu->device);
   for (const instruction_set *set = sets; set < sets + set_count; set++) {
-    if (!set->is_present || (isa != NULL && strcasecmp(isa, set->name) != 0)) continue;
+    if (!set->is_present || (isa != nullptr && strcasecmp(isa, set->name) != 0)) continue;
     if (cpu->row_count == 0) {
       (void)snprintf(cpu->driver, sizeof cpu->driver, "%s, %d thread%s", set->name,
                      host->thread_count, host->thread_count == 1 ? "" : "s");
@@ -161,7 +161,7 @@ static tenon_status open_cpu(const tenon_host *host, const char *const *values,
 
 tenon_status cpu_keep_state(tenon_step *step, const void *state, size_t size) {
   step->state = malloc(size);
-  if (step->state == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (step->state == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   memcpy(step->state, state, size);
   return TENON_OK;
 }
@@ -171,7 +171,7 @@ void cpu_release(tenon_step *step) {
 }
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const char *const options[] = {"isa", NULL};
+  static const char *const options[] = {"isa", nullptr};
   static const tenon_plugin plugin = {.struct_size = sizeof plugin,
                                       .abi_version = TENON_ABI_VERSION,
                                       .name = "cpu",

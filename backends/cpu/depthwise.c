@@ -34,7 +34,7 @@ static const char *refuse(const tenon_step *step) {
   const int64_t groups = ((const tenon_conv2d_attrs *)step->node->attrs)->groups;
   if (groups == 1 || w[0] != groups || w[3] != 1)
     return "it takes only one filter for each of several channels";
-  return taps_of(step->node) > MAX_TAPS ? "it takes at most 256 taps" : NULL;
+  return taps_of(step->node) > MAX_TAPS ? "it takes at most 256 taps" : nullptr;
 }
 
 static double cost(const tenon_step *step) {
@@ -61,7 +61,7 @@ static void fill_weights(const void *argument, void *packed) {
   const tenon_step *step = argument;
   const depthwise_run *run = &((const depthwise_plan *)step->state)->run;
   for (int64_t channel = 0; channel < run->pitch; channel++) {
-    float filter[MAX_TAPS] = {0};
+    float filter[MAX_TAPS] = {};
     if (channel < run->finish.columns) widen_filter(step, channel, filter);
     for (int64_t tap = 0; tap < run->lines * run->width; tap++)
       ((float *)packed)[tap * run->pitch + channel] = filter[tap];
@@ -123,7 +123,7 @@ static tenon_status prepare(tenon_step *step) {
   // An odd count of cache lines keeps the taps out of each other's sets.
   const int64_t pitch = tenon_round_up(w->shape[0], WIDEST_VECTOR) | WIDEST_VECTOR;
   depthwise_plan *plan = calloc(1, sizeof *plan + 8 * pitch);
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (plan == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   plan->run.pitch = pitch;
   describe_run(step, plan);

@@ -6,7 +6,7 @@ enum { GRAIN = 64 };
 // A link writes over a result that no later link reads, which keeps a chain in few cache lines.
 static void share_buffers(elementwise_plan *plan) {
   const tenon_link *links = plan->chain.links;
-  int32_t busy_until[TENON_CHAIN_LINKS] = {0};
+  int32_t busy_until[TENON_CHAIN_LINKS] = {};
   for (int32_t i = 0; i < plan->chain.count; i++) {
     int32_t buffer = 0;
     while (busy_until[buffer] > i) buffer++;
@@ -37,7 +37,7 @@ static tenon_scaling scale_sum(const tenon_node *node, const tenon_chain_attrs *
       !is_whole_codes(node->inputs[0], node->outputs[0]) ||
       !is_whole_codes(node->inputs[1], node->outputs[0]) || chain->count > 2 ||
       (chain->count == 2 && last->fn != TENON_FN_RELU && last->fn != TENON_FN_CLAMP))
-    return (tenon_scaling){NULL};
+    return (tenon_scaling){nullptr};
   tenon_scaling scaling = node->scaling;
   if (chain->count == 2)
     scaling.low = quantize_end(last->fn == TENON_FN_CLAMP ? last->alpha : 0, &node->scaling);
@@ -76,11 +76,13 @@ static tenon_status run(const tenon_call *call) {
   return TENON_OK;
 }
 
-#define ROW(name, more_dtypes)                                                                  \
-  {                                                                                             \
-    .op = (name), .dtypes = ELEMENTWISE_DTYPES | (more_dtypes),                                 \
-    .features = TENON_FEATURE_QUANTIZED, .prepare = prepare, .release = cpu_release, .run = run \
-  }
+#define ROW(name, more_dtypes)                   \
+  {.op = (name),                                 \
+   .dtypes = ELEMENTWISE_DTYPES | (more_dtypes), \
+   .features = TENON_FEATURE_QUANTIZED,          \
+   .prepare = prepare,                           \
+   .release = cpu_release,                       \
+   .run = run}
 
 const tenon_kernel cpu_add = ROW("add", 0);
 const tenon_kernel cpu_chain = ROW("chain", TENON_DTYPES_QUANTIZED);

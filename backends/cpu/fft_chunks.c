@@ -21,11 +21,11 @@ static void fill_up(fft_chunk *chunk, int64_t multiple) {
 // `overlap`, so many of them come twice, before the last vector's.
 static void list_lines(const fft_machine *machine, const fft_job *job, const fft_dims *list,
                        int64_t first, int64_t count, int64_t overlap, fft_chunk *chunk) {
-  int64_t at[FFT_DIMS + 1] = {0};
+  int64_t at[FFT_DIMS + 1] = {};
   while (count > 0 && at[list->count] == 0) {
     const int64_t position =
         first + at[0] - (at[0] >= count + overlap - machine->lanes ? overlap : 0);
-    int64_t offsets[FFT_SIDES] = {0};
+    int64_t offsets[FFT_SIDES] = {};
     for (int32_t i = 0; i < list->count; i++) {
       for (int32_t side = 0; side < FFT_SIDES; side++)
         offsets[side] += (i == 0 ? position : at[i]) *
@@ -68,7 +68,7 @@ static bool make_chunk(const fft_machine *machine, const fft_job *job, const fft
   const int64_t rows = room / pair / width;
   room += (rows + 2) * machine->lanes;
   int64_t *memory = calloc(room * 2 * FFT_SIDES, sizeof(int64_t));
-  if (memory == NULL) return false;
+  if (memory == nullptr) return false;
   for (int32_t side = 0; side < FFT_SIDES; side++) {
     chunk->lines[side] = memory + room * 2 * side;
     chunk->starts[side] = chunk->lines[side] + room;
@@ -94,7 +94,7 @@ bool fft_make_chunks(const fft_machine *machine, const fft_phase *phase) {
   const fft_dims *free_dims = &phase->free_dims;
   for (fft_job *job = phase->jobs; job < phase->jobs + phase->job_count && job->pass.axes != 0;
        job++) {
-    fft_dims list = {0};
+    fft_dims list = {};
     for (const int32_t *dim = job->order; dim < job->order + phase->own_count; dim++) {
       if (*dim != job->pass.along) fft_add_dim(&list, job, 1, *dim, job->pass.shape[*dim]);
     }

@@ -59,7 +59,7 @@ typedef struct piece {
 INLINE void copy_piece(bool is_wide, const fft_pass *pass, const fft_memory memory, piece p) {
   char *const *from = memory.parts[FFT_FROM];
   char *const *to = memory.parts[FFT_TO];
-  const char *factors = pass->has_factors ? memory.parts[FFT_FACTORS][0] : NULL;
+  const char *factors = pass->has_factors ? memory.parts[FFT_FACTORS][0] : nullptr;
   const int64_t loaded = pass->loaded;
   const int64_t real_length = pass->real_length;
   const bool reads_imaginary = pass->sides[FFT_FROM].form != FFT_REAL;
@@ -73,7 +73,7 @@ INLINE void copy_piece(bool is_wide, const fft_pass *pass, const fft_memory memo
       if (reads_imaginary) x.im = get(is_wide, from[1], p.at[FFT_FROM]) * scale;
       if (real_length != 0 && (p.position == 0 || 2 * p.position == real_length))
         x = (fft_root){x.re / 2, 0};
-      if (factors != NULL) {
+      if (factors != nullptr) {
         const fft_root w = {get(is_wide, factors, p.at[FFT_FACTORS]),
                             get(is_wide, factors, p.at[FFT_FACTORS] + 1)};
         x = (fft_root){x.re * w.re - x.im * w.im, x.re * w.im + x.im * w.re};

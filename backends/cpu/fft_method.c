@@ -1,13 +1,11 @@
 // Choosing the kernel and the radices for the lines of a pass. Costs are cycles for each vector.
 #include "fft.h"
 
-enum {
-  BUFFER_BYTES = 8 << 10,
-  NEAR_BYTES = 32 << 10,
-  FAR_BYTES = 256 << 10,
-  UNCACHED_BYTES = 4 << 20,
-  WIDE_BYTES = 512
-};
+static constexpr int32_t BUFFER_BYTES = 8 << 10;
+static constexpr int32_t NEAR_BYTES = 32 << 10;
+static constexpr int32_t FAR_BYTES = 256 << 10;
+static constexpr int32_t UNCACHED_BYTES = 4 << 20;
+static constexpr int32_t WIDE_BYTES = 512;
 
 fft_packing fft_packing_of(const fft_pass *pass) {
   if (pass->folds) return FFT_FOLDED;
@@ -76,7 +74,7 @@ static void search_stages(int64_t rest, const int64_t spans[2], staging so_far, 
 
 static staging choose_stages(int64_t n, int64_t from_stride, int64_t to_stride) {
   staging best = {.cost = INFINITY};
-  search_stages(n, (const int64_t[]){n * from_stride, n * to_stride}, (staging){0}, &best);
+  search_stages(n, (const int64_t[]){n * from_stride, n * to_stride}, (staging){}, &best);
   return best;
 }
 
@@ -137,7 +135,7 @@ static double try_rows(const fft_machine *machine, double cost, fft_lines *lines
 // Makes room for `count` of what append_spread adds, and returns where they will start.
 static int64_t start_vectors(const fft_machine *machine, int64_t count, fft_table *table) {
   if (!fft_make_room(table, (2 * count + 1) * machine->lanes)) return 0;
-  while (table->reals % (2 * machine->lanes) != 0) fft_append(table, (fft_root){0});
+  while (table->reals % (2 * machine->lanes) != 0) fft_append(table, (fft_root){});
   return table->reals;
 }
 

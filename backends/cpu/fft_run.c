@@ -5,7 +5,7 @@
 
 // All that changes from run to run is in one cache line, which each thread must fetch.
 typedef struct phase_run {
-  _Alignas(64) const fft_schedule *schedule;
+  alignas(64) const fft_schedule *schedule;
   const fft_phase *phase;
   char *bases[FFT_BASES];
 } phase_run;
@@ -64,7 +64,7 @@ static void run_share(void *argument, int64_t share, int32_t thread) {
   const fft_dims *free_dims = &phase->free_dims;
   const int64_t length = free_dims->count > 0 ? free_dims->lengths[phase->cut] : 1;
   const int64_t across = tenon_ceil_div(length, phase->width);
-  int64_t at[FFT_DIMS] = {0};
+  int64_t at[FFT_DIMS] = {};
   for (int64_t chunk = begin; chunk < end; chunk++) {
     if (chunk > 0) place_chunk(phase, chunk, across, at);
     const bool is_rest = at[phase->cut] + phase->width > length;
@@ -100,7 +100,7 @@ static tenon_status run(const tenon_call *call) {
   const tenon_fft_attrs *attrs = call->step->node->attrs;
   phase_run shared = {
       schedule,
-      NULL,
+      nullptr,
       {call->inputs[0].data, call->inputs[attrs->in_planar].data, call->outputs[0].data,
        call->outputs[attrs->out_planar].data, call->workspace.data, schedule->table.values}};
   if (!schedule->is_one_chunk) {
@@ -118,7 +118,7 @@ static tenon_status run(const tenon_call *call) {
 
 static void release(tenon_step *step) {
   fft_schedule *schedule = step->state;
-  if (schedule == NULL) return;
+  if (schedule == nullptr) return;
   for (const fft_job *job = schedule->jobs; job < schedule->jobs + schedule->job_count; job++) {
     free(job->chunks[0].lines[0]);
     free(job->chunks[1].lines[0]);

@@ -91,10 +91,10 @@ static bool align(fft_table *table) {
   const int64_t bytes = table->reals * tenon_dtype_size(table->dtype);
   if (table->has_failed || bytes == 0) return !table->has_failed;
   void *values = aligned_alloc(64, tenon_round_up(bytes, 64));
-  if (values != NULL) memcpy(values, table->values, bytes);
+  if (values != nullptr) memcpy(values, table->values, bytes);
   free(table->values);
   table->values = values;
-  return values != NULL;
+  return values != nullptr;
 }
 
 // A tiny transform whose rows are not whole vectors does better with narrower ones, down to two
@@ -128,7 +128,7 @@ tenon_status fft_prepare(tenon_step *step) {
   fft_make_plan(step->node->attrs, &strategy, &table, &plan);
   fft_schedule *made =
       calloc(1, sizeof *made + plan.pass_count * (sizeof(fft_job) + sizeof(fft_phase)));
-  if (made == NULL) {
+  if (made == nullptr) {
     free(table.values);
     return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   }

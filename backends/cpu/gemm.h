@@ -20,7 +20,7 @@ typedef struct gemm_problem {
   int64_t y_stride;        // from one row to the next; the addend's rows are dense
   int64_t y_block;         // if not 0, y's columns come in blocks this wide,
   int64_t y_block_stride;  // this far apart
-  const double *clamp;     // NULL for none
+  const double *clamp;     // nullptr for none
 } gemm_problem;
 
 #define PRODUCT_FEATURES                                                                      \

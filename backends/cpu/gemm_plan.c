@@ -70,7 +70,7 @@ double gemm_fetch_cycles(int64_t bytes) {
 }
 
 static gemm_b_form choose_b_form(const gemm_plan *plan, const tenon_tensor *b) {
-  if (b->data != NULL) return plan->micro.has_terms ? B_TERMS : B_PACKED;
+  if (b->data != nullptr) return plan->micro.has_terms ? B_TERMS : B_PACKED;
   if (b->type.dtype != TENON_F32) return B_PACKED_BY_TASKS;
   if (plan->micro.lanes == 1) return plan->b.row_stride == 1 ? B_IN_PLACE : B_PACKED_BY_TASKS;
   const int64_t strips = tenon_ceil_div(plan->problem.m, plan->micro.mr);
@@ -84,10 +84,10 @@ static gemm_plan start_plan(const tenon_step *step, const gemm_problem *problem)
   gemm_plan plan = {.problem = *problem,
                     .kernels = variant_of(step)->kernels,
                     .micro = *variant_of(step)->microkernel,
-                    .b = {NULL, b->dtype, b->quantization.zero_point, .row_stride = problem->b.rows,
-                          .column_stride = problem->b.columns},
-                    .clamp = {problem->clamp != NULL ? (float)problem->clamp[0] : -INFINITY,
-                              problem->clamp != NULL ? (float)problem->clamp[1] : INFINITY}};
+                    .b = {nullptr, b->dtype, b->quantization.zero_point,
+                          .row_stride = problem->b.rows, .column_stride = problem->b.columns},
+                    .clamp = {problem->clamp != nullptr ? (float)problem->clamp[0] : -INFINITY,
+                              problem->clamp != nullptr ? (float)problem->clamp[1] : INFINITY}};
   const gemm_arithmetic arithmetic = plan.micro.arithmetic;
   gemm_source *source = &plan.problem.a;
   if (plan.micro.has_terms) {
@@ -117,7 +117,7 @@ static gemm_costs costs_of(const gemm_plan *plan) {
   const int32_t lanes = plan->kernels->lanes;
   const double vectors = (double)(a->taps * tenon_ceil_div(a->words, lanes));
   const double steps = plan->micro.lanes == 1 ? vectors : (double)(a->taps * a->words);
-  gemm_costs costs = {0};
+  gemm_costs costs = {};
   if (plan->b_form == B_TERMS) {
     costs = gemm_terms_costs(plan);
   } else {
@@ -337,7 +337,7 @@ tenon_status gemm_prepare(tenon_step *step, const gemm_problem *problem) {
   const int64_t entries = is_one_block(&draft) ? problem->m * draft.problem.a.taps : 0;
   const int64_t table_bytes = tenon_round_up(entries * (int64_t)sizeof(char *), LINE);
   gemm_plan *plan = aligned_alloc(LINE, plan_bytes + zeros_bytes + bias_bytes + table_bytes);
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (plan == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan = draft;
   const int32_t zero = plan->b_form == B_TERMS ? problem->a.a.zero_point : plan->a_zero;

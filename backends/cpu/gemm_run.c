@@ -7,7 +7,7 @@ typedef struct task {
   const gemm_plan *plan;
   char *scratch;
   int64_t top, rows;
-  const int32_t *row_terms;  // may be NULL
+  const int32_t *row_terms;  // may be nullptr
   gemm_chunk chunk;
   const int32_t *column_sums;  // of the chunk
   gemm_block block;
@@ -72,7 +72,7 @@ static void finish_block(const task *work, int64_t row) {
   const gemm_problem *problem = &plan->problem;
   gemm_finish finish = plan->finish;
   finish.rows = work->block.rows;
-  if (work->row_terms != NULL) finish.row_terms = work->row_terms + row;
+  if (work->row_terms != nullptr) finish.row_terms = work->row_terms + row;
   for (int64_t done = 0; done < work->block.columns; done += finish.columns) {
     const int64_t left = work->chunk.left + done;
     aim_at(work, row, left, &finish);
@@ -131,8 +131,8 @@ static void run_group(task *work, int64_t right, int64_t end) {
   block->start_stride = 0;
   block->out = work->scratch + plan->sums_at;
   block->out_stride = plan->sums_stride;
-  block->addend = NULL;
-  block->clamp = NULL;
+  block->addend = nullptr;
+  block->clamp = nullptr;
   block->is_tight = false;
   for (;;) {
     block->a = (const char *const *)work->scratch + chunk->tap * work->rows;
@@ -178,7 +178,7 @@ static void run_tasks(const void *argument, int64_t begin, int64_t end, int32_t 
     work.block.a_pitch = work.rows;
     gemm_find_rows(&problem->a, &(gemm_rows){call, product, work.top, work.rows, plan->zeros,
                                              (const char **)scratch, scratch + plan->staged_at});
-    work.row_terms = plan->b_zero != 0 ? fill_row_terms(plan, scratch, work.rows) : NULL;
+    work.row_terms = plan->b_zero != 0 ? fill_row_terms(plan, scratch, work.rows) : nullptr;
     const int64_t right = tenon_min(left + plan->task_columns, problem->n);
     for (int64_t column = left; column < right; column += plan->group_columns) {
       const int64_t columns = tenon_min(plan->group_columns, right - column);
@@ -224,7 +224,7 @@ static tenon_status run_one_block(const tenon_call *call, const gemm_plan *plan)
 
 tenon_status gemm_run(const tenon_call *call) {
   const gemm_plan *plan = call->step->state;
-  if (plan->block.a != NULL) return run_one_block(call, plan);
+  if (plan->block.a != nullptr) return run_one_block(call, plan);
   cpu_for_ranges(call->step->host, plan->problem.batch * plan->row_tasks * plan->column_tasks, 1,
                  plan->cycles, run_tasks, call);
   return TENON_OK;

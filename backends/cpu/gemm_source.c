@@ -261,7 +261,7 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows, i
   const int64_t x_height = source->node->inputs[TENON_INPUT_X]->type.shape[1];
   const int64_t w_height = source->node->inputs[TENON_INPUT_W]->type.shape[1];
   const int64_t *y = source->node->outputs[0]->type.shape;
-  pixel_line line = {NULL, band->left, band->left + band->span, source->pitch, rows->zeros};
+  pixel_line line = {nullptr, band->left, band->left + band->span, source->pitch, rows->zeros};
   if (source->staging == STAGE_BORDERS) line.end -= source->depth / source->a.columns - 1;
   char *borders = rows->staged;
   int64_t at[3];
@@ -273,12 +273,12 @@ static void point_at_windows(const gemm_source *source, const gemm_rows *rows, i
       const int64_t row = at[1] * attrs->stride[0] - attrs->pad[0] + i * attrs->dilation[0];
       line.first = row >= 0 && row < x_height
                        ? pixels + (at[0] * x_height + row - band->top) * band->line_bytes
-                       : NULL;
+                       : nullptr;
       int64_t column = at[2] * attrs->stride[1] - attrs->pad[1];
       for (int64_t j = 0; j < source->across;
            j++, entries += table_pitch, column += attrs->dilation[1]) {
         point_at_pixels(&line, column, attrs->stride[1], windows, entries);
-        if (source->staging == STAGE_BORDERS && line.first != NULL)
+        if (source->staging == STAGE_BORDERS && line.first != nullptr)
           borders = stage_borders(source, &line, column, windows, entries, borders);
       }
     }
@@ -343,7 +343,7 @@ bool gemm_learn_rows(gemm_source *source, int64_t count, const char **table) {
   }
   source->known_rows = count;
   source->known_table = table;
-  for (int64_t i = 0; i < source->taps * count; i++) source->has_zero_rows |= table[i] == NULL;
+  for (int64_t i = 0; i < source->taps * count; i++) source->has_zero_rows |= table[i] == nullptr;
   return true;
 }
 
@@ -362,5 +362,5 @@ void gemm_move_known_table(const gemm_source *source, const char *origin, const 
                            const char **table) {
   const char *const *known = source->known_table;
   for (int64_t i = source->taps * source->known_rows - 1; i >= 0; i--)
-    table[i] = known[i] == NULL ? zeros : origin + ((uintptr_t)known[i] - GEMM_KNOWN_ORIGIN);
+    table[i] = known[i] == nullptr ? zeros : origin + ((uintptr_t)known[i] - GEMM_KNOWN_ORIGIN);
 }

@@ -137,7 +137,7 @@ static void pack_column(const gemm_plan *plan, int64_t column, int64_t record_by
         job->record = memset((char *)job->record + record_bytes, 0, sizeof *job->record);
         word = 0;
       }
-      int32_t weights[4] = {0};
+      int32_t weights[4] = {};
       for (int64_t i = 0; i < 4 && k + i < depth; i++, at += problem->b.rows) {
         weights[i] = (((const uint8_t *)b->data)[at] ^ how.flip) - how.zero;
         job->constant -= a_zero * (uint32_t)weights[i];
@@ -151,17 +151,17 @@ static void pack_column(const gemm_plan *plan, int64_t column, int64_t record_by
 
 // Packs evenly spaced columns for their counts alone.
 static void try_columns(const gemm_plan *plan, int64_t count, column_job *job) {
-  _Alignas(term_record) char trial[4 + sizeof(term_record) + MAX_TERMS * sizeof(gemm_term)];
+  alignas(term_record) char trial[4 + sizeof(term_record) + MAX_TERMS * sizeof(gemm_term)];
   for (int64_t i = 0; i < count; i++)
     pack_column(plan, i * (plan->problem.batch * plan->problem.n / count), 0, trial, job);
-  job->record = NULL;
+  job->record = nullptr;
 }
 
 gemm_costs gemm_terms_costs(const gemm_plan *plan) {
   const gemm_problem *problem = &plan->problem;
   const gemm_source *a = &problem->a;
   const int64_t samples = tenon_min(problem->n, 4);
-  column_job job = {0};
+  column_job job = {};
   try_columns(plan, samples, &job);
   const double scale = (double)problem->n / (double)samples;
   const double terms = (double)job.terms * scale;
@@ -191,7 +191,7 @@ typedef struct terms_job {
 static void pack_columns(const void *argument, int64_t begin, int64_t end, int32_t thread) {
   const terms_job *job = argument;
   const gemm_plan *plan = job->step->state;
-  column_job column = {0};
+  column_job column = {};
   for (; begin < end; begin++)
     pack_column(plan, begin, plan->record_bytes, job->packed + begin * plan->column_bytes, &column);
 }

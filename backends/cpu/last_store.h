@@ -12,7 +12,7 @@ static inline gemm_finish finish_of(const tenon_node *node, int64_t columns, con
                        .columns = columns,
                        .y_stride = row_bytes,
                        .addend_stride = node->scaling.count > 0 ? 4 * columns : row_bytes,
-                       .clamp = (node->features & TENON_FEATURE_CLAMP) != 0 ? clamp : NULL,
+                       .clamp = (node->features & TENON_FEATURE_CLAMP) != 0 ? clamp : nullptr,
                        .scaling = &node->scaling,
                        .rndnu = (node->features & TENON_FEATURE_RNDNU) != 0};
 }

@@ -92,11 +92,12 @@ static tenon_status run_pad(const tenon_call *call) {
   return TENON_OK;
 }
 
-#define COPY_ROW(name, preparing, running)                                                    \
-  {                                                                                           \
-    .op = (name), .dtypes = TENON_DTYPES_ALL, .prepare = (preparing), .release = cpu_release, \
-    .run = (running)                                                                          \
-  }
+#define COPY_ROW(name, preparing, running) \
+  {.op = (name),                           \
+   .dtypes = TENON_DTYPES_ALL,             \
+   .prepare = (preparing),                 \
+   .release = cpu_release,                 \
+   .run = (running)}
 
 const tenon_kernel cpu_expand = COPY_ROW("expand", prepare_copy, run_copy);
 const tenon_kernel cpu_pad = COPY_ROW("pad", prepare_pad, run_pad);

@@ -3,16 +3,14 @@
 
 #include "cpu.h"
 
-enum {
-  // Handing work to waiting threads and joining them costs about 3000 cycles between dies.
-  CYCLES_PER_THREAD = 4500,
-  // Each further one adds so many to every call, as the caller reaches them one by one.
-  CYCLES_TO_ADD_THREAD = 1000,
-  // Several ranges a thread even out cores that run at different speeds.
-  CYCLES_PER_RANGE = 200000,
-  RANGES_PER_THREAD = 8,
-  USUAL_CACHE_BYTES = 512 << 10,
-};
+// Handing work to waiting threads and joining them costs about 3000 cycles between dies.
+static constexpr int32_t CYCLES_PER_THREAD = 4500;
+// Each further one adds so many to every call, as the caller reaches them one by one.
+static constexpr int32_t CYCLES_TO_ADD_THREAD = 1000;
+// Several ranges a thread even out cores that run at different speeds.
+static constexpr int32_t CYCLES_PER_RANGE = 200000;
+static constexpr int32_t RANGES_PER_THREAD = 8;
+static constexpr int32_t USUAL_CACHE_BYTES = 512 << 10;
 
 int64_t cpu_cache_bytes(void) {
   const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);

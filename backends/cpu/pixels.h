@@ -32,10 +32,10 @@ static inline void fill_entries(const char **entries, int64_t count, const char 
 static inline void point_at_pixels(const pixel_line *line, int64_t column, int64_t stride,
                                    int64_t count, const char **entries) {
   int64_t low = 0;
-  while (low < count && (line->first == NULL || column + low * stride < line->begin))
+  while (low < count && (line->first == nullptr || column + low * stride < line->begin))
     entries[low++] = line->zeros;
   while (low < count && column + (count - 1) * stride >= line->end) entries[--count] = line->zeros;
-  if (low == count) return;
+  if (low >= count) return;
   fill_entries(entries + low, count - low,
                line->first + (column + low * stride - line->begin) * line->pitch,
                stride * line->pitch);

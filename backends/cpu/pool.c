@@ -175,7 +175,7 @@ static tenon_status prepare_gradient(tenon_step *step) {
   const int64_t corners = may_scatter ? node->inputs[0]->type.shape[2] * x[3] : 0;
   gradient_plan *plan =
       malloc(sizeof *plan + (x[1] + x[2]) * sizeof(window_run) + corners * sizeof(uint32_t));
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (plan == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan = (gradient_plan){.is_large = outgrows_caches(step)};
   list_windows(node, plan->runs);

@@ -4,8 +4,9 @@
 // A dense matrix with rows of `depth` elements.
 static gemm_source dense_source(const tenon_node *product, int64_t depth) {
   const tenon_type *a = &product->inputs[0]->type;
-  return (gemm_source){
-      SOURCE_MATRIX, {NULL, a->dtype, a->quantization.zero_point, 0, depth, depth, 1}, .taps = 1};
+  return (gemm_source){SOURCE_MATRIX,
+                       {nullptr, a->dtype, a->quantization.zero_point, 0, depth, depth, 1},
+                       .taps = 1};
 }
 
 static gemm_problem describe_conv2d(const tenon_node *conv) {
@@ -84,9 +85,9 @@ static gemm_problem describe(const tenon_step *step) {
 }
 
 static const char *refuse(const tenon_step *step) {
-  const bool lacks_weights = step->node->inputs[1]->data == NULL;
+  const bool lacks_weights = step->node->inputs[1]->data == nullptr;
   return variant_of(step)->microkernel->has_terms && lacks_weights ? "it takes only a constant B"
-                                                                   : NULL;
+                                                                   : nullptr;
 }
 
 static double cost(const tenon_step *step) {
@@ -99,11 +100,14 @@ static tenon_status prepare(tenon_step *step) {
   return gemm_prepare(step, &problem);
 }
 
-#define PRODUCT(operator_name)                                                           \
-  {                                                                                      \
-    .op = (operator_name), .features = PRODUCT_FEATURES, .refuse = refuse, .cost = cost, \
-    .prepare = prepare, .release = cpu_release, .run = gemm_run                          \
-  }
+#define PRODUCT(operator_name)   \
+  {.op = (operator_name),        \
+   .features = PRODUCT_FEATURES, \
+   .refuse = refuse,             \
+   .cost = cost,                 \
+   .prepare = prepare,           \
+   .release = cpu_release,       \
+   .run = gemm_run}
 
 const tenon_kernel cpu_conv2d = PRODUCT("conv2d");
 const tenon_kernel cpu_fully_connected = PRODUCT("fully_connected");

@@ -24,7 +24,7 @@ typedef struct reduce_plan {
 
 // Room for the winners of a block that cannot be kept in y.
 typedef struct block_winners {
-  _Alignas(64) char bytes[MAX_BLOCK * sizeof(double)];
+  alignas(64) char bytes[MAX_BLOCK * sizeof(double)];
   int32_t positions[MAX_BLOCK];
 } block_winners;
 

@@ -8,7 +8,7 @@
 enum { MAX_MARKS = 64, LEAST_SPACING = 512 };
 // Prefetching only slows the sums of an f32 table that is mostly in the first cache.
 enum { NEAR_BYTES = 64 << 10 };
-#define DOUBT 1.7
+static constexpr double DOUBT = 1.7;
 
 typedef struct sparse_plan {
   sparse_bags bags;  // without the addresses

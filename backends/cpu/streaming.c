@@ -39,7 +39,7 @@ double cache_fill(const tenon_step *step) {
   const tenon_node *node = step->node;
   double bytes = (double)node->outputs[0]->bytes;
   for (int32_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] != NULL) bytes += (double)node->inputs[i]->bytes;
+    if (node->inputs[i] != nullptr) bytes += (double)node->inputs[i]->bytes;
   }
   const int64_t caches = tenon_ceil_div(step->host->thread_count, cache.sharers);
   return bytes / 1024 / (double)(cache.kilobytes * caches);

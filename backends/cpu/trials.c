@@ -7,7 +7,9 @@
 
 // A trial outlasts the waking of a thread. One of every so many stretches of runs goes the way that
 // was slower.
-enum { TRIAL_CYCLES = 1000000, FEWEST_RUNS = 4, STRETCHES = 40 };
+static constexpr int32_t TRIAL_CYCLES = 1000000;
+static constexpr int32_t FEWEST_RUNS = 4;
+static constexpr int32_t STRETCHES = 40;
 
 // Contexts that run at once may spoil a trial, which costs only time.
 #define GET(field) atomic_load_explicit(&trials->field, memory_order_relaxed)

@@ -4,7 +4,6 @@
 #ifndef TENON_CPU_TRIALS_H
 #define TENON_CPU_TRIALS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 // Starts as all zeros, which is for no trials. No other thread reads near it.

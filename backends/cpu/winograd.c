@@ -97,7 +97,7 @@ static const char *refuse(const tenon_step *step) {
   if (w[3] < LEAST_CHANNELS) return "it takes at least 16 channels";
   if (step->node->scaling.count > 0 && !sums_fit(step))
     return "with these weights, its sums could leave 32 bits";
-  return NULL;
+  return nullptr;
 }
 
 // The cycles for one tile's transform of a vector of channels, in either direction.
@@ -217,7 +217,7 @@ static tenon_status prepare(tenon_step *step) {
   const winograd_plan draft = start_plan(step);
   const int64_t bias_bytes = 4 * draft.padded_filters;
   winograd_plan *plan = calloc(1, sizeof *plan + bias_bytes + 4 * draft.channels);
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (plan == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan = draft;
   gemm_widen_bias(step, 1, plan->padded_filters, plan->bias);
@@ -276,7 +276,7 @@ static void transform_tiles(block *work, int64_t first) {
 }
 
 static void multiply(const block *work, int64_t group) {
-  static const _Alignas(LINE) char no_sums[4 * GROUP_FILTERS];
+  static const alignas(LINE) char no_sums[4 * GROUP_FILTERS];
   const winograd_plan *plan = work->plan;
   const gemm_microkernel *micro = plan->micro;
   const char *weights = work->call->inputs[TENON_INPUT_W].data;
@@ -296,7 +296,7 @@ static void multiply(const block *work, int64_t group) {
       product.words = tenon_min(plan->slice_words, plan->words - word);
       product.b = weights + locate_slice(plan, group, position, word, &product.columns);
       product.ahead = (uintptr_t)product.b + 4 * product.words * product.columns;
-      product.addend = word > 0 ? product.out : NULL;
+      product.addend = word > 0 ? product.out : nullptr;
       micro->run(&product);
     }
   }

@@ -28,7 +28,7 @@ static double score(const operands *values, const tenon_tensor *scores, const in
     sum += values->inputs[TENON_ATTENTION_Q][q + i] * values->inputs[TENON_ATTENTION_K][k + i];
   sum *= inputs[0]->type.dtype == TENON_F64 ? attrs->scale : (float)attrs->scale;
   const tenon_tensor *mask = inputs[TENON_ATTENTION_MASK];
-  if (mask == NULL) return sum;
+  if (mask == nullptr) return sum;
   const int64_t at = broadcast_source(mask, scores, line * scores->type.shape[3] + key);
   return sum + values->inputs[TENON_ATTENTION_MASK][at];
 }
@@ -41,7 +41,7 @@ static void attend(const operands *values, int64_t line) {
   const int64_t width = v->type.shape[3];
   tenon_type lines = scores.type;
   lines.rank = 3;
-  int64_t place[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
   locate(&lines, line, place);
   double most = -INFINITY;
   for (int64_t key = 0; key < n; key++) most = fmax(most, score(values, &scores, place, line, key));

@@ -160,7 +160,7 @@ static wide_integer apply_integer(tenon_fn fn, wide_integer a, wide_integer b, b
 static void run_integers(const operands *values, tenon_fn fn) {
   const tenon_tensor *y = values->node->outputs[0];
   for (int64_t i = 0; i < y->elements; i++) {
-    int64_t given[3] = {0};
+    int64_t given[3] = {};
     for (int32_t input = 0; input < tenon_fn_operands(fn); input++) {
       const tenon_tensor *x = values->node->inputs[input];
       given[input] =
@@ -183,9 +183,9 @@ tenon_status interp_elementwise(const operands *values) {
     chain.links[i].alpha = (float)chain.links[i].alpha;
     chain.links[i].beta = (float)chain.links[i].beta;
   }
-  double slots[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS] = {0};
+  double slots[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS] = {};
   for (int64_t i = 0; i < y->elements; i++) {
-    for (int32_t input = 0; input < node->input_count && node->inputs[input] != NULL; input++) {
+    for (int32_t input = 0; input < node->input_count && node->inputs[input] != nullptr; input++) {
       const tenon_tensor *x = node->inputs[input];
       slots[input] = values->inputs[input][broadcast_source(x, y, i)];
       if (tenon_dtype_in(x->type.dtype, TENON_DTYPES_QUANTIZED))
@@ -193,7 +193,7 @@ tenon_status interp_elementwise(const operands *values) {
     }
     for (int32_t at = 0; at < chain.count; at++) {
       const tenon_link *link = &chain.links[at];
-      double given[3] = {0};
+      double given[3] = {};
       for (int32_t j = 0; j < tenon_fn_operands(link->fn); j++) given[j] = slots[link->operands[j]];
       // A chain keeps f32 between its links, where a later one may round or compare.
       const double value = apply_real(link, given[0], given[1], given[2]);

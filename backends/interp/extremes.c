@@ -83,7 +83,7 @@ static int64_t tap_offset(const tenon_pool_attrs *attrs, const int64_t *x, const
 static void pool_one(const operands *values, int64_t output) {
   const tenon_pool_attrs *attrs = values->node->attrs;
   const double *x = values->inputs[0];
-  int64_t place[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
   locate(&values->node->outputs[0]->type, output, place);
   int64_t best = -1;
   for (int64_t i = 0; i < attrs->kernel[0]; i++) {
@@ -112,7 +112,7 @@ tenon_status interp_max_pool2d_grad(const operands *values) {
     const int64_t index = node->inputs[1]->type.dtype == TENON_I64
                               ? ((const int64_t *)indices)[output]
                               : ((const int32_t *)indices)[output];
-    int64_t place[TENON_MAX_RANK] = {0};
+    int64_t place[TENON_MAX_RANK] = {};
     locate(&node->inputs[0]->type, output, place);
     bool is_inside = false;
     for (int64_t i = 0; i < attrs->kernel[0] && !is_inside && index >= 0; i++) {

@@ -85,7 +85,7 @@ static int64_t working_size(int64_t n) {
   return rest == 1 ? n : size;
 }
 
-// One side of a pass. `im` is NULL on a real side.
+// One side of a pass. `im` is nullptr on a real side.
 typedef struct view {
   tenon_fft_layout layout;
   tenon_dtype dtype;
@@ -142,13 +142,13 @@ static int64_t line_start(const view *side, int32_t along, int64_t line) {
   return start;
 }
 
-// One part of each line's element, `step` after its start. `part` may be NULL, for zeros.
+// One part of each line's element, `step` after its start. `part` may be nullptr, for zeros.
 static TENON_INLINED void get(const view *side, const void *part, const int64_t *starts,
                               int64_t step, double scale, lanes *to) {
-  lanes got = {0};
-  if (part != NULL && side->dtype == TENON_F64) {
+  lanes got = {};
+  if (part != nullptr && side->dtype == TENON_F64) {
     for (int32_t i = 0; i < LINES; i++) got[i] = ((const double *)part)[starts[i] + step];
-  } else if (part != NULL) {
+  } else if (part != nullptr) {
     for (int32_t i = 0; i < LINES; i++) got[i] = ((const float *)part)[starts[i] + step];
   }
   *to = got * scale;
@@ -156,9 +156,9 @@ static TENON_INLINED void get(const view *side, const void *part, const int64_t 
 
 static TENON_INLINED void put(const view *side, void *part, const int64_t *starts, int64_t step,
                               const lanes *from) {
-  if (part != NULL && side->dtype == TENON_F64) {
+  if (part != nullptr && side->dtype == TENON_F64) {
     for (int32_t i = 0; i < LINES; i++) ((double *)part)[starts[i] + step] = (*from)[i];
-  } else if (part != NULL) {
+  } else if (part != nullptr) {
     for (int32_t i = 0; i < LINES; i++) ((float *)part)[starts[i] + step] = (float)(*from)[i];
   }
 }
@@ -176,11 +176,11 @@ TENON_VECTORIZED static void run_lines(void *argument, int64_t block, int32_t th
   for (int64_t k = 0; k < job.n; k++) {
     // A real result has a symmetric spectrum, of which half is stored.
     const bool is_mirrored = k >= job.from.layout.shape[job.axis];
-    const bool is_real = job.to.im == NULL && (k == 0 || 2 * k == job.n);
+    const bool is_real = job.to.im == nullptr && (k == 0 || 2 * k == job.n);
     const int64_t step = (is_mirrored ? job.n - k : k) * job.from.layout.strides[job.axis];
     const double im_scale = (is_mirrored ? -job.sign : job.sign) * job.scale;
     get(&job.from, job.from.re, from, step, job.scale, &line[k].re);
-    get(&job.from, is_real ? NULL : job.from.im, from, step, im_scale, &line[k].im);
+    get(&job.from, is_real ? nullptr : job.from.im, from, step, im_scale, &line[k].im);
   }
   line = transform(&job, line);
   for (int64_t k = 0; k < job.to.layout.shape[job.axis]; k++) {

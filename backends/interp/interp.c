@@ -29,14 +29,14 @@ static const tenon_tensor *operand_at(const tenon_node *node, int32_t index) {
 static bool needs_copy(const tenon_step *step, int32_t index) {
   const reference_kernel *kernel = step->kernel->data;
   const tenon_tensor *tensor = operand_at(step->node, index);
-  if (kernel->is_raw != NULL && kernel->is_raw(step->node, index)) return false;
-  return tensor != NULL && (tensor->type.dtype != TENON_F64 || tensor->elements == 0);
+  if (kernel->is_raw != nullptr && kernel->is_raw(step->node, index)) return false;
+  return tensor != nullptr && (tensor->type.dtype != TENON_F64 || tensor->elements == 0);
 }
 
 // The workspace holds a pointer for each operand, then the f64 copies, then the scratch.
 static tenon_status prepare(tenon_step *step) {
   const reference_kernel *kernel = step->kernel->data;
-  if (kernel->scratch != NULL)
+  if (kernel->scratch != nullptr)
     step->workspace_bytes = kernel->scratch(step) * (int64_t)sizeof(double);
   for (int32_t i = 0; i < step->node->input_count + step->node->output_count; i++) {
     const tenon_tensor *tensor = operand_at(step->node, i);
@@ -96,12 +96,11 @@ static bool all_are_raw(const tenon_node *node, int32_t operand) {
   return true;
 }
 
-#define ROW(operator_name, ...)                                                                   \
-  {                                                                                               \
-    sizeof(tenon_kernel), .name = "reference", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, \
-                          .features = UINT64_MAX, .data = &(const reference_kernel){__VA_ARGS__}, \
-                          .prepare = prepare, .run = run                                          \
-  }
+#define ROW(operator_name, ...)                                            \
+  {sizeof(tenon_kernel),   .name = "reference",                            \
+   .op = (operator_name),  .dtypes = TENON_DTYPES_ALL,                     \
+   .features = UINT64_MAX, .data = &(const reference_kernel){__VA_ARGS__}, \
+   .prepare = prepare,     .run = run}
 
 static const tenon_kernel kernels[] = {
     ROW("add", interp_elementwise, integers_are_raw),
@@ -124,7 +123,7 @@ static const tenon_kernel kernels[] = {
     ROW("max_pool2d", interp_max_pool2d),
     ROW("max_pool2d_grad", interp_max_pool2d_grad, indices_are_raw),
     ROW("pad", interp_pad, all_are_raw),
-    ROW("reduce", interp_reduce, NULL, reduce_scratch),
+    ROW("reduce", interp_reduce, nullptr, reduce_scratch),
     ROW("reshape", interp_reshape, all_are_raw),
     ROW("slice", interp_slice, all_are_raw),
     ROW("softmax", interp_softmax),

@@ -11,7 +11,7 @@ typedef struct operands {
   const tenon_host *host;
   const tenon_node *node;
   const tenon_call *call;
-  const double *const *inputs;  // NULL for an absent input
+  const double *const *inputs;  // nullptr for an absent input
   double *const *outputs;
   double *scratch;
 } operands;
@@ -19,9 +19,9 @@ typedef struct operands {
 typedef struct reference_kernel {
   tenon_status (*run)(const operands *values);
   // Whether the kernel takes an operand as it is stored, through `call`. Results count on from the
-  // inputs. NULL for never.
+  // inputs. nullptr for never.
   bool (*is_raw)(const tenon_node *node, int32_t operand);
-  // How many doubles of scratch it needs. NULL for none.
+  // How many doubles of scratch it needs. nullptr for none.
   int64_t (*scratch)(const tenon_step *step);
 } reference_kernel;
 

@@ -27,7 +27,7 @@ static int64_t element_at(const tenon_type *x, const int64_t *place) {
 
 static int64_t slice_source(const tenon_node *node, int64_t element) {
   const tenon_slice_attrs *attrs = node->attrs;
-  int64_t place[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
   locate(&node->outputs[0]->type, element, place);
   for (int32_t axis = 0; axis < attrs->start.count; axis++)
     place[axis] = attrs->start.values[axis] + place[axis] * attrs->step.values[axis];
@@ -36,8 +36,8 @@ static int64_t slice_source(const tenon_node *node, int64_t element) {
 
 static int64_t transpose_source(const tenon_node *node, int64_t element) {
   const tenon_list *order = &((const tenon_transpose_attrs *)node->attrs)->order;
-  int64_t place[TENON_MAX_RANK] = {0};
-  int64_t before[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
+  int64_t before[TENON_MAX_RANK] = {};
   locate(&node->outputs[0]->type, element, place);
   for (int32_t axis = 0; axis < order->count; axis++) before[order->values[axis]] = place[axis];
   return element_at(&node->inputs[0]->type, before);
@@ -49,7 +49,7 @@ static int64_t expand_source(const tenon_node *node, int64_t element) {
 
 static int64_t pad_source(const tenon_node *node, int64_t element) {
   const tenon_list *before = &((const tenon_pad_attrs *)node->attrs)->before;
-  int64_t place[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
   locate(&node->outputs[0]->type, element, place);
   for (int32_t axis = 0; axis < before->count; axis++) place[axis] -= before->values[axis];
   return element_at(&node->inputs[0]->type, place);

@@ -5,7 +5,7 @@ static const double zero = 0;
 
 // Four running sums, so that each addition need not wait for the last.
 static double dot(const double *a, int64_t a_step, const double *b, int64_t count) {
-  double sums[4] = {0};
+  double sums[4] = {};
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
     for (int32_t lane = 0; lane < 4; lane++) sums[lane] += a[(i + lane) * a_step] * b[i + lane];
@@ -49,7 +49,7 @@ static double requantize(const tenon_node *node, double exact_sum, int64_t colum
 }
 
 static const double *optional_input(const operands *values, int32_t index) {
-  return index < values->node->input_count ? values->inputs[index] : NULL;
+  return index < values->node->input_count ? values->inputs[index] : nullptr;
 }
 
 // Turns the sum at a row and a column of n into a result: bias, residual, then clamp or requantize.
@@ -57,8 +57,8 @@ static double finish(const operands *values, double sum, int64_t row, int64_t co
                      const double clamp[2]) {
   const double *bias = optional_input(values, TENON_INPUT_BIAS);
   const double *residual = optional_input(values, TENON_INPUT_RESIDUAL);
-  if (bias != NULL) sum += bias[column];
-  if (residual != NULL) sum += residual[row * n + column];
+  if (bias != nullptr) sum += bias[column];
+  if (residual != nullptr) sum += residual[row * n + column];
   if (values->node->scaling.count > 0) return requantize(values->node, sum, column);
   return clamp_value(sum, clamp, values->node->outputs[0]->type.dtype);
 }
@@ -135,14 +135,14 @@ static void gemm_row(const operands *values, int64_t row) {
   const tenon_type *b = &values->node->inputs[1]->type;
   const double *table = optional_input(values, TENON_INPUT_TABLE);
   const int64_t n = b->shape[0];
-  const int64_t taps = table != NULL ? b->shape[1] : 1;
+  const int64_t taps = table != nullptr ? b->shape[1] : 1;
   const int64_t k = b->shape[b->rank - 1];
   const int64_t panel = attrs->a_panel;
   for (int64_t j = 0; j < n; j++) {
     double sum = 0;
     for (int64_t tap = 0; tap < taps && k > 0; tap++) {
       const double *weights = values->inputs[1] + (j * taps + tap) * k;
-      const int64_t source = table != NULL ? (int64_t)table[row * taps + tap] : row;
+      const int64_t source = table != nullptr ? (int64_t)table[row * taps + tap] : row;
       const int64_t start =
           panel > 0 ? source / panel * k * panel + source % panel : source * attrs->a_stride;
       sum += source < 0 ? dot(&zero, 0, weights, k)

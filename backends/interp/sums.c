@@ -36,7 +36,7 @@ tenon_status interp_sum(const operands *values) {
 static void average_one(const operands *values, int64_t output) {
   const tenon_avg_pool2d_attrs *attrs = values->node->attrs;
   const int64_t *x = values->node->inputs[0]->type.shape;
-  int64_t place[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
   locate(&values->node->outputs[0]->type, output, place);
   double sum = 0;
   double count = 0;
@@ -94,8 +94,8 @@ tenon_status interp_layer_norm(const operands *values) {
     const double deviation = sqrt(squares / (double)length + epsilon);
     for (int64_t i = 0; i < length; i++) {
       const double scaled =
-          (x[i] - mean) / deviation * (inputs[1] != NULL ? values->inputs[1][i] : 1);
-      values->outputs[0][first + i] = inputs[2] != NULL ? scaled + values->inputs[2][i] : scaled;
+          (x[i] - mean) / deviation * (inputs[1] != nullptr ? values->inputs[1][i] : 1);
+      values->outputs[0][first + i] = inputs[2] != nullptr ? scaled + values->inputs[2][i] : scaled;
     }
   }
   return TENON_OK;

@@ -6,8 +6,8 @@
 
 #include "reading/json_file.h"
 
-const char *const argument_keys[] = {"i8",  "u8",  "i16", "u16", "i32",   "u32",    "i64", "u64",
-                                     "f32", "f64", "ptr", "ref", "local", "offset", NULL};
+const char *const argument_keys[] = {"i8",  "u8",  "i16", "u16", "i32",   "u32",    "i64",  "u64",
+                                     "f32", "f64", "ptr", "ref", "local", "offset", nullptr};
 
 // One call's arguments, while they are read.
 typedef struct call_reader {
@@ -28,7 +28,7 @@ size_t argument_size(argument_type type) {
 const cJSON *find_call(const manifest_entry *entry, call_role role) {
   const cJSON *pack = member(entry->json, "pack");
   if (role == CALL_PACKED_SIZE)
-    return cJSON_IsObject(member(pack, "bytes")) ? member(pack, "bytes") : NULL;
+    return cJSON_IsObject(member(pack, "bytes")) ? member(pack, "bytes") : nullptr;
   if (role == CALL_GENERATOR) return member(entry->json, "generator");
   return role == CALL_PACK ? pack : entry->json;
 }
@@ -69,12 +69,12 @@ static tenon_status find_target(const call_reader *reader, const char *name, arg
       [TARGET_OUTPUT] = {entry->op->outputs, is_kernel},
       [TARGET_MULTIPLIERS] = {TENON_NAMES("multipliers"), true},
       [TARGET_WORKSPACE] = {TENON_NAMES("workspace"),
-                            is_kernel && member(entry->json, "workspace") != NULL},
-      [TARGET_PACKED] = {TENON_NAMES("packed"), has_data && find_call(entry, CALL_PACK) != NULL},
+                            is_kernel && member(entry->json, "workspace") != nullptr},
+      [TARGET_PACKED] = {TENON_NAMES("packed"), has_data && find_call(entry, CALL_PACK) != nullptr},
       [TARGET_GENERATED] = {TENON_NAMES("generated"),
-                            is_kernel && find_call(entry, CALL_GENERATOR) != NULL}};
+                            is_kernel && find_call(entry, CALL_GENERATOR) != nullptr}};
   for (int32_t i = TARGET_INPUT; i < TENON_COUNT(targets); i++) {
-    for (int16_t at = 0; targets[i].is_there && targets[i].names[at] != NULL; at++) {
+    for (int16_t at = 0; targets[i].is_there && targets[i].names[at] != nullptr; at++) {
       if (strcasecmp(name, targets[i].names[at]) != 0) continue;
       out->target = (int16_t)i;
       out->index = at;
@@ -100,7 +100,7 @@ static tenon_status read_pointer(const call_reader *reader, const cJSON *json, a
   if (out->target > TARGET_OUTPUT) return TENON_OK;
   const tenon_tensor *tensor =
       (out->target == TARGET_INPUT ? node_input : node_output)(within->node, out->index);
-  if (tensor == NULL || tensor->elements == 0) {
+  if (tensor == nullptr || tensor->elements == 0) {
     *out = (argument){.type = ARGUMENT_POINTER};
     return TENON_OK;
   }
@@ -114,14 +114,14 @@ static tenon_status read_type(const cJSON *json, argument_type *out_type) {
   if (!cJSON_IsObject(json)) return wrong_value(json, "a type with its value, as in {\"i32\": 1},");
   TENON_TRY(json_check_keys(json, argument_keys));
   int32_t types = 0;
-  for (const cJSON *item = json->child; item != NULL; item = item->next) {
+  for (const cJSON *item = json->child; item != nullptr; item = item->next) {
     const int32_t key = hint_offer_all(&(name_hint){.wrong = item->string}, argument_keys);
     if (key > ARGUMENT_LOCAL) continue;
     *out_type = (argument_type)key;
     types++;
   }
   ENSURE(types == 1, "it has %d types, but needs one", types);
-  ENSURE(json->child->next == NULL || cJSON_IsString(member(json, "ptr")),
+  ENSURE(json->child->next == nullptr || cJSON_IsString(member(json, "ptr")),
          "only a pointer to a tensor has an offset");
   return TENON_OK;
 }
@@ -134,8 +134,8 @@ static tenon_status read_argument(call_reader *reader, const cJSON *json, bool i
   argument *out = &reader->read[reader->count++];
   *out = (argument){.target = TARGET_NONE};
   TENON_TRY(read_type(json, &out->type));
-  const bool on_device = reader->within->entry->owner->source != NULL;
-  ENSURE(!on_device || (out->type != ARGUMENT_REF && member(json, "offset") == NULL),
+  const bool on_device = reader->within->entry->owner->source != nullptr;
+  ENSURE(!on_device || (out->type != ARGUMENT_REF && member(json, "offset") == nullptr),
          "an OpenCL kernel takes no ref and no offset");
   switch (out->type) {
     case ARGUMENT_POINTER: return read_pointer(reader, json, out);
@@ -163,7 +163,7 @@ static bool may_vary(const node_scope *within, const cJSON *json) {
 static tenon_status read_items(call_reader *reader, const cJSON *list, bool in_ref) {
   if (!cJSON_IsArray(list)) return wrong_value(list, "a list of arguments");
   int32_t position = 1;
-  for (const cJSON *item = list->child; item != NULL; item = item->next, position++) {
+  for (const cJSON *item = list->child; item != nullptr; item = item->next, position++) {
     const int32_t at = reader->count;
     if (at < MAX_ARGUMENTS && reader->is_fixed[at]) {
       reader->count++;
@@ -184,7 +184,7 @@ static tenon_status append_call(call_reader *reader, const cJSON *list, call_lis
   if (out->count == out->room) {
     out->room = 2 * out->room + 1;
     argument *grown = reallocarray(out->arguments, out->room * out->width + 1, sizeof *grown);
-    if (grown == NULL) return out_of_memory();
+    if (grown == nullptr) return out_of_memory();
     out->arguments = grown;
   }
   memcpy(out->arguments + out->count++ * out->width, reader->read, out->width * sizeof(argument));
@@ -204,27 +204,27 @@ static tenon_status read_loop(const node_scope *within, const cJSON *loop, loop_
   ENSURE(nest->depth < MAX_LOOPS, "there are more than %d loops", MAX_LOOPS);
   const int32_t at = nest->depth++;
   const char *name = nest->names[at] = cJSON_GetStringValue(member(loop, "name"));
-  ENSURE(name != NULL && name[0] != '\0' && member(loop, "below") != NULL,
+  ENSURE(name != nullptr && name[0] != '\0' && member(loop, "below") != nullptr,
          "a loop needs a 'name' and 'below'");
   for (int32_t i = 0; i < at; i++)
     ENSURE(strcasecmp(nest->names[i], name) != 0, "two loops are named '%.80s'", name);
   TENON_TRY(read_size(within, loop, "below", &nest->below[at]));
   TENON_TRY(read_size(within, loop, "step", &nest->step[at]));
-  if (member(loop, "step") == NULL) nest->step[at] = 1;
-  ENSURE(nest->step[at] > 0 || (nest->below[at] == 0 && within->node != NULL), "step is 0");
+  if (member(loop, "step") == nullptr) nest->step[at] = 1;
+  ENSURE(nest->step[at] > 0 || (nest->below[at] == 0 && within->node != nullptr), "step is 0");
   nest->calls *= (double)tenon_ceil_div(nest->below[at], tenon_max(nest->step[at], 1));
   return TENON_OK;
 }
 
 static tenon_status read_loops(const node_scope *within, const cJSON *loops, loop_nest *out) {
   *out = (loop_nest){.calls = 1};
-  if (loops == NULL) return TENON_OK;
+  if (loops == nullptr) return TENON_OK;
   if (!cJSON_IsArray(loops)) return wrong_value(loops, "a list");
-  for (const cJSON *loop = loops->child; loop != NULL; loop = loop->next) {
+  for (const cJSON *loop = loops->child; loop != nullptr; loop = loop->next) {
     const int32_t position = out->depth + 1;
     TENON_TRY(in_context(read_loop(within, loop, out), "item %d", position));
   }
-  if (within->node == NULL) out->calls = 1;
+  if (within->node == nullptr) out->calls = 1;
   if (out->calls <= MAX_CALLS) return TENON_OK;
   return tenon_fail(TENON_UNSUPPORTED, "they make %.0f calls, and the limit is %d", out->calls,
                     MAX_CALLS);
@@ -233,8 +233,8 @@ static tenon_status read_loops(const node_scope *within, const cJSON *loops, loo
 tenon_status read_calls(node_scope *within, call_role role, call_list *out) {
   const cJSON *call = find_call(within->entry, role);
   const cJSON *loops = member(role == CALL_GENERATOR ? within->entry->json : call, "loops");
-  *out = (call_list){NULL};
-  ENSURE(member(call, "args") != NULL, "it needs 'args', the list of arguments");
+  *out = (call_list){nullptr};
+  ENSURE(member(call, "args") != nullptr, "it needs 'args', the list of arguments");
   loop_nest nest;
   TENON_TRY(in_context(read_loops(within, loops, &nest), "loops"));
   for (int32_t i = 0; i < nest.depth; i++) {
@@ -260,7 +260,7 @@ tenon_status read_calls(node_scope *within, call_role role, call_list *out) {
 tenon_status read_success(const node_scope *within, const cJSON *call, argument *out) {
   const cJSON *json = member(call, "success");
   *out = (argument){.type = ARGUMENT_POINTER};
-  if (json == NULL) return TENON_OK;
+  if (json == nullptr) return TENON_OK;
   TENON_TRY(in_context(read_type(json, &out->type), "success"));
   ENSURE(out->type <= ARGUMENT_U64, "success must be an integer");
   return in_context(read_number(&within->names, json->child, out), "success");
@@ -278,11 +278,11 @@ static tenon_status read_extents(const node_scope *within, const char *key, int6
 
 tenon_status read_work_range(const node_scope *within, work_range *out) {
   const cJSON *json = within->entry->json;
-  tenon_list global = {0};
-  tenon_list local = {0};
-  ENSURE(member(json, "global") != NULL, "it needs 'global', the work-items along each axis");
+  tenon_list global = {};
+  tenon_list local = {};
+  ENSURE(member(json, "global") != nullptr, "it needs 'global', the work-items along each axis");
   TENON_TRY(read_extents(within, "global", 0, &global));
-  if (member(json, "local") != NULL) TENON_TRY(read_extents(within, "local", 1, &local));
+  if (member(json, "local") != nullptr) TENON_TRY(read_extents(within, "local", 1, &local));
   ENSURE(local.count == 0 || local.count == global.count, "global has %d sizes, but local has %d",
          global.count, local.count);
   *out = (work_range){.rank = global.count};

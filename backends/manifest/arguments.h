@@ -4,7 +4,8 @@
 
 #include "manifest/node_scope.h"
 
-enum { MAX_ARGUMENTS = 64, MAX_CALLS = 1 << 20 };
+static constexpr int32_t MAX_ARGUMENTS = 64;
+static constexpr int32_t MAX_CALLS = 1 << 20;
 
 typedef enum argument_type {
   ARGUMENT_I8,
@@ -22,7 +23,7 @@ typedef enum argument_type {
   ARGUMENT_LOCAL,    // `value.i64` bytes of a work-group's memory
 } argument_type;
 
-// The key of each argument_type, then "offset" and NULL.
+// The key of each argument_type, then "offset" and nullptr.
 extern const char *const argument_keys[];
 
 typedef enum pointer_target {
@@ -65,7 +66,7 @@ typedef enum call_role { CALL_KERNEL, CALL_PACK, CALL_PACKED_SIZE, CALL_GENERATO
 // has the kernel's loops. Fails as TENON_UNSUPPORTED where a number does not fit its type.
 tenon_status read_calls(node_scope *within, call_role role, call_list *out);
 
-// The object that has the "args" of that role, or NULL.
+// The object that has the "args" of that role, or nullptr.
 const cJSON *find_call(const manifest_entry *entry, call_role role);
 
 // Reads a call's "success". Without one, the type is ARGUMENT_POINTER.

@@ -25,7 +25,7 @@ typedef struct manifest {
   const tenon_host *host;
   char *path;
   cJSON *root;
-  const char *library, *source;  // as they are written; one of them is NULL
+  const char *library, *source;  // as they are written; one of them is nullptr
   manifest_entry *entries;
   int32_t entry_count;
 } manifest;
@@ -41,7 +41,7 @@ void manifest_locate(const manifest *loaded, const char *name, char out_path[PAT
 // Puts the file and the kernel before the error message, unless `status` is TENON_OK.
 tenon_status in_entry(tenon_status status, const manifest_entry *entry);
 
-// Returns the member, or NULL. `object` may be NULL too.
+// Returns the member, or nullptr. `object` may be nullptr too.
 static inline const cJSON *member(const cJSON *object, const char *key) {
   return cJSON_GetObjectItem(object, key);
 }

@@ -23,11 +23,11 @@ static const char *const numbered_inputs[MAX_NAMED_INPUTS + 1] = {"x0", "x1", "x
                                                                   "x4", "x5", "x6", "x7"};
 
 const tenon_tensor *node_input(const tenon_node *node, int32_t index) {
-  return node != NULL && index < node->input_count ? node->inputs[index] : NULL;
+  return node != nullptr && index < node->input_count ? node->inputs[index] : nullptr;
 }
 
 const tenon_tensor *node_output(const tenon_node *node, int32_t index) {
-  return node != NULL && index < node->output_count ? node->outputs[index] : NULL;
+  return node != nullptr && index < node->output_count ? node->outputs[index] : nullptr;
 }
 
 // Binds NAMESUFFIX to the value that it returns. The last binding takes whatever has no room.
@@ -43,13 +43,13 @@ static void set_number(cJSON *value, double number) {
   *value = (cJSON){.type = cJSON_Number, .valuedouble = number};
 }
 
-// One of `integers` and `reals` is NULL.
+// One of `integers` and `reals` is nullptr.
 static void set_list(cJSON *list, int32_t count, const int64_t *integers, const double *reals) {
   *list = (cJSON){.type = cJSON_Array};
   cJSON **link = &list->child;
   for (int32_t i = 0; i < count; i++) {
     *link = &list[1 + i];
-    set_number(*link, integers != NULL ? (double)integers[i] : reals[i]);
+    set_number(*link, integers != nullptr ? (double)integers[i] : reals[i]);
     link = &(*link)->next;
   }
 }
@@ -57,7 +57,7 @@ static void set_list(cJSON *list, int32_t count, const int64_t *integers, const 
 // Fields share words, as in accumulate's f16, so all of them are numbered in one list.
 static int32_t number_word(node_scope *grown, const char *word) {
   int32_t at = 0;
-  while (grown->words[at] != NULL && strcmp(grown->words[at], word) != 0) at++;
+  while (grown->words[at] != nullptr && strcmp(grown->words[at], word) != 0) at++;
   if (at < MAX_WORDS) grown->words[at] = word;
   return at;
 }
@@ -66,15 +66,16 @@ static void bind_field(node_scope *grown, const tenon_field *field, const void *
   cJSON *value = bind(grown, field->name, "");
   const tenon_list *list = from;
   switch (field->kind) {
-    case TENON_FIELD_INT: set_list(value, field->count, from, NULL); break;
-    case TENON_FIELD_REAL: set_list(value, field->count, NULL, from); break;
+    case TENON_FIELD_INT: set_list(value, field->count, from, nullptr); break;
+    case TENON_FIELD_REAL: set_list(value, field->count, nullptr, from); break;
     case TENON_FIELD_LIST:
-      set_list(value, list->count, list->values, NULL);
+      set_list(value, list->count, list->values, nullptr);
       set_number(bind(grown, field->name, "_count"), list->count);
       return;
     case TENON_FIELD_BOOL: set_number(value, *(const bool *)from); return;
     case TENON_FIELD_WORD:
-      for (const char *const *word = field->words; *word != NULL; word++) number_word(grown, *word);
+      for (const char *const *word = field->words; *word != nullptr; word++)
+        number_word(grown, *word);
       set_number(value, number_word(grown, field->words[*(const int32_t *)from]));
       return;
   }
@@ -83,10 +84,10 @@ static void bind_field(node_scope *grown, const tenon_field *field, const void *
 
 static void bind_tensor(node_scope *grown, const char *name, const tenon_tensor *tensor) {
   static const tenon_tensor absent = {.elements = 0};
-  if (tensor == NULL) tensor = &absent;
+  if (tensor == nullptr) tensor = &absent;
   const tenon_type *type = &tensor->type;
   const bool has_scale = type->dtype == TENON_QS8 || type->dtype == TENON_QU8;
-  set_list(bind(grown, name, "_shape"), type->rank, type->shape, NULL);
+  set_list(bind(grown, name, "_shape"), type->rank, type->shape, nullptr);
   set_number(bind(grown, name, "_rank"), type->rank);
   set_number(bind(grown, name, "_size"), (double)tensor->elements);
   set_number(bind(grown, name, "_dtype"), type->dtype);
@@ -99,15 +100,15 @@ static void bind_node(node_scope *grown, const tenon_op_info *op, const tenon_no
     if (strcmp(sizes[i].op, op->name) != 0) continue;
     *bind(grown, sizes[i].name, "") = (cJSON){.type = cJSON_String, .valuestring = sizes[i].value};
   }
-  const char *attrs = node != NULL ? node->attrs : op->defaults;
+  const char *attrs = node != nullptr ? node->attrs : op->defaults;
   for (int32_t i = 0; i < op->field_count; i++)
     bind_field(grown, &op->fields[i], attrs + op->fields[i].offset);
-  for (int32_t i = 0; op->outputs[i] != NULL; i++)
+  for (int32_t i = 0; op->outputs[i] != nullptr; i++)
     bind_tensor(grown, op->outputs[i], node_output(node, i));
-  for (int32_t i = 0; grown->inputs[i] != NULL; i++)
+  for (int32_t i = 0; grown->inputs[i] != nullptr; i++)
     bind_tensor(grown, grown->inputs[i], node_input(node, i));
-  if (op->variadic) set_number(bind(grown, "count", ""), node != NULL ? node->input_count : 0);
-  const tenon_scaling scaling = node != NULL ? node->scaling : (tenon_scaling){NULL};
+  if (op->variadic) set_number(bind(grown, "count", ""), node != nullptr ? node->input_count : 0);
+  const tenon_scaling scaling = node != nullptr ? node->scaling : (tenon_scaling){nullptr};
   set_number(bind(grown, "multiplier", ""), scaling.count > 0 ? scaling.multipliers[0] : 1);
   set_number(bind(grown, "low", ""), scaling.low);
   set_number(bind(grown, "high", ""), scaling.high);
@@ -115,12 +116,12 @@ static void bind_node(node_scope *grown, const tenon_op_info *op, const tenon_no
 
 static tenon_status find_refusal(node_scope *within) {
   char *const *reason = within->entry->reasons;
-  const cJSON *condition = NULL;
-  within->refusal = NULL;
+  const cJSON *condition = nullptr;
+  within->refusal = nullptr;
   cJSON_ArrayForEach(condition, member(within->entry->json, "when")) {
     int64_t value = 0;
     TENON_TRY(in_context(read_int(&within->names, condition, &value), "when"));
-    if (value == 0 && within->node != NULL) {
+    if (value == 0 && within->node != nullptr) {
       within->refusal = *reason;
       break;
     }
@@ -131,8 +132,10 @@ static tenon_status find_refusal(node_scope *within) {
 
 tenon_status node_scope_start(const manifest_entry *entry, const tenon_node *node,
                               node_scope *out) {
-  out->names = (scope){
-      .tile = entry->row.tile, .noun = "name", .words = out->words, .is_rehearsal = node == NULL};
+  out->names = (scope){.tile = entry->row.tile,
+                       .noun = "name",
+                       .words = out->words,
+                       .is_rehearsal = node == nullptr};
   out->entry = entry;
   out->node = node;
   out->inputs = entry->op->variadic ? numbered_inputs : entry->op->inputs;
@@ -140,7 +143,7 @@ tenon_status node_scope_start(const manifest_entry *entry, const tenon_node *nod
   memcpy(out->words, entry->owner->host->dtype_names, TENON_DTYPE_COUNT * sizeof(char *));
   for (int32_t i = 0; i < MAX_LOOPS; i++) set_number(bind(out, "", ""), 0);
   // The entry's own names come first, so that none that a later release adds can hide them.
-  const cJSON *let = NULL;
+  const cJSON *let = nullptr;
   cJSON_ArrayForEach(let, member(entry->json, "let")) {
     out->names.bindings[out->names.count].name = let->string;
     out->names.bindings[out->names.count++].value = let;
@@ -150,7 +153,7 @@ tenon_status node_scope_start(const manifest_entry *entry, const tenon_node *nod
   ENSURE(out->names.count <= MAX_BINDINGS, "with the operator's, it has more than %d names",
          MAX_BINDINGS);
   // Loops read the sizes many times, so those become numbers now.
-  for (int32_t i = first_size; node != NULL && cJSON_IsString(out->values[i]); i++) {
+  for (int32_t i = first_size; node != nullptr && cJSON_IsString(out->values[i]); i++) {
     int64_t size = 0;
     TENON_TRY(read_int(&out->names, out->values[i], &size));
     set_number(out->values[i], (double)size);
@@ -162,18 +165,18 @@ const char *refuse_by_entry(const tenon_step *step) {
   const manifest_entry *entry = step->kernel->data;
   const tenon_node *node = step->node;
   const tenon_tensor *weights = node_input(node, TENON_INPUT_W);
-  const bool per_channel = weights != NULL && weights->type.dtype == TENON_QC8;
+  const bool per_channel = weights != nullptr && weights->type.dtype == TENON_QC8;
   if (!tenon_dtype_in(per_channel ? TENON_QC8 : node->inputs[0]->type.dtype, entry->dtypes))
     return per_channel ? "it takes no qc8 weights" : "it takes only qc8 weights";
   if (node->input_count > MAX_NAMED_INPUTS) return "a manifest names at most 8 inputs";
   node_scope within;
-  return node_scope_start(entry, node, &within) == TENON_OK ? within.refusal : NULL;
+  return node_scope_start(entry, node, &within) == TENON_OK ? within.refusal : nullptr;
 }
 
 tenon_status read_size(const node_scope *within, const cJSON *owner, const char *key,
                        int64_t *out) {
   *out = 0;
-  if (member(owner, key) == NULL) return TENON_OK;
+  if (member(owner, key) == nullptr) return TENON_OK;
   TENON_TRY(in_context(read_int(&within->names, member(owner, key), out), "%s", key));
   ENSURE(*out >= 0 && *out <= TENON_MAX_BYTES, "%s is %" PRId64 ", but must be from 0 to 2^48", key,
          *out);

@@ -10,9 +10,9 @@ enum { MAX_LOOPS = 4, MAX_NAMED_INPUTS = 8, MAX_WORDS = 64 };
 typedef struct node_scope {
   scope names;  // the first MAX_LOOPS bindings are the loops', with "" for one that is not running
   const manifest_entry *entry;
-  const tenon_node *node;     // NULL in a rehearsal
-  const char *const *inputs;  // their names, ended by NULL
-  const char *refusal;        // the first condition of "when" that does not hold, or NULL
+  const tenon_node *node;     // nullptr in a rehearsal
+  const char *const *inputs;  // their names, ended by nullptr
+  const char *refusal;        // the first condition of "when" that does not hold, or nullptr
 
   const char *words[MAX_WORDS + 1];
   char spelled[MAX_BINDINGS][32];
@@ -22,7 +22,7 @@ typedef struct node_scope {
 // Without a node, the scope rehearses: it checks the names and the form of what is read.
 tenon_status node_scope_start(const manifest_entry *entry, const tenon_node *node, node_scope *out);
 
-// These two return NULL for a tensor that the node lacks.
+// These two return nullptr for a tensor that the node lacks.
 const tenon_tensor *node_input(const tenon_node *node, int32_t index);
 const tenon_tensor *node_output(const tenon_node *node, int32_t index);
 

@@ -1,12 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c ../common/fft_*.c)
-file(GLOB kernels CONFIGURE_DEPENDS kernels/* ../common/fft_butterflies.h)
-add_custom_command(OUTPUT embedded.c
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DFILES=${kernels}"
-          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  VERBATIM)
-
-tenon_add_backend(opencl ${sources} embedded.c)
+tenon_add_backend(opencl ${sources})
 target_include_directories(tenon-opencl SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(tenon-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(tenon-opencl PRIVATE tenon-manifest-in-plugin OpenCL::OpenCL

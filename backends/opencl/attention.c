@@ -1,11 +1,19 @@
 #include "operators.h"
 
-extern const char source_attention_cl[], source_attention_common_cl[], source_attention_mma_cl[];
+static const char8_t attention_cl[] = {
+#embed "kernels/attention.cl"
+    , 0};
+static const char8_t attention_common_cl[] = {
+#embed "kernels/attention_common.cl"
+    , 0};
+static const char8_t attention_mma_cl[] = {
+#embed "kernels/attention_mma.cl"
+    , 0};
 
 enum { GROUP_SIZE = 256, LOCAL_BYTES = 44 << 10, RESULT = 4 };
 
 typedef struct attention_variant {
-  const char *source;
+  const char8_t *source;
   int32_t queries;    // of a work-group
   double group_time;  // in microseconds for 128 keys, fitted on an H100
 } attention_variant;
@@ -14,7 +22,7 @@ static const char *refuse(const tenon_step *step) {
   const device *on = step->instance;
   return on->max_group_size < GROUP_SIZE || on->local_bytes < LOCAL_BYTES
              ? "the device's work-groups are too small"
-             : NULL;
+             : nullptr;
 }
 
 // Of [batch, head, row, column], and 0 where the tensor is broadcast.
@@ -59,7 +67,7 @@ static tenon_status prepare(tenon_step *step) {
   const attention_variant *variant = step->kernel->data;
   const tenon_type *y = &node->outputs[0]->type;
   attention_params params = describe(step);
-  launch pass = {.program.sources = {source_attention_common_cl, variant->source},
+  launch pass = {.program.sources = {attention_common_cl, variant->source},
                  .kernel = "attention",
                  .groups = count_groups(step, &params),
                  .group_size = GROUP_SIZE,
@@ -67,19 +75,20 @@ static tenon_status prepare(tenon_step *step) {
   const bool swaps[] = {attrs->swap_q, attrs->swap_k, attrs->swap_v, false};
   for (int32_t i = 0; i < RESULT; i++) {
     pass.operands[i] = (operand){OPERAND_INPUT, i};
-    if (node->inputs[i] != NULL) find_strides(&node->inputs[i]->type, swaps[i], params.strides[i]);
+    if (node->inputs[i] != nullptr)
+      find_strides(&node->inputs[i]->type, swaps[i], params.strides[i]);
   }
   find_strides(y, attrs->swap_y, params.strides[RESULT]);
   add_common_options(&pass, node, y->dtype, 0);
   add_options(&pass, " -DHAS_MASK=%d -DMASK_HAS_ROWS=%d",
-              node->inputs[TENON_ATTENTION_MASK] != NULL,
+              node->inputs[TENON_ATTENTION_MASK] != nullptr,
               params.strides[TENON_ATTENTION_MASK][2] != 0);
   return plan_launch(step, &pass, &params, sizeof params);
 }
 
 int32_t attention_rows(const device *on, tenon_kernel *rows) {
-  static const attention_variant standard = {source_attention_cl, ATTENTION_BAND, 3.4};
-  static const attention_variant on_tensor_cores = {source_attention_mma_cl, 128, 5};
+  static const attention_variant standard = {attention_cl, ATTENTION_BAND, 3.4};
+  static const attention_variant on_tensor_cores = {attention_mma_cl, 128, 5};
   rows[0] = (tenon_kernel){.name = "standard",
                            .op = "attention",
                            .dtypes = OPENCL_REAL_DTYPES,

@@ -4,7 +4,9 @@
 
 #include "operators.h"
 
-extern const char source_concat_cl[];
+static const char8_t concat_cl[] = {
+#embed "kernels/concat.cl"
+    , 0};
 
 // Even an empty slot costs a little, so the first launch has few, and runs only if they are enough.
 enum { FIRST_SLOT = 2, FEW_SLOTS = 4, MANY_SLOTS = 32 };
@@ -69,7 +71,7 @@ static void arrange(const tenon_call *call, launch *adjusted, void *table, int64
 
 static tenon_status plan_slots(tenon_step *step, const concat_params *params, int32_t slots) {
   const tenon_tensor *y = step->node->outputs[0];
-  launch pass = {.program.sources = {source_concat_cl},
+  launch pass = {.program.sources = {concat_cl},
                  .kernel = "concat",
                  .group_size = usual_group_size(step->instance),
                  .operands = {{OPERAND_BOUND_TABLE}, {OPERAND_OUTPUT, 0}}};

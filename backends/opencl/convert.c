@@ -1,11 +1,13 @@
 #include "operators.h"
 
-extern const char source_convert_cl[];
+static const char8_t convert_cl[] = {
+#embed "kernels/convert.cl"
+    , 0};
 
 static const char *refuse(const tenon_step *step) {
   const bool has_f64 = step->node->inputs[0]->type.dtype == TENON_F64 ||
                        step->node->outputs[0]->type.dtype == TENON_F64;
-  return has_f64 && !((const device *)step->instance)->has_f64 ? "the device has no f64" : NULL;
+  return has_f64 && !((const device *)step->instance)->has_f64 ? "the device has no f64" : nullptr;
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -27,7 +29,7 @@ static tenon_status prepare(tenon_step *step) {
   const bool has_channels = x->dtype == TENON_QC8 || y->dtype == TENON_QC8;
   if (has_channels) TENON_TRY(plan_multipliers(step));
   launch pass = {
-      .program.sources = {source_convert_cl},
+      .program.sources = {convert_cl},
       .kernel = "convert",
       .group_size = usual_group_size(step->instance),
       .operands = {

@@ -38,12 +38,12 @@ tenon_status device_check(const device *on, cl_int result, const char *action) {
 // Reads a property of up to 64 bits. One that the device lacks is 0.
 static int64_t device_number(cl_device_id id, cl_device_info property) {
   cl_ulong value = 0;
-  (void)clGetDeviceInfo(id, property, sizeof value, &value, NULL);
+  (void)clGetDeviceInfo(id, property, sizeof value, &value, nullptr);
   return (int64_t)value;
 }
 
 static void device_text(cl_device_id id, cl_device_info property, char text[NAME_SIZE]) {
-  if (clGetDeviceInfo(id, property, NAME_SIZE, text, NULL) != CL_SUCCESS) text[0] = '\0';
+  if (clGetDeviceInfo(id, property, NAME_SIZE, text, nullptr) != CL_SUCCESS) text[0] = '\0';
 }
 
 static void list_devices(survey *found) {
@@ -71,8 +71,8 @@ static void list_devices(survey *found) {
 // Returns the advice for a machine whose NVIDIA driver the ICD loader does not know, or "".
 static const char *missing_icd_advice(const survey *found) {
   void *driver =
-      found->has_nvidia ? NULL : dlopen("libnvidia-opencl.so.1", RTLD_LAZY | RTLD_NODELETE);
-  if (driver == NULL) return "";
+      found->has_nvidia ? nullptr : dlopen("libnvidia-opencl.so.1", RTLD_LAZY | RTLD_NODELETE);
+  if (driver == nullptr) return "";
   dlclose(driver);
   return "NVIDIA's OpenCL driver is installed, but OpenCL lists none of its GPUs. Most likely its "
          "ICD file is missing. To mend that, write the line libnvidia-opencl.so.1 into "
@@ -81,27 +81,27 @@ static const char *missing_icd_advice(const survey *found) {
 
 static bool matches(const survey *found, int32_t index, const char *wanted) {
   const candidate *each = &found->devices[index];
-  if (wanted == NULL) return true;
+  if (wanted == nullptr) return true;
   if (strcasecmp(wanted, "gpu") == 0) return (each->type & CL_DEVICE_TYPE_GPU) != 0;
   if (strcasecmp(wanted, "cpu") == 0) return (each->type & CL_DEVICE_TYPE_CPU) != 0;
   // A longer number, such as 4090, is part of a name.
-  char *end = NULL;
+  char *end = nullptr;
   const long number = strtol(wanted, &end, 10);
   if (end != wanted && *end == '\0' && number < MAX_DEVICES) return number == index;
-  return strcasestr(each->name, wanted) != NULL;
+  return strcasestr(each->name, wanted) != nullptr;
 }
 
 static tenon_status choose_device(device *opened, const char *wanted) {
   survey found = {.count = 0};
   list_devices(&found);
-  const candidate *best = NULL;
+  const candidate *best = nullptr;
   for (int32_t i = 0; i < found.count; i++) {
     const candidate *each = &found.devices[i];
-    if (matches(&found, i, wanted) && (best == NULL || each->rank > best->rank)) best = each;
+    if (matches(&found, i, wanted) && (best == nullptr || each->rank > best->rank)) best = each;
   }
   const tenon_host *host = opened->host;
   const char *advice = missing_icd_advice(&found);
-  if (best != NULL) {
+  if (best != nullptr) {
     if (advice[0] != '\0') host->log(host, TENON_LOG_WARNING, "%s", advice);
     opened->id = best->id;
     return TENON_OK;
@@ -125,7 +125,7 @@ static tenon_status create_queue(device *opened, const char *wanted) {
   TENON_TRY(choose_device(opened, wanted));
   device_text(opened->id, CL_DEVICE_NAME, opened->name);
   cl_int result = CL_SUCCESS;
-  opened->context = clCreateContext(NULL, 1, &opened->id, NULL, NULL, &result);
+  opened->context = clCreateContext(nullptr, 1, &opened->id, nullptr, nullptr, &result);
   if (result == CL_SUCCESS)
     opened->queue = clCreateCommandQueue(opened->context, opened->id, 0, &result);
   return device_check(opened, result, "creating a context") == TENON_OK ? TENON_OK
@@ -136,15 +136,15 @@ static tenon_status adopt_queue(device *opened, const char *wanted) {
   const tenon_host *host = opened->host;
   cl_command_queue queue = host->queue;
   cl_command_queue_properties properties = 0;
-  cl_context context = NULL;
-  if (wanted != NULL)
+  cl_context context = nullptr;
+  if (wanted != nullptr)
     return host->fail(TENON_INVALID,
                       "the queue settles the device, so leave out the option 'device'");
-  if (clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL) !=
+  if (clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, nullptr) !=
           CL_SUCCESS ||
-      clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &opened->id, NULL) !=
+      clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &opened->id, nullptr) !=
           CL_SUCCESS ||
-      clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL) !=
+      clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, nullptr) !=
           CL_SUCCESS)
     return host->fail(TENON_INVALID, "the queue is no cl_command_queue");
   if ((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0)
@@ -157,8 +157,8 @@ static tenon_status adopt_queue(device *opened, const char *wanted) {
 }
 
 static tenon_status start_device(device *opened, const char *wanted, bool is_standard) {
-  TENON_TRY(opened->host->queue != NULL ? adopt_queue(opened, wanted)
-                                        : create_queue(opened, wanted));
+  TENON_TRY(opened->host->queue != nullptr ? adopt_queue(opened, wanted)
+                                           : create_queue(opened, wanted));
   cl_device_id id = opened->id;
   char version[NAME_SIZE];
   char driver[NAME_SIZE];
@@ -166,8 +166,8 @@ static tenon_status start_device(device *opened, const char *wanted, bool is_sta
   device_text(id, CL_DRIVER_VERSION, driver);
   (void)snprintf(opened->driver, sizeof opened->driver, "%s, driver %s", version, driver);
   opened->compute_units = tenon_max(device_number(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1);
-  size_t item_sizes[16] = {0};
-  (void)clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, NULL);
+  size_t item_sizes[16] = {};
+  (void)clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes, nullptr);
   opened->max_group_size =
       tenon_min(device_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), (int64_t)item_sizes[0]);
   opened->local_bytes = device_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
@@ -197,11 +197,11 @@ tenon_status device_open(const tenon_host *host, const char *wanted, bool is_sta
 }
 
 void device_close(device *closed) {
-  if (closed->queue != NULL) {
+  if (closed->queue != nullptr) {
     staging_release(&closed->ring, closed->queue);
     clFinish(closed->queue);
     clReleaseCommandQueue(closed->queue);
   }
   release_programs(closed);
-  if (closed->context != NULL) clReleaseContext(closed->context);
+  if (closed->context != nullptr) clReleaseContext(closed->context);
 }

@@ -35,7 +35,7 @@ typedef struct device {
   struct built_program *programs;
 } device;
 
-// `wanted` is the `device` option, or NULL. With `is_standard`, the vendor makes no difference.
+// `wanted` is the `device` option, or nullptr. With `is_standard`, the vendor makes no difference.
 tenon_status device_open(const tenon_host *host, const char *wanted, bool is_standard,
                          device *opened);
 void device_close(device *closed);

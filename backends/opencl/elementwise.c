@@ -2,11 +2,13 @@
 #include "operators.h"
 #include "rows.h"
 
-extern const char source_elementwise_cl[];
+static const char8_t elementwise_cl[] = {
+#embed "kernels/elementwise.cl"
+    , 0};
 
-_Static_assert(TENON_FN_COUNT == 58 && TENON_CHAIN_INPUTS == 8 && TENON_CHAIN_LINKS == 16,
-               "kernels/elementwise.cl has these too");
-_Static_assert(sizeof(elementwise_params) <= MAX_PARAMS_SIZE, "the parameters must fit a launch");
+static_assert(TENON_FN_COUNT == 58 && TENON_CHAIN_INPUTS == 8 && TENON_CHAIN_LINKS == 16,
+              "kernels/elementwise.cl has these too");
+static_assert(sizeof(elementwise_params) <= MAX_PARAMS_SIZE, "the parameters must fit a launch");
 
 // Any other single function is an argument of one program that has them all, which saves builds.
 static bool has_own_program(const tenon_chain_attrs *chain, tenon_dtype dtype) {
@@ -20,7 +22,7 @@ static bool has_own_program(const tenon_chain_attrs *chain, tenon_dtype dtype) {
 static const char *refuse_chain(const tenon_step *step) {
   return walk_broadcast(step->node).rank > ELEMENTWISE_AXES(step->node->input_count)
              ? "its inputs are broadcast in too many ways"
-             : NULL;
+             : nullptr;
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -29,7 +31,7 @@ static tenon_status prepare(tenon_step *step) {
   const walk over = walk_broadcast(node);
   elementwise_params params = {cut_rows(&over, 4, 1), .fn = chain.links[0].fn,
                                .result = node->outputs[0]->type.dtype};
-  launch pass = {.program.sources = {source_elementwise_cl},
+  launch pass = {.program.sources = {elementwise_cl},
                  .kernel = "elementwise",
                  .group_size = usual_group_size(step->instance),
                  .operands = {{OPERAND_OUTPUT, 0}}};
@@ -38,7 +40,7 @@ static tenon_status prepare(tenon_step *step) {
   uint32_t types = 0;
   for (int32_t i = 0; i < TENON_CHAIN_INPUTS; i++) {
     pass.operands[i + 1] = (operand){OPERAND_INPUT, i};
-    if (i >= node->input_count || node->inputs[i] == NULL) continue;
+    if (i >= node->input_count || node->inputs[i] == nullptr) continue;
     if (dtype == TENON_BOOL) dtype = node->inputs[i]->type.dtype;
     types |= (uint32_t)node->inputs[i]->type.dtype << 4 * params.inputs++;
   }
@@ -67,13 +69,14 @@ static tenon_status prepare(tenon_step *step) {
   return plan_launch(step, &pass, &params, sizeof params);
 }
 
-#define ROW(operator_name, refusing)                                                               \
-  {                                                                                                \
-    .name = "standard", .op = (operator_name), .dtypes = ELEMENTWISE_DTYPES, .refuse = (refusing), \
-    .prepare = prepare                                                                             \
-  }
+#define ROW(operator_name, refusing) \
+  {.name = "standard",               \
+   .op = (operator_name),            \
+   .dtypes = ELEMENTWISE_DTYPES,     \
+   .refuse = (refusing),             \
+   .prepare = prepare}
 
-const tenon_kernel opencl_add = ROW("add", NULL);
+const tenon_kernel opencl_add = ROW("add", nullptr);
 const tenon_kernel opencl_chain = ROW("chain", refuse_chain);
-const tenon_kernel opencl_clamp = ROW("clamp", NULL);
-const tenon_kernel opencl_elementwise = ROW("elementwise", NULL);
+const tenon_kernel opencl_clamp = ROW("clamp", nullptr);
+const tenon_kernel opencl_elementwise = ROW("elementwise", nullptr);

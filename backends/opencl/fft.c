@@ -6,10 +6,18 @@
 #include "fft_strategy.h"
 #include "operators.h"
 
-extern const char source_fft_values_cl[], source_fft_butterflies_h[], source_fft_cl[];
+static const char8_t fft_values_cl[] = {
+#embed "kernels/fft_values.cl"
+    , 0};
+static const char8_t fft_butterflies_h[] = {
+#embed "../common/fft_butterflies.h"
+    , 0};
+static const char8_t fft_cl[] = {
+#embed "kernels/fft.cl"
+    , 0};
 
-_Static_assert(FFT_PARAM_DIMS == FFT_DIMS && sizeof(fft_params[2]) <= MAX_PARAMS_SIZE, "");
-_Static_assert(FFT_FORM_PLANAR == FFT_PLANAR && FFT_FORM_REAL == FFT_REAL, "");
+static_assert(FFT_PARAM_DIMS == FFT_DIMS && sizeof(fft_params[2]) <= MAX_PARAMS_SIZE);
+static_assert(FFT_FORM_PLANAR == FFT_PLANAR && FFT_FORM_REAL == FFT_REAL);
 
 enum { MOST_KEPT_TWIDDLES = 512 };
 // In fft_places.
@@ -164,7 +172,7 @@ static void fix_params(draft *changed) {
 static tenon_status plan_passes(tenon_step *step, const fft_plan *plan, const fft_pass *first,
                                 tile_choice choice, fft_table *table) {
   const tile_limits limits = limits_of(step);
-  draft next = {{.program.sources = {source_fft_values_cl, source_fft_butterflies_h, source_fft_cl},
+  draft next = {{.program.sources = {fft_values_cl, fft_butterflies_h, fft_cl},
                  .kernel = "fft",
                  .operands = {{limits.meets ? OPERAND_COPIED_TABLE : OPERAND_TABLE},
                               {limits.meets ? OPERAND_COUNTERS : OPERAND_NONE}}},
@@ -214,7 +222,7 @@ static double estimate(const tenon_step *step) {
 
 static const char *refuse(const tenon_step *step) {
   const bool is_wide = step->node->inputs[0]->type.dtype == TENON_F64;
-  return is_wide && !((const device *)step->instance)->has_f64 ? "the device has no f64" : NULL;
+  return is_wide && !((const device *)step->instance)->has_f64 ? "the device has no f64" : nullptr;
 }
 
 static const char *refuse_unless_two_passes(const tenon_step *step) {

@@ -52,7 +52,7 @@ static double pass_time(const fft_pass *pass, const tile_limits *limits, const f
 // Of the pass `first` and any that meets it.
 static double launch_time(const fft_pass *first, const tile_limits *limits, tile_choice choice) {
   fft_tile tiles[2];
-  footprint group = {0};
+  footprint group = {.items = 1};
   int64_t most_items = limits->group_size;
   for (int32_t i = 0; i <= limits->meets; i++) {
     tile_choose(first + i, limits, choice, &tiles[i]);
@@ -86,7 +86,7 @@ static void try_choices(const tenon_fft_attrs *attrs, const tile_limits *limits,
   const int64_t tiles[] = {2 * units, units, tenon_ceil_div(units, 2)};
   const int32_t radices[] = {limits->value_bytes > 8 ? 16 : 25, 9};
   fft_plan plan;
-  fft_make_plan(attrs, strategy, NULL, &plan);
+  fft_make_plan(attrs, strategy, nullptr, &plan);
   for (int32_t i = 0; i < 4 * TENON_COUNT(tiles); i++) {
     const tile_choice choice = {tiles[i / 4], radices[i / 2 % 2], i % 2 == 0};
     const double time = plan_time(&plan, limits, choice);

@@ -37,9 +37,9 @@ static int32_t list_dims(const fft_pass *pass, tile_dim *dims) {
   for (const int32_t *source = order; source < order + FFT_DIMS; source++) {
     const int64_t length = pass->shape[*source];
     const bool is_axis = (pass->axes & fft_axis_bit(*source)) != 0;
-    tile_dim *last = count > 0 ? &dims[count - 1] : NULL;
+    tile_dim *last = count > 0 ? &dims[count - 1] : nullptr;
     if (length == 1) continue;
-    if (last != NULL && !is_axis && !last->is_axis && *source != pass->along &&
+    if (last != nullptr && !is_axis && !last->is_axis && *source != pass->along &&
         last->source != pass->along && fft_continues(pass, *source, last->source, last->length)) {
       last->length *= length;
     } else {
@@ -92,7 +92,7 @@ static int64_t digit_bytes(const fft_pass *pass, const tile_limits *limits, cons
 static void list_digits(const fft_pass *pass, const tile_limits *limits, int32_t largest,
                         fft_tile *tile) {
   tile_digit digits[TILE_MAX_DIGITS];
-  int64_t keys[TILE_MAX_DIGITS] = {0};
+  int64_t keys[TILE_MAX_DIGITS] = {};
   int32_t count = 0;
   for (int32_t dim = 0; dim < tile->dim_count && tile->dims[dim].extent > 1; dim++) {
     const int32_t extent = (int32_t)tile->dims[dim].extent;
@@ -215,7 +215,7 @@ static int64_t count_turns(const fft_tile *tile, int32_t banks) {
     const bool is_last = stage == tile->stage_count - 1;
     const int32_t staged = tile->stages[stage];
     for (int32_t first = 0; first < 2 * WARP; first += banks) {
-      int32_t users[BANK_BYTES] = {0};
+      int32_t users[BANK_BYTES] = {};
       int64_t most = 0;
       for (int32_t item = first; item < first + banks; item++) {
         int32_t slot = 0;

@@ -5,26 +5,48 @@
 #include "operators.h"
 #include "products.h"
 
-extern const char source_depthwise_cl[], source_gemm_common_cl[], source_gemm_cl[],
-    source_gemm_mma_cl[], source_gemm_skinny_cl[], source_gemm_staging_cl[],
-    source_gemm_tf32x3_cl[], source_gemm_wgmma_cl[], source_wgmma_cl[];
+static const char8_t depthwise_cl[] = {
+#embed "kernels/depthwise.cl"
+    , 0};
+static const char8_t gemm_common_cl[] = {
+#embed "kernels/gemm_common.cl"
+    , 0};
+static const char8_t gemm_cl[] = {
+#embed "kernels/gemm.cl"
+    , 0};
+static const char8_t gemm_mma_cl[] = {
+#embed "kernels/gemm_mma.cl"
+    , 0};
+static const char8_t gemm_skinny_cl[] = {
+#embed "kernels/gemm_skinny.cl"
+    , 0};
+static const char8_t gemm_staging_cl[] = {
+#embed "kernels/gemm_staging.cl"
+    , 0};
+static const char8_t gemm_tf32x3_cl[] = {
+#embed "kernels/gemm_tf32x3.cl"
+    , 0};
+static const char8_t gemm_wgmma_cl[] = {
+#embed "kernels/gemm_wgmma.cl"
+    , 0};
+static const char8_t wgmma_cl[] = {
+#embed "kernels/wgmma.cl"
+    , 0};
 
 enum { MULTIPLIERS_OPERAND = 5, Y_OPERAND };  // in gemm_places
 
 #define CODE_DTYPES (TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8))
 
 static const struct {
-  const char *sources[MAX_SOURCES - 1];
+  const char8_t *sources[MAX_SOURCES - 1];
   uint32_t dtypes;
 } engines[] = {
-    [ENGINE_DEPTHWISE] = {{source_depthwise_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
-    [ENGINE_SKINNY] = {{source_gemm_skinny_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
-    [ENGINE_TILE] = {{source_gemm_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
-    [ENGINE_MMA] = {{source_gemm_staging_cl, source_gemm_mma_cl}, TENON_DTYPES_HALF | CODE_DTYPES},
-    [ENGINE_WGMMA] = {{source_gemm_staging_cl, source_wgmma_cl, source_gemm_wgmma_cl},
-                      TENON_DTYPES_HALF},
-    [ENGINE_TF32X3] = {{source_gemm_staging_cl, source_wgmma_cl, source_gemm_tf32x3_cl},
-                       TENON_DTYPE_BIT(TENON_F32)},
+    [ENGINE_DEPTHWISE] = {{depthwise_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
+    [ENGINE_SKINNY] = {{gemm_skinny_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
+    [ENGINE_TILE] = {{gemm_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
+    [ENGINE_MMA] = {{gemm_staging_cl, gemm_mma_cl}, TENON_DTYPES_HALF | CODE_DTYPES},
+    [ENGINE_WGMMA] = {{gemm_staging_cl, wgmma_cl, gemm_wgmma_cl}, TENON_DTYPES_HALF},
+    [ENGINE_TF32X3] = {{gemm_staging_cl, wgmma_cl, gemm_tf32x3_cl}, TENON_DTYPE_BIT(TENON_F32)},
 };
 
 // The rows of a constant B are packed to start on a line if they are long, and else on 16 bytes,
@@ -33,8 +55,8 @@ static gemm_problem describe_packed(const tenon_node *node, weight_layout *out_l
   gemm_problem made = describe_product(node);
   gemm_params *p = &made.params;
   const tenon_tensor *b = node->inputs[1];
-  *out_layout = (weight_layout){0};
-  if (b->data == NULL || b->elements == 0) return made;
+  *out_layout = (weight_layout){};
+  if (b->data == nullptr || b->elements == 0) return made;
   const int64_t size = tenon_dtype_size(b->type.dtype);
   const int64_t chunk =
       p->b_stride > 2 ? (p->b_stride * size > INT64_C(4) * LINE_BYTES ? LINE_BYTES : 16) / size : 1;
@@ -49,7 +71,7 @@ static gemm_problem describe_packed(const tenon_node *node, weight_layout *out_l
 // Three tf32 products lose up to 8 times as much of a term as one f32 product does, which only a
 // long enough sum makes up for.
 static const char *refuse_short_sums(const tenon_step *step) {
-  return describe_product(step->node).params.k < 32 ? "k is below 32" : NULL;
+  return describe_product(step->node).params.k < 32 ? "k is below 32" : nullptr;
 }
 
 // Completes the problem in the quickest way, and returns its estimate.
@@ -81,9 +103,9 @@ static tenon_status start_launch(tenon_step *step, const gemm_problem *made,
                                  const weight_layout *layout, launch *pass) {
   const device *on = step->instance;
   const tiling *tile = step->kernel->data;
-  const char *const *sources = engines[tile->engine].sources;
+  const char8_t *const *sources = engines[tile->engine].sources;
   *pass =
-      (launch){.program = {{source_gemm_common_cl, sources[0], sources[1], sources[2]},
+      (launch){.program = {{gemm_common_cl, sources[0], sources[1], sources[2]},
                            .has_wgmma = tile->engine >= ENGINE_WGMMA},
                .kernel = "gemm",
                .group_size = tile->group_size,
@@ -145,7 +167,7 @@ static tenon_status prepare(tenon_step *step) {
 static const char *refuse_depthwise(const tenon_step *step) {
   const gemm_params p = describe_product(step->node).params;
   return p.batch > 1 && p.n == 1 && p.a_batch == 1
-             ? NULL
+             ? nullptr
              : "it takes only one filter for each of several channels";
 }
 
@@ -179,7 +201,7 @@ static tenon_kernel make_row(const tiling *tile, const char *op) {
                   TENON_FEATURE_RNDNU | TENON_FEATURE_OLD_OUTPUT | TENON_FEATURE_PACKED_A,
       .tile = {tile->tm, tile->tn, 1, 1, tile->bk},
       .data = tile,
-      .refuse = tile->engine == ENGINE_TF32X3 ? refuse_short_sums : NULL,
+      .refuse = tile->engine == ENGINE_TF32X3 ? refuse_short_sums : nullptr,
       .cost = cost,
       .prepare = prepare};
 }
@@ -190,12 +212,12 @@ int32_t product_rows(const device *on, tenon_kernel *rows) {
   if (fits(on, &depthwise)) {
     rows[count] = make_row(&depthwise, "conv2d");
     rows[count].refuse = refuse_depthwise;
-    rows[count].cost = NULL;
+    rows[count].cost = nullptr;
     rows[count++].prepare = prepare_depthwise;
   }
-  for (int32_t index = 0; tiling_at(index) != NULL; index++) {
+  for (int32_t index = 0; tiling_at(index) != nullptr; index++) {
     const tiling *tile = tiling_at(index);
-    for (int32_t i = 0; fits(on, tile) && product_name(i) != NULL; i++)
+    for (int32_t i = 0; fits(on, tile) && product_name(i) != nullptr; i++)
       rows[count++] = make_row(tile, product_name(i));
   }
   return count;

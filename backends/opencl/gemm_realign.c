@@ -1,6 +1,8 @@
 #include "gemm_realign.h"
 
-extern const char source_realign_cl[];
+static const char8_t realign_cl[] = {
+#embed "kernels/realign.cl"
+    , 0};
 
 bool realign_input(const tenon_node *node, int32_t input, gemm_problem *changed) {
   gemm_params *p = &changed->params;
@@ -11,7 +13,7 @@ bool realign_input(const tenon_node *node, int32_t input, gemm_problem *changed)
   if (matrix->elements == 0 || *stride * size % LINE_BYTES == 0) return false;
   const int64_t rows = matrix->elements / *stride;
   const bool is_whole_rows = input == 1
-                                 ? matrix->data == NULL
+                                 ? matrix->data == nullptr
                                  : changed->a_form <= A_TRANSPOSED && p->a_offset == 0 &&
                                        matrix->elements % *stride == 0 &&
                                        rows == p->batch * (changed->a_form == A_ROWS ? p->m : p->k);
@@ -33,7 +35,7 @@ double realigning_time(const gemm_problem *made) {
 }
 
 tenon_status plan_realigning(tenon_step *step, const gemm_problem *made, operand operands[2]) {
-  launch pass = {.program.sources = {source_realign_cl},
+  launch pass = {.program.sources = {realign_cl},
                  .kernel = "realign",
                  .group_size = usual_group_size(step->instance)};
   int64_t items = 0;

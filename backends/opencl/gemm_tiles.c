@@ -24,7 +24,7 @@ static const tiling tilings[] = {
 };
 
 const tiling *tiling_at(int32_t index) {
-  return index < TENON_COUNT(tilings) ? &tilings[index] : NULL;
+  return index < TENON_COUNT(tilings) ? &tilings[index] : nullptr;
 }
 
 int32_t slice_depth(const tiling *tile, tenon_dtype dtype) {
@@ -38,7 +38,7 @@ typedef struct penalty {
 
 static penalty penalty_of(int64_t steps, int64_t size, bool is_gathered) {
   const int64_t bytes = steps * size;
-  if (size == 4) return bytes % 16 == 0 ? (penalty){0} : (penalty){0.21, 0.1};
+  if (size == 4) return bytes % 16 == 0 ? (penalty){} : (penalty){0.21, 0.1};
   if (bytes % SECTOR_BYTES == 0) return (penalty){bytes % LINE_BYTES == 0 ? 0 : 0.025};
   if (bytes % 16 == 0) return (penalty){0.081, 0.055};
   return bytes % 4 == 0 && !is_gathered ? (penalty){0.25, 0.28} : (penalty){0.4, 0.8};

@@ -31,7 +31,7 @@ typedef struct tiling {
   double end;      // for each work-group's last stores
 } tiling;
 
-// Returns NULL past the last one.
+// Returns nullptr past the last one.
 const tiling *tiling_at(int32_t index);
 
 // The elements of k in a slice.

@@ -35,7 +35,7 @@ static void fill(const void *argument, void *packed) {
 static char *name_layout(const packing_job *job) {
   enum { HEAD_SIZE = 96 };
   char *name = calloc(HEAD_SIZE + 2 * job->tail_bytes, 1);
-  if (name == NULL) return NULL;
+  if (name == nullptr) return nullptr;
   char *next =
       name + snprintf(name, HEAD_SIZE, "%jd rows %jd apart, %d ", (intmax_t)job->layout->rows,
                       (intmax_t)job->layout->stride, job->layout->is_transposed);
@@ -56,8 +56,8 @@ tenon_status pack_weights(tenon_step *step, const weight_layout *layout, operand
 
   const tenon_tensor *b = node->inputs[1];
   const tenon_tensor *bias =
-      (node->features & TENON_FEATURE_BIAS) != 0 ? node->inputs[TENON_INPUT_BIAS] : NULL;
-  const int64_t bias_bytes = bias != NULL && bias->data != NULL ? bias->bytes : 0;
+      (node->features & TENON_FEATURE_BIAS) != 0 ? node->inputs[TENON_INPUT_BIAS] : nullptr;
+  const int64_t bias_bytes = bias != nullptr && bias->data != nullptr ? bias->bytes : 0;
   const int64_t bias_offset = tenon_round_up(scaling_bytes, ALIGNMENT);
   packing_job job = {
       b, layout,
@@ -66,18 +66,19 @@ tenon_status pack_weights(tenon_step *step, const weight_layout *layout, operand
   if (job.tail_bytes == 0 && layout->stride == layout->length && !layout->is_transposed)
     return TENON_OK;
   job.tail = calloc(job.tail_bytes + 1, 1);
-  if (job.tail != NULL && scaling_bytes > 0) {
+  if (job.tail != nullptr && scaling_bytes > 0) {
     memcpy(job.tail, node->scaling.multipliers, scaling_bytes);
     *out_multipliers = (operand){OPERAND_INPUT, 1, job.tail_offset};
   }
-  if (job.tail != NULL && bias_bytes > 0) {
+  if (job.tail != nullptr && bias_bytes > 0) {
     memcpy(job.tail + bias_offset, bias->data, bias_bytes);
     *out_bias = (operand){OPERAND_INPUT, 1, job.tail_offset + bias_offset};
   }
-  char *name = job.tail != NULL ? name_layout(&job) : NULL;
+  char *name = job.tail != nullptr ? name_layout(&job) : nullptr;
   const tenon_packing packing = {name, job.tail_offset + job.tail_bytes, fill, &job};
-  const tenon_status status = name != NULL ? step->host->pack(step, 1, &packing)
-                                           : step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  const tenon_status status = name != nullptr
+                                  ? step->host->pack(step, 1, &packing)
+                                  : step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   free(name);
   free(job.tail);
   return status;

@@ -10,7 +10,7 @@ static tenon_status no_memory(const tenon_step *step) {
 }
 
 static launch_plan *plan_of(tenon_step *step) {
-  if (step->state == NULL) step->state = calloc(1, sizeof(launch_plan));
+  if (step->state == nullptr) step->state = calloc(1, sizeof(launch_plan));
   return step->state;
 }
 
@@ -20,14 +20,15 @@ static bool exists(const tenon_step *step, operand each) {
     case OPERAND_END:
     case OPERAND_NONE:
     case OPERAND_BUFFER: return false;
-    case OPERAND_INPUT: return each.index < node->input_count && node->inputs[each.index] != NULL;
+    case OPERAND_INPUT:
+      return each.index < node->input_count && node->inputs[each.index] != nullptr;
     case OPERAND_OUTPUT: return each.index < node->output_count;
     case OPERAND_WORKSPACE: return step->workspace_bytes > 0;
     default: return true;
   }
 }
 
-// Each count needs programs of its own, which pays only where a NULL argument is known to cost.
+// Each count needs programs of its own, which pays only where a nullptr argument is known to cost.
 static int32_t count_buffers(const tenon_step *step, const launch *planned) {
   int32_t count = 0;
   bool has_runners = false;
@@ -44,8 +45,8 @@ static int32_t count_buffers(const tenon_step *step, const launch *planned) {
 
 tenon_status plan_launch(tenon_step *step, const launch *added, const void *params, size_t size) {
   launch_plan *plan = plan_of(step);
-  launch *copy = plan != NULL ? malloc(sizeof *copy) : NULL;
-  if (copy == NULL) return no_memory(step);
+  launch *copy = plan != nullptr ? malloc(sizeof *copy) : nullptr;
+  if (copy == nullptr) return no_memory(step);
   *copy = *added;
   memcpy(copy->params, params, size);
   copy->params_size = size;
@@ -55,15 +56,15 @@ tenon_status plan_launch(tenon_step *step, const launch *added, const void *para
     plan->has_faults |= copy->operands[i].kind == OPERAND_FAULT;
     plan->has_counters |= copy->operands[i].kind == OPERAND_COUNTERS;
   }
-  *(plan->last != NULL ? &plan->last->next : &plan->first) = copy;
+  *(plan->last != nullptr ? &plan->last->next : &plan->first) = copy;
   plan->last = copy;
   return TENON_OK;
 }
 
 tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes) {
   launch_plan *plan = plan_of(step);
-  if (plan == NULL) return no_memory(step);
-  void *handle = NULL;
+  if (plan == nullptr) return no_memory(step);
+  void *handle = nullptr;
   TENON_TRY(device_memory.allocate(step->instance, bytes, &handle));
   plan->table = handle;
   return device_memory.write(step->instance, (tenon_ref){handle, 0}, data, bytes);
@@ -71,7 +72,8 @@ tenon_status plan_table(tenon_step *step, const void *data, int64_t bytes) {
 
 tenon_status plan_copied_table(tenon_step *step, const void *data, int64_t bytes) {
   launch_plan *plan = plan_of(step);
-  if (plan == NULL || (plan->copied_table = malloc(bytes)) == NULL) return no_memory(step);
+  if (plan != nullptr) plan->copied_table = malloc(bytes);
+  if (plan == nullptr || plan->copied_table == nullptr) return no_memory(step);
   memcpy(plan->copied_table, data, bytes);
   plan->copied_bytes = bytes;
   return TENON_OK;
@@ -84,13 +86,13 @@ tenon_status plan_multipliers(tenon_step *step) {
 
 void plan_release(tenon_step *step) {
   launch_plan *plan = step->state;
-  if (plan == NULL) return;
-  while (plan->first != NULL) {
+  if (plan == nullptr) return;
+  while (plan->first != nullptr) {
     launch *each = plan->first;
     plan->first = each->next;
     free(each);
   }
-  if (plan->table != NULL) clReleaseMemObject(plan->table);
+  if (plan->table != nullptr) clReleaseMemObject(plan->table);
   free(plan->copied_table);
   free(plan->hook_data);
   free(plan);
@@ -108,7 +110,7 @@ void add_options(launch *changed, const char *format, ...) {
 void add_common_options(launch *changed, const tenon_node *node, tenon_dtype dtype,
                         int64_t largest) {
   for (int32_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] != NULL) largest = tenon_max(largest, node->inputs[i]->elements);
+    if (node->inputs[i] != nullptr) largest = tenon_max(largest, node->inputs[i]->elements);
   }
   for (int32_t i = 0; i < node->output_count; i++) {
     largest = tenon_max(largest, node->outputs[i]->elements);

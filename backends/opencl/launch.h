@@ -18,7 +18,7 @@ typedef enum operand_kind {
   OPERAND_END,     // ends a list
   OPERAND_NONE,    // one that the kernel does not touch
   OPERAND_INPUT,   // `index` is the input's; an absent one is like none
-  OPERAND_BUFFER,  // the whole buffer of an input, or NULL, as an argument of its own
+  OPERAND_BUFFER,  // the whole buffer of an input, or nullptr, as an argument of its own
   OPERAND_OUTPUT,  // `index` is the output's
   OPERAND_WORKSPACE,
   OPERAND_TABLE,  // the step's table, from plan_table. The rest share one buffer of the runner's.
@@ -46,7 +46,8 @@ typedef struct launch {
   struct launch *next;
 } launch;
 
-// For a kernel with a signature and a range of its own. Each runner has a `state`, NULL at first.
+// For a kernel with a signature and a range of its own. Each runner has a `state`, nullptr at
+// first.
 typedef struct launch_hooks {
   tenon_status (*bind)(const tenon_call *call, cl_kernel kernel, void **state);
   cl_int (*enqueue)(const void *state, cl_kernel kernel, cl_command_queue queue, cl_event *event);
@@ -67,7 +68,7 @@ typedef struct launch_plan {
   void (*arrange)(const tenon_call *call, launch *adjusted, void *table, int64_t *progress);
   int64_t bound_bytes;
 
-  const launch_hooks *hooks;  // if not NULL, they bind and enqueue the step's launches
+  const launch_hooks *hooks;  // if not nullptr, they bind and enqueue the step's launches
   void *hook_data;            // freed with the plan
 } launch_plan;
 

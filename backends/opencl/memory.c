@@ -5,7 +5,7 @@
 static tenon_status allocate(void *instance, int64_t bytes, void **out_handle) {
   const device *on = instance;
   cl_int result = CL_SUCCESS;
-  *out_handle = clCreateBuffer(on->context, CL_MEM_READ_WRITE, bytes, NULL, &result);
+  *out_handle = clCreateBuffer(on->context, CL_MEM_READ_WRITE, bytes, nullptr, &result);
   if (result == CL_INVALID_BUFFER_SIZE) {
     return on->host->fail(TENON_OUT_OF_MEMORY,
                           "a buffer of %" PRId64 " bytes is needed, but %s allows %" PRId64, bytes,
@@ -27,7 +27,7 @@ static tenon_status upload(void *instance, tenon_ref to, const void *from, int64
   const cl_int result = is_staged(on, bytes)
                             ? staged_write(&on->ring, on->queue, to, from, bytes)
                             : clEnqueueWriteBuffer(on->queue, to.data, CL_TRUE, to.offset, bytes,
-                                                   from, 0, NULL, NULL);
+                                                   from, 0, nullptr, nullptr);
   return device_check(on, result, "writing a buffer");
 }
 
@@ -36,7 +36,7 @@ static tenon_status download(void *instance, void *to, tenon_ref from, int64_t b
   const cl_int result = is_staged(on, bytes)
                             ? staged_read(&on->ring, on->queue, to, from, bytes)
                             : clEnqueueReadBuffer(on->queue, from.data, CL_TRUE, from.offset, bytes,
-                                                  to, 0, NULL, NULL);
+                                                  to, 0, nullptr, nullptr);
   return device_check(on, result, "reading a buffer");
 }
 
@@ -44,7 +44,7 @@ static tenon_status copy(void *instance, tenon_ref to, tenon_ref from, int64_t b
   const device *on = instance;
   return device_check(on,
                       clEnqueueCopyBuffer(on->queue, from.data, to.data, from.offset, to.offset,
-                                          bytes, 0, NULL, NULL),
+                                          bytes, 0, nullptr, nullptr),
                       "copying a buffer");
 }
 
@@ -56,12 +56,12 @@ static tenon_status finish(void *instance) {
 static tenon_status import(void *instance, void *handle, int64_t *out_bytes) {
   const device *on = instance;
   cl_mem_object_type type = 0;
-  cl_context context = NULL;
+  cl_context context = nullptr;
   size_t bytes = 0;
-  if (clGetMemObjectInfo(handle, CL_MEM_TYPE, sizeof type, &type, NULL) != CL_SUCCESS ||
-      clGetMemObjectInfo(handle, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL) !=
+  if (clGetMemObjectInfo(handle, CL_MEM_TYPE, sizeof type, &type, nullptr) != CL_SUCCESS ||
+      clGetMemObjectInfo(handle, CL_MEM_CONTEXT, sizeof(cl_context), &context, nullptr) !=
           CL_SUCCESS ||
-      clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof bytes, &bytes, NULL) != CL_SUCCESS ||
+      clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof bytes, &bytes, nullptr) != CL_SUCCESS ||
       type != CL_MEM_OBJECT_BUFFER)
     return on->host->fail(TENON_INVALID, "the handle is no OpenCL buffer");
   if (context != on->context) {

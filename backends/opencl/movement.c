@@ -2,14 +2,16 @@
 #include "operators.h"
 #include "rows.h"
 
-extern const char source_movement_cl[];
+static const char8_t movement_cl[] = {
+#embed "kernels/movement.cl"
+    , 0};
 
 // Dtypes of one size share a program.
 static tenon_status plan_move(tenon_step *step, launch *pass, int64_t items, const void *params,
                               size_t size) {
   static const tenon_dtype by_size[] = {
       [1] = TENON_U8, [2] = TENON_F16, [4] = TENON_F32, [8] = TENON_I64};
-  pass->program.sources[0] = source_movement_cl;
+  pass->program.sources[0] = movement_cl;
   pass->group_size = usual_group_size(step->instance);
   pass->groups = tenon_ceil_div(items, pass->group_size);
   add_common_options(pass, step->node,
@@ -59,7 +61,7 @@ static tenon_status prepare_gather(tenon_step *step) {
 }
 
 #define ROW(operator_name, preparing) \
-  { .name = "standard", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, .prepare = (preparing) }
+  {.name = "standard", .op = (operator_name), .dtypes = TENON_DTYPES_ALL, .prepare = (preparing)}
 
 const tenon_kernel opencl_expand = ROW("expand", prepare_copy);
 const tenon_kernel opencl_gather = ROW("gather", prepare_gather);

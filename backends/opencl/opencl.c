@@ -25,19 +25,19 @@ static void close_opencl(void *instance) {
 
 static tenon_status open_opencl(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
-  const char *kernels = values[OPTION_KERNELS] != NULL ? values[OPTION_KERNELS] : "all";
+  const char *kernels = values[OPTION_KERNELS] != nullptr ? values[OPTION_KERNELS] : "all";
   const bool is_standard = strcasecmp(kernels, "standard") == 0;
   if (!is_standard && strcasecmp(kernels, "all") != 0)
     return host->fail(TENON_INVALID, "the option 'kernels' is all or standard, not '%s'", kernels);
   instance_state *state = calloc(1, sizeof *state);
-  if (state == NULL) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (state == nullptr) return host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   tenon_status status = device_open(host, values[OPTION_DEVICE], is_standard, &state->on);
   if (status != TENON_OK) {
     free(state);
     return status;
   }
   int32_t count = operator_rows(&state->on, state->rows);
-  if (values[OPTION_MANIFEST] != NULL)
+  if (values[OPTION_MANIFEST] != nullptr)
     status =
         user_kernels_load(&state->on, values[OPTION_MANIFEST], &state->added, state->rows, &count);
   if (status != TENON_OK) {
@@ -59,7 +59,7 @@ static tenon_status open_opencl(const tenon_host *host, const char *const *value
 }
 
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const char *const options[] = {"device", "manifest", "kernels", NULL};
+  static const char *const options[] = {"device", "manifest", "kernels", nullptr};
   static const tenon_plugin plugin = {.struct_size = sizeof plugin,
                                       .abi_version = TENON_ABI_VERSION,
                                       .name = "opencl",

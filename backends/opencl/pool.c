@@ -4,7 +4,9 @@
 #include "common/pool_windows.h"
 #include "operators.h"
 
-extern const char source_pool_cl[];
+static const char8_t pool_cl[] = {
+#embed "kernels/pool.cl"
+    , 0};
 
 // Neighbouring pixels share windows, unless there is dilation.
 static int64_t block_size(const tenon_pool_attrs *attrs) {
@@ -49,7 +51,7 @@ static tenon_status plan_pool(tenon_step *step, launch *pass, const int64_t *x,
         make_divisor(tenon_min(attrs->dilation[axis], x[axis + 1]) * (axis == 0 ? x[2] : 1) * x[3]);
     largest += x[axis + 1] + attrs->pad[axis] + attrs->pad[axis + 2] + attrs->dilation[axis];
   }
-  pass->program.sources[0] = source_pool_cl;
+  pass->program.sources[0] = pool_cl;
   pass->group_size = tenon_min(usual_group_size(step->instance), span > 0 ? 128 : 256);
   const int64_t blocks = span > 0 ? params.blocks[0].value * params.blocks[1].value : 0;
   const int64_t items = params.quads.value * tenon_max(index->shape[1] * index->shape[2], blocks);
@@ -71,7 +73,7 @@ static tenon_status prepare_gradient(tenon_step *step) {
   const int64_t *x = step->node->outputs[0]->type.shape;
   const int64_t bytes = (x[1] + x[2]) * (int64_t)sizeof(window_run);
   window_run *runs = malloc(bytes);
-  if (runs == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (runs == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   list_windows(step->node, runs);
   const int64_t block = block_size(step->node->attrs);
   const window_run *end = merge_runs(runs + x[1], x[2], block, merge_runs(runs, x[1], block, runs));

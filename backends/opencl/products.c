@@ -114,7 +114,7 @@ static const struct {
 };
 
 const char *product_name(int32_t index) {
-  return index < TENON_COUNT(operators) ? operators[index].op : NULL;
+  return index < TENON_COUNT(operators) ? operators[index].op : nullptr;
 }
 
 gemm_problem describe_product(const tenon_node *node) {

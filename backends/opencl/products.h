@@ -12,7 +12,7 @@ typedef struct gemm_problem {
   realign_params copies;
 } gemm_problem;
 
-// The operators that multiply matrices. Returns NULL past the last one.
+// The operators that multiply matrices. Returns nullptr past the last one.
 const char *product_name(int32_t index);
 gemm_problem describe_product(const tenon_node *node);
 

@@ -6,7 +6,12 @@
 
 #include "signals.h"
 
-extern const char source_params_h[], source_common_cl[];
+static const char8_t params_h[] = {
+#embed "kernels/params.h"
+    , 0};
+static const char8_t common_cl[] = {
+#embed "kernels/common.cl"
+    , 0};
 
 typedef struct built_program {
   program_request request;
@@ -22,55 +27,56 @@ typedef struct build_job {
 
 // The device and the options as a comment, then the source: the program's text and its cache key.
 static char *program_text(const device *on, const program_request *request) {
-  char *text = NULL;
+  char *text = nullptr;
   size_t size = 0;
   FILE *stream = open_memstream(&text, &size);
-  if (stream == NULL) return NULL;
+  if (stream == nullptr) return nullptr;
   bool written = fprintf(stream, "// %s; %s; %s\n%s%s", on->name, on->driver, request->options,
-                         source_params_h, source_common_cl) > 0;
-  for (int32_t i = 0; i < MAX_SOURCES && request->sources[i] != NULL; i++) {
-    written &= fputs(request->sources[i], stream) >= 0;
+                         params_h, common_cl) > 0;
+  for (int32_t i = 0; i < MAX_SOURCES && request->sources[i] != nullptr; i++) {
+    written &= fprintf(stream, "%s", request->sources[i]) >= 0;
   }
   if (fclose(stream) == 0 && written) return text;
   free(text);
-  return NULL;
+  return nullptr;
 }
 
 static cl_program build_binary(const device *on, const char *options, const char *binary,
                                size_t size, cl_int *result) {
   const unsigned char *binaries[] = {(const unsigned char *)binary};
   cl_program program =
-      clCreateProgramWithBinary(on->context, 1, &on->id, &size, binaries, NULL, result);
-  if (program != NULL) *result = clBuildProgram(program, 1, &on->id, options, NULL, NULL);
+      clCreateProgramWithBinary(on->context, 1, &on->id, &size, binaries, nullptr, result);
+  if (program != nullptr) *result = clBuildProgram(program, 1, &on->id, options, nullptr, nullptr);
   return program;
 }
 
 static bool load_cached(const device *on, const char *text, program_request *request) {
   size_t size = 0;
   char *binary = on->host->cache_load(on->host, text, &size);
-  if (binary == NULL) return false;
+  if (binary == nullptr) return false;
   cl_int result = CL_SUCCESS;
   cl_program program = build_binary(on, request->options, binary, size, &result);
   free(binary);
   if (result == CL_SUCCESS) {
     request->built = program;
-  } else if (program != NULL) {
+  } else if (program != nullptr) {
     clReleaseProgram(program);
   }
   return result == CL_SUCCESS;
 }
 
-// Two zero bytes follow the binary. Returns NULL if there is none.
+// Two zero bytes follow the binary. Returns nullptr if there is none.
 static char *read_binary(cl_program program, size_t *size) {
-  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, NULL) != CL_SUCCESS ||
+  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, nullptr) !=
+          CL_SUCCESS ||
       *size == 0)
-    return NULL;
+    return nullptr;
   char *binary = calloc(*size + 2, 1);
-  if (binary != NULL &&
-      clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS)
+  if (binary != nullptr &&
+      clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, nullptr) == CL_SUCCESS)
     return binary;
   free(binary);
-  return NULL;
+  return nullptr;
 }
 
 // NVIDIA's binaries are PTX text for sm_90. This makes one a program for sm_90a, one byte longer,
@@ -78,46 +84,47 @@ static char *read_binary(cl_program program, size_t *size) {
 static bool retarget(char *ptx, size_t *size) {
   static const char target[] = ".target sm_90,";
   static const char mark[] = "//sm_90a";
-  char *at = ptx != NULL ? strstr(ptx, target) : NULL;
-  if (at == NULL) return false;
+  char *at = ptx != nullptr ? strstr(ptx, target) : nullptr;
+  if (at == nullptr) return false;
   at += strlen(target) - 1;
   memmove(at + 1, at, strlen(at) + 1);
   *at = 'a';
   *size += 1;
-  while ((at = strstr(at, mark)) != NULL) memset(at, ' ', strlen(mark));
+  while ((at = strstr(at, mark)) != nullptr) memset(at, ' ', strlen(mark));
   return true;
 }
 
 static void read_log(const device *on, cl_program program, built_program *failed) {
   size_t size = 0;
-  (void)clGetProgramBuildInfo(program, on->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+  (void)clGetProgramBuildInfo(program, on->id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
   char *log = calloc(size + 1, 1);
-  if (log == NULL) return;
-  (void)clGetProgramBuildInfo(program, on->id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+  if (log == nullptr) return;
+  (void)clGetProgramBuildInfo(program, on->id, CL_PROGRAM_BUILD_LOG, size, log, nullptr);
   (void)snprintf(failed->log, sizeof failed->log, "%s", log);
   free(log);
 }
 
 static void compile_text(const device *on, const char *text, built_program *entry) {
-  cl_program program = clCreateProgramWithSource(on->context, 1, &text, NULL, &entry->result);
-  if (program == NULL) return;
+  cl_program program = clCreateProgramWithSource(on->context, 1, &text, nullptr, &entry->result);
+  if (program == nullptr) return;
   program_request *request = &entry->request;
-  entry->result = clBuildProgram(program, 1, &on->id, request->options, NULL, NULL);
+  entry->result = clBuildProgram(program, 1, &on->id, request->options, nullptr, nullptr);
   size_t size = 0;
-  char *binary =
-      entry->result == CL_SUCCESS && !request->is_standalone ? read_binary(program, &size) : NULL;
+  char *binary = entry->result == CL_SUCCESS && !request->is_standalone
+                     ? read_binary(program, &size)
+                     : nullptr;
   if (entry->result == CL_SUCCESS && request->has_wgmma) {
     clReleaseProgram(program);
     entry->result = CL_INVALID_BINARY;
     program = retarget(binary, &size)
                   ? build_binary(on, request->options, binary, size, &entry->result)
-                  : NULL;
+                  : nullptr;
   }
   if (entry->result == CL_SUCCESS) {
     request->built = program;
-    if (binary != NULL) on->host->cache_store(on->host, text, binary, size);
+    if (binary != nullptr) on->host->cache_store(on->host, text, binary, size);
     on->host->log(on->host, TENON_LOG_INFO, "built a program with %s", request->options);
-  } else if (program != NULL) {
+  } else if (program != nullptr) {
     read_log(on, program, entry);
     clReleaseProgram(program);
   }
@@ -128,26 +135,26 @@ static void build_one(void *argument, int64_t index, int32_t thread) {
   const build_job *job = argument;
   built_program *entry = job->programs[index];
   if (entry->request.is_standalone) {
-    compile_text(job->on, entry->request.sources[0], entry);
+    compile_text(job->on, (const char *)entry->request.sources[0], entry);
     return;
   }
   char *text = program_text(job->on, &entry->request);
-  entry->result = text != NULL ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;
-  if (text != NULL && !load_cached(job->on, text, &entry->request))
+  entry->result = text != nullptr ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;
+  if (text != nullptr && !load_cached(job->on, text, &entry->request))
     compile_text(job->on, text, entry);
   free(text);
 }
 
 static built_program *find_or_add(device *on, const program_request *request) {
   built_program *entry = on->programs;
-  while (entry != NULL &&
+  while (entry != nullptr &&
          (memcmp(entry->request.sources, request->sources, sizeof request->sources) != 0 ||
           strcmp(entry->request.options, request->options) != 0)) {
     entry = entry->next;
   }
-  if (entry != NULL) return entry;
+  if (entry != nullptr) return entry;
   entry = malloc(sizeof *entry);
-  if (entry == NULL) return NULL;
+  if (entry == nullptr) return nullptr;
   *entry = (built_program){.request = *request, .next = on->programs};
   on->programs = entry;
   return entry;
@@ -158,10 +165,10 @@ static tenon_status build_missing(device *on, program_request *const *requests, 
   int64_t missing_count = 0;
   for (int64_t i = 0; i < count; i++) {
     built_program *entry = find_or_add(on, requests[i]);
-    if (entry == NULL) return device_check(on, CL_OUT_OF_HOST_MEMORY, "building a program");
+    if (entry == nullptr) return device_check(on, CL_OUT_OF_HOST_MEMORY, "building a program");
     int64_t at = 0;
     while (at < missing_count && missing[at] != entry) at++;
-    if (entry->request.built == NULL && at == missing_count) missing[missing_count++] = entry;
+    if (entry->request.built == nullptr && at == missing_count) missing[missing_count++] = entry;
   }
   if (missing_count > 0) {
     signal_handlers handlers;
@@ -184,7 +191,7 @@ static tenon_status build_missing(device *on, program_request *const *requests, 
 
 tenon_status build_programs(device *on, program_request *const *requests, int64_t count) {
   built_program **missing = calloc(count + 1, sizeof(built_program *));
-  if (missing == NULL) return device_check(on, CL_OUT_OF_HOST_MEMORY, "building a program");
+  if (missing == nullptr) return device_check(on, CL_OUT_OF_HOST_MEMORY, "building a program");
   pthread_mutex_lock(&on->programs_lock);
   const tenon_status status = build_missing(on, requests, count, missing);
   pthread_mutex_unlock(&on->programs_lock);
@@ -193,10 +200,10 @@ tenon_status build_programs(device *on, program_request *const *requests, int64_
 }
 
 void release_programs(device *on) {
-  while (on->programs != NULL) {
+  while (on->programs != nullptr) {
     built_program *entry = on->programs;
     on->programs = entry->next;
-    if (entry->request.built != NULL) clReleaseProgram(entry->request.built);
+    if (entry->request.built != nullptr) clReleaseProgram(entry->request.built);
     free(entry);
   }
 }

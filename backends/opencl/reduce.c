@@ -3,7 +3,9 @@
 #include "common/reduce_shape.h"
 #include "operators.h"
 
-extern const char source_reduce_cl[];
+static const char8_t reduce_cl[] = {
+#embed "kernels/reduce.cl"
+    , 0};
 
 enum { BATCH = 4 };
 
@@ -20,7 +22,7 @@ typedef struct workload {
   bool joins_by_max;
 } workload;
 
-_Static_assert(3 * REDUCE_MAXIMA <= COUNTERS, "");
+static_assert(3 * REDUCE_MAXIMA <= COUNTERS);
 
 static bool blends(const tenon_reduce_attrs *attrs) {
   return attrs->alpha != 1 || attrs->beta != 0;
@@ -29,7 +31,8 @@ static bool blends(const tenon_reduce_attrs *attrs) {
 static const char *refuse(const tenon_step *step) {
   const bool needs_f64 =
       step->node->inputs[0]->type.dtype == TENON_F64 && blends(step->node->attrs);
-  return needs_f64 && !((const device *)step->instance)->has_f64 ? "the device has no f64" : NULL;
+  return needs_f64 && !((const device *)step->instance)->has_f64 ? "the device has no f64"
+                                                                 : nullptr;
 }
 
 // Counts the innermost axis, and so all other strides, in units of several elements.
@@ -131,7 +134,7 @@ static launch start_pass(const tenon_step *step, const reduce_shape *shape, redu
   while (INT64_C(1) << p->lane_bits < by.lanes) p->lane_bits++;
   p->part_length = part_length(p, by);
   p->parts = make_divisor(tenon_ceil_div(p->length, p->part_length));
-  launch pass = {.program.sources = {source_reduce_cl},
+  launch pass = {.program.sources = {reduce_cl},
                  .kernel = "reduce",
                  .group_size = by.group_size,
                  .operands = {{OPERAND_INPUT, 0},

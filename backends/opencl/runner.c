@@ -59,15 +59,15 @@ static void lay_out(program *created) {
 
 static tenon_status build_all(program *created) {
   for (int64_t i = 0; i < created->step_count; i++) {
-    for (const launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
+    for (const launch *each = plan_at(created, i)->first; each != nullptr; each = each->next) {
       created->launch_count++;
     }
   }
   program_request **requests = calloc(created->launch_count + 1, sizeof(program_request *));
-  if (requests == NULL) return device_check(created->on, CL_OUT_OF_HOST_MEMORY, "compiling");
+  if (requests == nullptr) return device_check(created->on, CL_OUT_OF_HOST_MEMORY, "compiling");
   program_request **next = requests;
   for (int64_t i = 0; i < created->step_count; i++) {
-    for (launch *each = plan_at(created, i)->first; each != NULL; each = each->next) {
+    for (launch *each = plan_at(created, i)->first; each != nullptr; each = each->next) {
       *next++ = &each->program;
     }
   }
@@ -79,7 +79,7 @@ static tenon_status build_all(program *created) {
 static tenon_status compile(void *instance, const tenon_step *const *steps, int64_t count,
                             void **out_program) {
   program *created = malloc(sizeof *created);
-  if (created == NULL) return device_check(instance, CL_OUT_OF_HOST_MEMORY, "compiling");
+  if (created == nullptr) return device_check(instance, CL_OUT_OF_HOST_MEMORY, "compiling");
   *created = (program){.on = instance, .steps = steps, .step_count = count};
   lay_out(created);
   const tenon_status status = build_all(created);
@@ -94,12 +94,12 @@ static tenon_status compile(void *instance, const tenon_step *const *steps, int6
 static void destroy_runner(void *handle) {
   runner *self = handle;
   for (int64_t i = 0; i < self->source->launch_count; i++) {
-    if (self->launches[i].kernel != NULL) clReleaseKernel(self->launches[i].kernel);
-    if (self->launches[i].hook_state != NULL)
+    if (self->launches[i].kernel != nullptr) clReleaseKernel(self->launches[i].kernel);
+    if (self->launches[i].hook_state != nullptr)
       self->launches[i].hooks->release(self->launches[i].hook_state);
   }
-  if (self->own != NULL) clReleaseMemObject(self->own);
-  if (self->timed_queue != NULL) clReleaseCommandQueue(self->timed_queue);
+  if (self->own != nullptr) clReleaseMemObject(self->own);
+  if (self->timed_queue != nullptr) clReleaseCommandQueue(self->timed_queue);
   free(self->own_copy);
   free(self);
 }
@@ -108,11 +108,11 @@ static cl_int create_own_buffer(runner *self) {
   const program *source = self->source;
   if (source->own_bytes == 0) return CL_SUCCESS;
   self->own_copy = calloc(source->own_bytes, 1);
-  if (self->own_copy == NULL) return CL_OUT_OF_HOST_MEMORY;
+  if (self->own_copy == nullptr) return CL_OUT_OF_HOST_MEMORY;
   char *next = self->own_copy + source->copied_offset;
   for (int64_t i = 0; i < source->step_count; i++) {
     const launch_plan *plan = plan_at(source, i);
-    if (plan->copied_table != NULL) memcpy(next, plan->copied_table, plan->copied_bytes);
+    if (plan->copied_table != nullptr) memcpy(next, plan->copied_table, plan->copied_bytes);
     next += room_for(plan->copied_bytes);
   }
   cl_int result = CL_SUCCESS;
@@ -126,7 +126,7 @@ static cl_int create_kernels(runner *self) {
   cl_int result = CL_SUCCESS;
   int64_t index = 0;
   for (int64_t i = 0; i < source->step_count; i++) {
-    for (const launch *each = plan_at(source, i)->first; each != NULL && result == CL_SUCCESS;
+    for (const launch *each = plan_at(source, i)->first; each != nullptr && result == CL_SUCCESS;
          each = each->next) {
       self->launches[index].hooks = plan_at(source, i)->hooks;
       self->launches[index++].kernel = clCreateKernel(each->program.built, each->kernel, &result);
@@ -138,7 +138,7 @@ static cl_int create_kernels(runner *self) {
 static tenon_status create_runner(void *handle, void **out_runner) {
   const program *source = handle;
   runner *self = calloc(1, sizeof *self + source->launch_count * sizeof self->launches[0]);
-  if (self == NULL) return device_check(source->on, CL_OUT_OF_HOST_MEMORY, "creating kernels");
+  if (self == nullptr) return device_check(source->on, CL_OUT_OF_HOST_MEMORY, "creating kernels");
   self->source = source;
   const cl_int result = create_kernels(self);
   if (result != CL_SUCCESS) {
@@ -155,7 +155,7 @@ typedef struct position {
 } position;
 
 static tenon_ref locate(const runner *self, position at, const tenon_call *call, operand wanted) {
-  const tenon_ref none = {NULL, 0};
+  const tenon_ref none = {nullptr, 0};
   switch (wanted.kind) {
     case OPERAND_NONE: return none;
     case OPERAND_INPUT:
@@ -178,7 +178,7 @@ static cl_int set_arguments(runner *self, position at, const tenon_call *call, c
   cl_kernel kernel = self->launches[at.launch].kernel;
   self->launches[at.launch].items = each->groups * each->group_size;
   self->launches[at.launch].group_size = each->group_size;
-  cl_mem buffers[MAX_BUFFERS + MAX_OPERANDS] = {NULL};
+  cl_mem buffers[MAX_BUFFERS + MAX_OPERANDS] = {nullptr};
   cl_long places[MAX_OPERANDS];
   int32_t place_count = 0;
   int32_t buffer_count = each->buffer_count;
@@ -189,8 +189,9 @@ static cl_int set_arguments(runner *self, position at, const tenon_call *call, c
       continue;
     }
     cl_long number = 0;
-    while (ref.data != NULL && buffers[number] != NULL && buffers[number] != ref.data) number++;
-    if (ref.data != NULL) buffers[number] = ref.data;
+    while (ref.data != nullptr && buffers[number] != nullptr && buffers[number] != ref.data)
+      number++;
+    if (ref.data != nullptr) buffers[number] = ref.data;
     places[place_count++] = number << PLACE_SHIFT | (ref.offset + each->operands[i].offset);
   }
   cl_int result = clSetKernelArg(kernel, 0, each->params_size, each->params);
@@ -208,14 +209,14 @@ static tenon_status bind(void *handle, const tenon_call *const *calls) {
        at.step < source->step_count; at.step++) {
     const launch_plan *plan = plan_at(source, at.step);
     int64_t progress = 0;
-    for (const launch *each = plan->first; each != NULL; each = each->next, at.launch++) {
-      if (plan->hooks != NULL) {
+    for (const launch *each = plan->first; each != nullptr; each = each->next, at.launch++) {
+      if (plan->hooks != nullptr) {
         TENON_TRY(plan->hooks->bind(calls[at.step], self->launches[at.launch].kernel,
                                     &self->launches[at.launch].hook_state));
         continue;
       }
       launch adjusted = *each;
-      if (plan->arrange != NULL)
+      if (plan->arrange != nullptr)
         plan->arrange(calls[at.step], &adjusted, self->own_copy + at.bound_offset, &progress);
       TENON_TRY(device_check(source->on, set_arguments(self, at, calls[at.step], &adjusted),
                              "setting a kernel's arguments"));
@@ -232,13 +233,13 @@ static tenon_status bind(void *handle, const tenon_call *const *calls) {
 static tenon_status enqueue(runner *self, cl_command_queue queue, bool is_timed) {
   for (int64_t i = 0; i < self->source->launch_count; i++) {
     cl_kernel kernel = self->launches[i].kernel;
-    cl_event *event = is_timed ? &self->launches[i].event : NULL;
+    cl_event *event = is_timed ? &self->launches[i].event : nullptr;
     cl_int result = CL_SUCCESS;
-    if (self->launches[i].hooks != NULL) {
+    if (self->launches[i].hooks != nullptr) {
       result = self->launches[i].hooks->enqueue(self->launches[i].hook_state, kernel, queue, event);
     } else if (self->launches[i].items > 0) {
-      result = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &self->launches[i].items,
-                                      &self->launches[i].group_size, 0, NULL, event);
+      result = clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &self->launches[i].items,
+                                      &self->launches[i].group_size, 0, nullptr, event);
     }
     TENON_TRY(device_check(self->source->on, result, "launching a kernel"));
   }
@@ -252,15 +253,15 @@ static tenon_status run(void *handle) {
 
 // Adds the time of the event's kernel, and releases the event.
 static cl_int collect_time(cl_event *event, double *seconds) {
-  if (*event == NULL) return CL_SUCCESS;
+  if (*event == nullptr) return CL_SUCCESS;
   cl_ulong start = 0;
   cl_ulong end = 0;
   cl_int result =
-      clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
+      clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_START, sizeof start, &start, nullptr);
   if (result == CL_SUCCESS)
-    result = clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+    result = clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_END, sizeof end, &end, nullptr);
   clReleaseEvent(*event);
-  *event = NULL;
+  *event = nullptr;
   *seconds += 1e-9 * (double)(end - start);
   return result;
 }
@@ -271,7 +272,7 @@ static tenon_status run_timed(void *handle, double *out_seconds) {
   const program *source = self->source;
   const device *on = source->on;
   cl_int result = CL_SUCCESS;
-  if (self->timed_queue == NULL)
+  if (self->timed_queue == nullptr)
     self->timed_queue =
         clCreateCommandQueue(on->context, on->id, CL_QUEUE_PROFILING_ENABLE, &result);
   TENON_TRY(device_check(on, result, "creating a queue"));
@@ -279,7 +280,7 @@ static tenon_status run_timed(void *handle, double *out_seconds) {
   result = clFinish(self->timed_queue);
   for (int64_t step = 0, index = 0; step < source->step_count; step++) {
     out_seconds[step] = 0;
-    for (const launch *each = plan_at(source, step)->first; each != NULL; each = each->next) {
+    for (const launch *each = plan_at(source, step)->first; each != nullptr; each = each->next) {
       const cl_int collected = collect_time(&self->launches[index++].event, &out_seconds[step]);
       if (result == CL_SUCCESS) result = collected;
     }

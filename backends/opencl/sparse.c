@@ -1,6 +1,8 @@
 #include "operators.h"
 
-extern const char source_sparse_cl[];
+static const char8_t sparse_cl[] = {
+#embed "kernels/sparse.cl"
+    , 0};
 
 // Enough slots to fill the device, while each has a batch of an average bag.
 static void share_out(const device *on, bool is_in_order, sparse_params *p) {
@@ -33,7 +35,7 @@ static tenon_status prepare(tenon_step *step) {
   share_out(step->instance, attrs->accumulate == TENON_ACCUMULATE_F16, &params);
 
   // The workspace has the total of each whole block of lengths that has a bag after it.
-  launch pass = {.program.sources = {source_sparse_cl},
+  launch pass = {.program.sources = {sparse_cl},
                  .kernel = "sum_blocks",
                  .groups = (params.bags - 1) / SPARSE_BLOCK,
                  .group_size = most,

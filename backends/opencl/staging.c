@@ -5,23 +5,23 @@
 enum { RING_BYTES = STAGING_SLOTS * MOST_STAGED_BYTES };
 
 static cl_int map_ring(staging *ring, cl_command_queue queue) {
-  if (ring->mapped != NULL) return CL_SUCCESS;
-  cl_context context = NULL;
+  if (ring->mapped != nullptr) return CL_SUCCESS;
+  cl_context context = nullptr;
   cl_int result =
-      clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
-  if (result == CL_SUCCESS && ring->buffer == NULL)
-    ring->buffer = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, RING_BYTES, NULL, &result);
+      clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, nullptr);
+  if (result == CL_SUCCESS && ring->buffer == nullptr)
+    ring->buffer = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, RING_BYTES, nullptr, &result);
   if (result == CL_SUCCESS)
     ring->mapped = clEnqueueMapBuffer(queue, ring->buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
-                                      RING_BYTES, 0, NULL, NULL, &result);
+                                      RING_BYTES, 0, nullptr, nullptr, &result);
   return result;
 }
 
 static cl_int await(cl_event *event) {
-  if (*event == NULL) return CL_SUCCESS;
+  if (*event == nullptr) return CL_SUCCESS;
   const cl_int result = clWaitForEvents(1, event);
   clReleaseEvent(*event);
-  *event = NULL;
+  *event = nullptr;
   return result;
 }
 
@@ -37,11 +37,11 @@ static cl_int take_slot(staging *ring, cl_command_queue queue, char **out_pinned
 cl_int staged_write(staging *ring, cl_command_queue queue, tenon_ref to, const void *from,
                     int64_t bytes) {
   pthread_mutex_lock(&ring->lock);
-  char *pinned = NULL;
+  char *pinned = nullptr;
   cl_int result = take_slot(ring, queue, &pinned);
   if (result == CL_SUCCESS) {
     memcpy(pinned, from, bytes);
-    result = clEnqueueWriteBuffer(queue, to.data, CL_FALSE, to.offset, bytes, pinned, 0, NULL,
+    result = clEnqueueWriteBuffer(queue, to.data, CL_FALSE, to.offset, bytes, pinned, 0, nullptr,
                                   &ring->writes[ring->slot]);
   }
   pthread_mutex_unlock(&ring->lock);
@@ -50,11 +50,11 @@ cl_int staged_write(staging *ring, cl_command_queue queue, tenon_ref to, const v
 
 cl_int staged_read(staging *ring, cl_command_queue queue, void *to, tenon_ref from, int64_t bytes) {
   pthread_mutex_lock(&ring->lock);
-  char *pinned = NULL;
+  char *pinned = nullptr;
   cl_int result = take_slot(ring, queue, &pinned);
   if (result == CL_SUCCESS)
-    result =
-        clEnqueueReadBuffer(queue, from.data, CL_TRUE, from.offset, bytes, pinned, 0, NULL, NULL);
+    result = clEnqueueReadBuffer(queue, from.data, CL_TRUE, from.offset, bytes, pinned, 0, nullptr,
+                                 nullptr);
   if (result == CL_SUCCESS) memcpy(to, pinned, bytes);
   pthread_mutex_unlock(&ring->lock);
   return result;
@@ -62,7 +62,7 @@ cl_int staged_read(staging *ring, cl_command_queue queue, void *to, tenon_ref fr
 
 void staging_release(staging *ring, cl_command_queue queue) {
   for (int32_t slot = 0; slot < STAGING_SLOTS; slot++) (void)await(&ring->writes[slot]);
-  if (ring->mapped != NULL)
-    clEnqueueUnmapMemObject(queue, ring->buffer, ring->mapped, 0, NULL, NULL);
-  if (ring->buffer != NULL) clReleaseMemObject(ring->buffer);
+  if (ring->mapped != nullptr)
+    clEnqueueUnmapMemObject(queue, ring->buffer, ring->mapped, 0, nullptr, nullptr);
+  if (ring->buffer != nullptr) clReleaseMemObject(ring->buffer);
 }

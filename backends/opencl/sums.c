@@ -3,11 +3,13 @@
 #include "common/walk.h"
 #include "operators.h"
 
-extern const char source_sums_cl[];
+static const char8_t sums_cl[] = {
+#embed "kernels/sums.cl"
+    , 0};
 
 // Its operands are the first input and the result.
 static launch start_launch(const tenon_step *step, const char *kernel, int64_t largest) {
-  launch pass = {.program.sources = {source_sums_cl},
+  launch pass = {.program.sources = {sums_cl},
                  .kernel = kernel,
                  .group_size = usual_group_size(step->instance),
                  .operands = {{OPERAND_INPUT, 0}, {OPERAND_OUTPUT, 0}}};
@@ -131,8 +133,8 @@ static tenon_status prepare_layer_norm(tenon_step *step) {
                     &(line_params){.length = axis_stride(&inputs[0]->type, attrs->axis - 1),
                                    .stride = make_divisor(1),
                                    .epsilon = (float)attrs->epsilon,
-                                   .has_scale = inputs[1] != NULL,
-                                   .has_bias = inputs[2] != NULL});
+                                   .has_scale = inputs[1] != nullptr,
+                                   .has_bias = inputs[2] != nullptr});
 }
 
 const tenon_kernel opencl_avg_pool2d = {.name = "standard",

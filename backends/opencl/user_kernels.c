@@ -10,9 +10,9 @@
 static tenon_status describe_launch(const manifest_entry *entry, launch *out) {
   const user_kernels *owner = (const user_kernels *)entry->owner;
   const char *options = cJSON_GetStringValue(member(entry->json, "options"));
-  *out = (launch){.program = {.sources = {owner->source}, .is_standalone = true},
+  *out = (launch){.program = {.sources = {(const char8_t *)owner->source}, .is_standalone = true},
                   .kernel = member(entry->json, "symbol")->valuestring};
-  add_options(out, "-cl-kernel-arg-info %s", options != NULL ? options : "");
+  add_options(out, "-cl-kernel-arg-info %s", options != nullptr ? options : "");
   ENSURE(strlen(out->program.options) < OPTIONS_SIZE - 1, "options is too long");
   return TENON_OK;
 }
@@ -35,7 +35,7 @@ static tenon_status plan_entry(const manifest_entry *entry, tenon_step *step) {
   launch_plan *plan = step->state;
   plan->hooks = &user_launch_hooks;
   plan->hook_data = malloc(sizeof(user_launch));
-  if (plan->hook_data == NULL) return out_of_memory();
+  if (plan->hook_data == nullptr) return out_of_memory();
   node_scope within;
   TENON_TRY(node_scope_start(entry, step->node, &within));
   TENON_TRY(read_size(&within, entry->json, "workspace", &step->workspace_bytes));
@@ -49,13 +49,13 @@ static tenon_status prepare(tenon_step *step) {
 
 // A driver takes any bytes of the right size, and would read a number as a buffer.
 static tenon_status check_parameter(cl_kernel kernel, int32_t index, argument_type given) {
-  static const char *const numbers[] = {"char", "uchar", "short", "ushort", "int", "uint",
-                                        "long", "ulong", "float", "double", NULL};
+  static const char *const numbers[] = {"char", "uchar", "short", "ushort", "int",  "uint",
+                                        "long", "ulong", "float", "double", nullptr};
   cl_kernel_arg_address_qualifier space = 0;
   char type[NAME_SIZE] = "";
   if (clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space,
-                         NULL) != CL_SUCCESS ||
-      clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof type, type, NULL) !=
+                         nullptr) != CL_SUCCESS ||
+      clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof type, type, nullptr) !=
           CL_SUCCESS)
     return TENON_OK;
   int32_t wanted = space == CL_KERNEL_ARG_ADDRESS_LOCAL ? ARGUMENT_LOCAL : ARGUMENT_POINTER;
@@ -72,10 +72,10 @@ static tenon_status check_parameter(cl_kernel kernel, int32_t index, argument_ty
 static tenon_status check_signature(const manifest_entry *entry, cl_kernel kernel) {
   node_scope within;
   user_launch given;
-  TENON_TRY(node_scope_start(entry, NULL, &within));
+  TENON_TRY(node_scope_start(entry, nullptr, &within));
   TENON_TRY(read_launch(&within, &given));
   cl_uint count = 0;
-  (void)clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+  (void)clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
   ENSURE(count == (cl_uint)given.count, "args has %d items, but the kernel takes %u", given.count,
          count);
   for (int32_t i = 0; i < given.count; i++)
@@ -86,9 +86,9 @@ static tenon_status check_signature(const manifest_entry *entry, cl_kernel kerne
 
 static tenon_status explain_missing(cl_program program, const char *symbol) {
   char names[4096] = "";
-  (void)clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, NULL);
+  (void)clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, nullptr);
   name_hint hint = {.wrong = symbol};
-  for (char *rest = names; rest != NULL && *rest != '\0';) {
+  for (char *rest = names; rest != nullptr && *rest != '\0';) {
     const char *name = strsep(&rest, ";");
     ENSURE(!hint_offer(&hint, name), "a symbol's letter case counts: the source has '%s'", name);
   }
@@ -127,7 +127,7 @@ tenon_status user_kernels_load(device *on, const char *path, user_kernels *out, 
   const manifest *described = &out->described;
   report_errors_to(on->host);
   TENON_TRY(manifest_load(on->host, path, &out->described));
-  if (described->source == NULL) {
+  if (described->source == nullptr) {
     on->host->log(on->host, TENON_LOG_WARNING,
                   "opencl takes no kernel from %s, which is for the backend extern", path);
     return TENON_OK;

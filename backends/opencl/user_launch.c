@@ -19,7 +19,7 @@ typedef struct bound_launch {
 static void release(void *state) {
   bound_launch *bound = state;
   for (int32_t i = 0; i < bound->view_count; i++) {
-    if (bound->views[i].buffer != NULL) clReleaseMemObject(bound->views[i].buffer);
+    if (bound->views[i].buffer != nullptr) clReleaseMemObject(bound->views[i].buffer);
   }
   free(bound);
 }
@@ -57,18 +57,18 @@ static cl_int create_buffer(const device *on, view *made) {
       clCreateSubBuffer(made->of.data, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &result);
   made->is_copy = result == CL_MISALIGNED_SUB_BUFFER_OFFSET;
   if (made->is_copy)
-    made->buffer = clCreateBuffer(on->context, CL_MEM_READ_WRITE, made->bytes, NULL, &result);
+    made->buffer = clCreateBuffer(on->context, CL_MEM_READ_WRITE, made->bytes, nullptr, &result);
   return result;
 }
 
 static tenon_status bind(const tenon_call *call, cl_kernel kernel, void **state) {
   const device *on = call->step->instance;
   const user_launch *described = ((const launch_plan *)call->step->state)->hook_data;
-  if (*state != NULL) release(*state);
+  if (*state != nullptr) release(*state);
   bound_launch *bound = *state = calloc(1, sizeof *bound);
-  if (bound == NULL) return out_of_memory();
+  if (bound == nullptr) return out_of_memory();
   bound->range = &described->range;
-  const view *views[MAX_ARGUMENTS] = {NULL};
+  const view *views[MAX_ARGUMENTS] = {nullptr};
   for (int32_t i = 0; i < described->count; i++) {
     const view wanted = locate(call, &described->arguments[i]);
     if (wanted.bytes > 0) views[i] = add_view(bound, wanted);
@@ -77,10 +77,10 @@ static tenon_status bind(const tenon_call *call, cl_kernel kernel, void **state)
     TENON_TRY(device_check(on, create_buffer(on, &bound->views[i]), "making a tensor's buffer"));
   for (int32_t i = 0; i < described->count; i++) {
     const argument *each = &described->arguments[i];
-    cl_mem buffer = views[i] != NULL ? views[i]->buffer : NULL;
+    cl_mem buffer = views[i] != nullptr ? views[i]->buffer : nullptr;
     const void *value = each->type == ARGUMENT_POINTER ? (const void *)&buffer : &each->value;
     const cl_int result = each->type == ARGUMENT_LOCAL
-                              ? clSetKernelArg(kernel, i, tenon_max(each->value.i64, 1), NULL)
+                              ? clSetKernelArg(kernel, i, tenon_max(each->value.i64, 1), nullptr)
                               : clSetKernelArg(kernel, i, argument_size(each->type), value);
     TENON_TRY(in_context(device_check(on, result, "setting an argument"), "args: item %d", i + 1));
   }
@@ -94,7 +94,7 @@ static cl_int copy_views(const bound_launch *bound, cl_command_queue queue, bool
     if (!each->is_copy || !(back ? each->is_written : each->is_read)) continue;
     const tenon_ref sides[] = {each->of, {each->buffer, 0}};
     result = clEnqueueCopyBuffer(queue, sides[back].data, sides[!back].data, sides[back].offset,
-                                 sides[!back].offset, each->bytes, 0, NULL, NULL);
+                                 sides[!back].offset, each->bytes, 0, nullptr, nullptr);
   }
   return result;
 }
@@ -108,8 +108,9 @@ static cl_int enqueue(const void *state, cl_kernel kernel, cl_command_queue queu
   }
   cl_int result = copy_views(bound, queue, false);
   if (result == CL_SUCCESS) {
-    result = clEnqueueNDRangeKernel(queue, kernel, range->rank, NULL, range->global,
-                                    range->local[0] > 0 ? range->local : NULL, 0, NULL, event);
+    result =
+        clEnqueueNDRangeKernel(queue, kernel, range->rank, nullptr, range->global,
+                               range->local[0] > 0 ? range->local : nullptr, 0, nullptr, event);
   }
   return result == CL_SUCCESS ? copy_views(bound, queue, true) : result;
 }

@@ -13,7 +13,7 @@ static void multiply_row(void *argument, int64_t index, int32_t thread) {
   const int64_t item = index / m;
   const int64_t i = index % m;
 
-  // With k = 0 the inputs are empty, and may be NULL.
+  // With k = 0 the inputs are empty, and may be nullptr.
   const float *a = call->inputs[0].data;
   const float *b = call->inputs[1].data;
   float *y = call->outputs[0].data;

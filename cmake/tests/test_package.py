@@ -35,7 +35,8 @@ def configure_app(folder, *options):
 
 def build_and_run_app(build):
     call("ninja", cwd=build)
-    call(build / "headers", cwd="/")
+    call(build / "headers-c", cwd="/")
+    call(build / "headers-cpp", cwd="/")
     for backend in ("cpu", "interp"):
         assert call(build / "layer", backend, cwd="/") == "y = 4.5 0\n"
     assert_classifies(build / "classify")

@@ -25,7 +25,7 @@ target_link_libraries(onnx-objects PUBLIC tenon PkgConfig::ProtobufC m)
 add_library(tenon-onnx SHARED)
 set_target_properties(tenon-onnx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME onnx)
 target_include_directories(tenon-onnx PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(tenon-onnx PUBLIC tenon PRIVATE $<BUILD_INTERFACE:onnx-objects>)
+target_link_libraries(tenon-onnx PUBLIC tenon PRIVATE $<BUILD_LOCAL_INTERFACE:onnx-objects>)
 add_library(Tenon::onnx ALIAS tenon-onnx)
 
 install(TARGETS tenon-onnx EXPORT Tenon LIBRARY DESTINATION lib)

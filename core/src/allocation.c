@@ -1,5 +1,6 @@
 #include "allocation.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,9 +14,9 @@ struct region_block {
 
 void *region_allocate(region *owner, int64_t count, size_t size) {
   size_t bytes = 0;
-  if (__builtin_mul_overflow(count, size, &bytes) || bytes > TENON_MAX_BYTES) return NULL;
+  if (ckd_mul(&bytes, count, size) || bytes > TENON_MAX_BYTES) return nullptr;
   struct region_block *block = calloc(1, sizeof *block + bytes);
-  if (block == NULL) return NULL;
+  if (block == nullptr) return nullptr;
   block->previous = owner->last;
   owner->last = block;
   return block->payload;
@@ -23,7 +24,7 @@ void *region_allocate(region *owner, int64_t count, size_t size) {
 
 void *region_copy(region *owner, const void *from, size_t size) {
   void *copy = region_allocate(owner, 1, size);
-  if (copy != NULL && size > 0) memcpy(copy, from, size);
+  if (copy != nullptr && size > 0) memcpy(copy, from, size);
   return copy;
 }
 
@@ -32,7 +33,7 @@ char *region_string(region *owner, const char *text) {
 }
 
 void region_release(region *owner) {
-  while (owner->last != NULL) {
+  while (owner->last != nullptr) {
     struct region_block *block = owner->last;
     owner->last = block->previous;
     free(block);
@@ -41,8 +42,9 @@ void region_release(region *owner) {
 
 void *allocate_aligned(int64_t bytes) {
   const bool huge = bytes >= HUGE_PAGE;
-  void *memory = NULL;
-  if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, tenon_max(bytes, 1)) != 0) return NULL;
+  void *memory = nullptr;
+  if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, tenon_max(bytes, 1)) != 0)
+    return nullptr;
   // Only advice: kernels that stream weights lose less to TLB misses where it is taken.
   if (huge) (void)madvise(memory, bytes, MADV_HUGEPAGE);
   return memory;
@@ -50,7 +52,7 @@ void *allocate_aligned(int64_t bytes) {
 
 blob *blob_adopt(void *memory) {
   blob *created = malloc(sizeof *created);
-  if (created == NULL) return NULL;
+  if (created == nullptr) return nullptr;
   atomic_init(&created->references, 1);
   created->owned = memory;
   return created;
@@ -58,18 +60,18 @@ blob *blob_adopt(void *memory) {
 
 blob *blob_create(int64_t bytes) {
   void *memory = allocate_aligned(bytes);
-  blob *created = memory != NULL ? blob_adopt(memory) : NULL;
-  if (created == NULL) free(memory);
+  blob *created = memory != nullptr ? blob_adopt(memory) : nullptr;
+  if (created == nullptr) free(memory);
   return created;
 }
 
 blob *blob_retain(blob *shared) {
-  if (shared != NULL) atomic_fetch_add(&shared->references, 1);
+  if (shared != nullptr) atomic_fetch_add(&shared->references, 1);
   return shared;
 }
 
 void blob_release(blob *shared) {
-  if (shared == NULL || atomic_fetch_sub(&shared->references, 1) > 1) return;
+  if (shared == nullptr || atomic_fetch_sub(&shared->references, 1) > 1) return;
   free(shared->owned);
   free(shared);
 }

@@ -6,7 +6,7 @@
 
 #include "tenon/types.h"
 
-// Starts as all zeros. Each allocation is zeroed, and is NULL when memory runs out.
+// Starts as all zeros. Each allocation is zeroed, and is nullptr when memory runs out.
 typedef struct region {
   struct region_block *last;
 } region;
@@ -25,11 +25,11 @@ typedef struct blob {
   void *owned;
 } blob;
 
-// Returns a blob with one reference, which owns `bytes` new bytes, or NULL.
+// Returns a blob with one reference, which owns `bytes` new bytes, or nullptr.
 blob *blob_create(int64_t bytes);
 // The same for memory from malloc, which stays the caller's after a failure.
 blob *blob_adopt(void *memory);
-// These two take NULL too.
+// These two take nullptr too.
 blob *blob_retain(blob *shared);
 void blob_release(blob *shared);
 

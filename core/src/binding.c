@@ -11,10 +11,10 @@ static binding *binding_of(const tenon_context *context, const port *bound) {
 
 tenon_status context_find_port(const tenon_context *context, const char *name,
                                const port **out_port) {
-  REQUIRE(context != NULL && name != NULL, "binding: the context or the name is NULL");
+  REQUIRE(context != nullptr && name != nullptr, "binding: the context or the name is NULL");
   REQUIRE(!context->is_pending, "binding '%s': a run is pending, so call tenon_wait first", name);
   *out_port = find_port(context->executable, name);
-  REQUIRE(*out_port != NULL, "the function has no input or output named '%s'", name);
+  REQUIRE(*out_port != nullptr, "the function has no input or output named '%s'", name);
   return TENON_OK;
 }
 
@@ -38,18 +38,18 @@ static tenon_status bind(tenon_context *context, const port *target, tenon_ref r
 
 static tenon_status bind_host(tenon_context *context, const char *name, void *data, int64_t bytes,
                               bool is_output) {
-  const port *target = NULL;
+  const port *target = nullptr;
   TENON_TRY(context_find_port(context, name, &target));
   const tenon_tensor *tensor = target->info.tensor;
   REQUIRE(target->info.is_output == is_output, "'%s' is an %s", name,
           is_output ? "input, not an output" : "output, not an input");
   REQUIRE(bytes == tensor->bytes, "'%s' is %s, which has %" PRId64 " bytes, not %" PRId64, name,
           print_type(&tensor->type).text, tensor->bytes, bytes);
-  REQUIRE(data != NULL || bytes == 0, "the memory for '%s' is NULL", name);
+  REQUIRE(data != nullptr || bytes == 0, "the memory for '%s' is NULL", name);
   const tenon_backend *backend = context->executable->backend;
-  if (!backend->info.has_device_memory) return bind(context, target, (tenon_ref){data, 0}, NULL);
+  if (!backend->info.has_device_memory) return bind(context, target, (tenon_ref){data, 0}, nullptr);
   tenon_buffer *staging = &binding_of(context, target)->staging;
-  if (staging->handle == NULL) TENON_TRY(buffer_allocate(staging, backend, bytes));
+  if (staging->handle == nullptr) TENON_TRY(buffer_allocate(staging, backend, bytes));
   return bind(context, target, buffer_at(staging, 0), data);
 }
 
@@ -65,14 +65,14 @@ tenon_status tenon_bind_output(tenon_context *context, const char *name, void *d
 
 tenon_status tenon_bind_buffer(tenon_context *context, const char *name, tenon_buffer *buffer,
                                int64_t offset) {
-  const port *target = NULL;
+  const port *target = nullptr;
   TENON_TRY(context_find_port(context, name, &target));
-  REQUIRE(buffer != NULL && buffer->backend == context->executable->backend,
+  REQUIRE(buffer != nullptr && buffer->backend == context->executable->backend,
           "the buffer for '%s' is NULL, or belongs to another backend", name);
   TENON_TRY(buffer_check_range(buffer, offset, target->info.tensor->bytes));
   // A new buffer may have the handle of one that is gone, so the runner has to be told again.
   context->is_resolved &= context->runner_count == 0;
-  return bind(context, target, buffer_at(buffer, offset), NULL);
+  return bind(context, target, buffer_at(buffer, offset), nullptr);
 }
 
 tenon_status context_bind_handle(tenon_context *context, const port *target, void *handle,
@@ -83,7 +83,7 @@ tenon_status context_bind_handle(tenon_context *context, const port *target, voi
   // The handle that is held cannot have been given to another buffer since.
   const bool is_held = bound->imported.handle == handle;
   tenon_status status = buffer_check_range(&imported, offset, target->info.tensor->bytes);
-  if (status == TENON_OK) status = bind(context, target, buffer_at(&imported, offset), NULL);
+  if (status == TENON_OK) status = bind(context, target, buffer_at(&imported, offset), nullptr);
   if (status != TENON_OK) {
     buffer_release(&imported);
     return status;
@@ -94,17 +94,17 @@ tenon_status context_bind_handle(tenon_context *context, const port *target, voi
 }
 
 tenon_ref context_locate(const tenon_context *context, const tenon_tensor *tensor) {
-  if (tensor == NULL || tensor->bytes == 0) return (tenon_ref){NULL, 0};
+  if (tensor == nullptr || tensor->bytes == 0) return (tenon_ref){nullptr, 0};
   const placement *place = placement_of(context->executable, tensor);
   const int64_t start = start_of(context->executable, tensor);
-  if (place->port != NULL) {
+  if (place->port != nullptr) {
     const tenon_ref whole = binding_of(context, place->port)->ref;
     return context->executable->backend->info.has_device_memory
                ? (tenon_ref){whole.data, whole.offset + start}
                : (tenon_ref){(char *)whole.data + start, 0};
   }
-  if (place->uploaded != NULL) return packed_ref(place->uploaded);
-  if (tensor->data != NULL) return (tenon_ref){(void *)(uintptr_t)tensor->data, 0};
+  if (place->uploaded != nullptr) return packed_ref(place->uploaded);
+  if (tensor->data != nullptr) return (tenon_ref){(void *)(uintptr_t)tensor->data, 0};
   return arena_at(context, place->offset + start);
 }
 
@@ -116,8 +116,8 @@ typedef struct extent {
 
 static extent extent_of(const tenon_context *context, int64_t index) {
   const binding *bound = &context->bindings[index];
-  extent given = {.start = (uintptr_t)(bound->host != NULL ? bound->host : bound->ref.data)};
-  if (bound->host == NULL && context->executable->backend->info.has_device_memory) {
+  extent given = {.start = (uintptr_t)(bound->host != nullptr ? bound->host : bound->ref.data)};
+  if (bound->host == nullptr && context->executable->backend->info.has_device_memory) {
     given = (extent){.space = bound->ref.data, .start = bound->ref.offset};
   }
   given.end =
@@ -139,7 +139,7 @@ static bool replaces(const tenon_executable *executable, const port *output, con
     int32_t reads = 0;
     bool in_place = false;
     for (int32_t at = 0; at < reader->input_count; at++) {
-      if (reader->inputs[at] == NULL || placement_of(executable, reader->inputs[at]) != replaced)
+      if (reader->inputs[at] == nullptr || placement_of(executable, reader->inputs[at]) != replaced)
         continue;
       reads++;
       in_place = at < reader->output_count && reader->outputs[at] == output->info.tensor;
@@ -173,11 +173,11 @@ static void resolve_step(const tenon_context *context, const step *user, tenon_r
   int64_t offset = fallback_workspace_room(user);
   for (int32_t i = 0; i < operand_count(user); i++) {
     const tenon_tensor *operand = operand_at(user, i);
-    if (i < user->node->abi.input_count && user->packed[i] != NULL) {
+    if (i < user->node->abi.input_count && user->packed[i] != nullptr) {
       refs[i] = packed_ref(user->packed[i]);
-    } else if (!is_guest || operand == NULL || operand->bytes == 0) {
+    } else if (!is_guest || operand == nullptr || operand->bytes == 0) {
       refs[i] = context_locate(context, operand);
-    } else if (operand->data != NULL) {
+    } else if (operand->data != nullptr) {
       refs[i] = (tenon_ref){(void *)(uintptr_t)operand->data, 0};
     } else {
       refs[i] = (tenon_ref){context->fallback_memory + offset, 0};
@@ -192,7 +192,7 @@ tenon_status context_resolve(tenon_context *context) {
   for (int64_t i = 0; i < executable->port_count; i++) {
     TENON_TRY(check_port(context, i));
     context->has_copies |=
-        context->bindings[i].host != NULL || is_copied(executable, &executable->ports[i]);
+        context->bindings[i].host != nullptr || is_copied(executable, &executable->ports[i]);
   }
   tenon_ref *refs = context->refs;
   for (int64_t i = 0; i < executable->step_count; i++) {

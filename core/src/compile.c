@@ -25,18 +25,18 @@ static tenon_status collect_ports(tenon_executable *executable) {
   const tenon_function *function = executable->function;
   const tenon_module *module = function->module;
   int64_t room = module->value_count;
-  for (const function_output *each = function->outputs; each != NULL; each = each->next) room++;
+  for (const function_output *each = function->outputs; each != nullptr; each = each->next) room++;
   port *ports = region_allocate(region_of(executable), room, sizeof *ports);
   executable->placements =
       region_allocate(region_of(executable), module->value_count, sizeof(placement));
-  if (ports == NULL || executable->placements == NULL) return fail_no_memory();
+  if (ports == nullptr || executable->placements == nullptr) return fail_no_memory();
 
   int64_t count = 0;
-  for (const tenon_value *value = module->values; value != NULL; value = value->next) {
+  for (const tenon_value *value = module->values; value != nullptr; value = value->next) {
     if (value->kind != VALUE_PLACEHOLDER) continue;
     ports[count++] = (port){{value->name, &value->tensor, false}, value};
   }
-  for (const function_output *each = function->outputs; each != NULL; each = each->next) {
+  for (const function_output *each = function->outputs; each != nullptr; each = each->next) {
     ports[count++] = (port){{each->name, &each->value->tensor, true}, each->value};
   }
   qsort(ports, count, sizeof *ports, compare_ports);
@@ -48,18 +48,18 @@ static tenon_status collect_ports(tenon_executable *executable) {
     placement *place = placement_of(executable, each->info.tensor);
     place->is_read |= each->info.is_output;
     const bool is_home = !each->info.is_output || each->value->kind == VALUE_RESULT;
-    if (is_home && place->port == NULL) place->port = each;
+    if (is_home && place->port == nullptr) place->port = each;
   }
   return TENON_OK;
 }
 
 tenon_status step_pack(tenon_step *prepared, int32_t input, const tenon_packing *packing) {
   step *self = (step *)prepared;
-  REQUIRE_ARGUMENTS(packing != NULL && packing->layout != NULL && packing->fill != NULL);
+  REQUIRE_ARGUMENTS(packing != nullptr && packing->layout != nullptr && packing->fill != nullptr);
   tenon_tensor *tensor =
-      input >= 0 && input < self->node->abi.input_count ? self->node->inputs[input] : NULL;
-  REQUIRE(tensor != NULL && (tensor->data != NULL || tensor->bytes == 0) &&
-              self->packed[input] == NULL && packing->bytes >= 0,
+      input >= 0 && input < self->node->abi.input_count ? self->node->inputs[input] : nullptr;
+  REQUIRE(tensor != nullptr && (tensor->data != nullptr || tensor->bytes == 0) &&
+              self->packed[input] == nullptr && packing->bytes >= 0,
           "the kernel cannot pack input %d: it is no constant, or is packed already", input);
   return packed_acquire(self->backend, value_of(tensor), packing, &self->packed[input]);
 }
@@ -67,7 +67,7 @@ tenon_status step_pack(tenon_step *prepared, int32_t input, const tenon_packing 
 static double operand_bytes(const tenon_node *counted) {
   double bytes = 0;
   for (int32_t i = 0; i < counted->input_count; i++) {
-    if (counted->inputs[i] != NULL) bytes += (double)counted->inputs[i]->bytes;
+    if (counted->inputs[i] != nullptr) bytes += (double)counted->inputs[i]->bytes;
   }
   for (int32_t i = 0; i < counted->output_count; i++) bytes += (double)counted->outputs[i]->bytes;
   return bytes;
@@ -85,12 +85,12 @@ static tenon_status choose(const kernel_query *query, const tenon_node *offered,
   tenon_status status = backend_choose(query->backend, offered, signature, query->options->variant,
                                        query->options->prefer_direct, out_row);
   for (tenon_backend *const *next = query->options->fallbacks;
-       status != TENON_OK && next != NULL && *next != NULL; next++) {
+       status != TENON_OK && next != nullptr && *next != nullptr; next++) {
     char reasons[MESSAGE_SIZE];
     (void)snprintf(reasons, sizeof reasons, "%s", tenon_error_message());
     *out_backend = *next;
     status =
-        backend_choose(*next, offered, signature, NULL, query->options->prefer_direct, out_row);
+        backend_choose(*next, offered, signature, nullptr, query->options->prefer_direct, out_row);
     if (status == TENON_OK) {
       (void)tenon_fail(TENON_UNSUPPORTED, "%s", reasons);
     } else {
@@ -110,12 +110,12 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
     if (abi->outputs[i]->type.dtype != abi->outputs[0]->type.dtype) continue;
     placement *result = placement_of(executable, abi->outputs[i]);
     REQUIRE(
-        result->port != NULL,
+        result->port != nullptr,
         "it reads or keeps what its result held before, so that must be an output of the function");
     result->keeps_contents = true;
   }
   int32_t row = 0;
-  tenon_backend *backend = NULL;
+  tenon_backend *backend = nullptr;
   const uint64_t signature =
       source->whole_signature != 0 ? source->whole_signature : node_signature(abi);
   TENON_TRY(choose(query, abi, signature, &backend, &row));
@@ -126,7 +126,7 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
   }
   packed_constant **packed =
       region_allocate(region_of(executable), abi->input_count, sizeof(packed_constant *));
-  if (packed == NULL) return fail_no_memory();
+  if (packed == nullptr) return fail_no_memory();
   step *added = &executable->steps[executable->step_count++];
   *added = (step){.abi = backend_step(backend, abi, row),
                   .executable = executable,
@@ -137,7 +137,7 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
                            .variant = &backend->variants[row],
                            .operations = op->operations ? op->operations(abi)
                                                         : (double)abi->outputs[0]->elements,
-                           .bytes = op->bytes != NULL ? op->bytes(abi) : operand_bytes(abi),
+                           .bytes = op->bytes != nullptr ? op->bytes(abi) : operand_bytes(abi),
                            .signature = signature,
                            .backend = &backend->info,
                            .inputs = abi->inputs,
@@ -145,9 +145,9 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
                            .input_count = abi->input_count,
                            .output_count = abi->output_count,
                            .attrs = abi->attrs}};
-  if (added->abi.kernel->prepare != NULL) TENON_TRY(added->abi.kernel->prepare(&added->abi));
+  if (added->abi.kernel->prepare != nullptr) TENON_TRY(added->abi.kernel->prepare(&added->abi));
   for (int32_t i = 0; i < abi->input_count; i++) {
-    if (abi->inputs[i] == NULL || packed[i] != NULL) continue;
+    if (abi->inputs[i] == nullptr || packed[i] != nullptr) continue;
     placement *place = placement_of(executable, abi->inputs[i]);
     const bool stays_on_host =
         leaves_device(added) && value_of(source->inputs[i])->kind == VALUE_CONSTANT;
@@ -158,13 +158,13 @@ static tenon_status add_step(tenon_executable *executable, const node *source,
 
 static void drop_bytes(tenon_value *constant) {
   blob_release(constant->blob);
-  constant->blob = NULL;
-  constant->tensor.data = NULL;
+  constant->blob = nullptr;
+  constant->tensor.data = nullptr;
 }
 
 // A step that is prepared no longer counts as a use.
 static void drop_if_spent(const tenon_executable *executable, tenon_value *value) {
-  if (value == NULL || value->kind != VALUE_CONSTANT) return;
+  if (value == nullptr || value->kind != VALUE_CONSTANT) return;
   const placement *place = placement_of(executable, &value->tensor);
   if (value->uses == 0 && !place->is_read && !place->is_read_off_device) drop_bytes(value);
 }
@@ -172,10 +172,10 @@ static void drop_if_spent(const tenon_executable *executable, tenon_value *value
 static tenon_status add_steps(tenon_executable *executable, const kernel_query *query) {
   executable->steps =
       region_allocate(region_of(executable), executable->function->node_count, sizeof(step));
-  if (executable->steps == NULL) return fail_no_memory();
-  for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next)
+  if (executable->steps == nullptr) return fail_no_memory();
+  for (tenon_value *each = executable->function->module->values; each != nullptr; each = each->next)
     drop_if_spent(executable, each);
-  for (const node *each = executable->function->first; each != NULL; each = each->next) {
+  for (const node *each = executable->function->first; each != nullptr; each = each->next) {
     if (!query->options->unoptimized && share_memory(executable, each)) continue;
     const tenon_status status = add_step(executable, each, query);
     if (status != TENON_OK) return fail_in_node(status, &each->abi);
@@ -188,11 +188,11 @@ static tenon_status add_steps(tenon_executable *executable, const kernel_query *
 
 static tenon_status compile_programs(tenon_executable *executable) {
   const tenon_backend *backend = executable->backend;
-  if (backend->compiler.compile == NULL) return TENON_OK;
+  if (backend->compiler.compile == nullptr) return TENON_OK;
   const int64_t count = executable->step_count;
   const tenon_step **steps = region_allocate(region_of(executable), count, sizeof(tenon_step *));
   executable->stretches = region_allocate(region_of(executable), count, sizeof(stretch));
-  if (steps == NULL || executable->stretches == NULL) return fail_no_memory();
+  if (steps == nullptr || executable->stretches == nullptr) return fail_no_memory();
   for (int64_t first = 0, end = 0; first < count; first = ++end) {
     for (; end < count && executable->steps[end].backend == backend; end++)
       steps[end] = &executable->steps[end].abi;
@@ -208,11 +208,12 @@ static tenon_status compile_programs(tenon_executable *executable) {
 // Moves to the device the constants that its steps read as they are.
 static tenon_status upload_constants(tenon_executable *executable) {
   if (!executable->backend->info.has_device_memory) return TENON_OK;
-  for (tenon_value *each = executable->function->module->values; each != NULL; each = each->next) {
+  for (tenon_value *each = executable->function->module->values; each != nullptr;
+       each = each->next) {
     if (each->kind != VALUE_CONSTANT) continue;
     placement *place = placement_of(executable, &each->tensor);
     if (!place->is_read) continue;
-    TENON_TRY(packed_acquire(executable->backend, each, NULL, &place->uploaded));
+    TENON_TRY(packed_acquire(executable->backend, each, nullptr, &place->uploaded));
     if (!place->is_read_off_device) drop_bytes(each);
   }
   return TENON_OK;
@@ -244,17 +245,17 @@ static tenon_status compile(tenon_executable *executable, const tenon_compile_op
 }
 
 static tenon_status check_variant(const tenon_backend *backend, const char *variant) {
-  for (int32_t i = 0; variant != NULL && i < backend->instance.kernel_count; i++) {
+  for (int32_t i = 0; variant != nullptr && i < backend->instance.kernel_count; i++) {
     if (strcmp(backend->variants[i].name, variant) == 0) return TENON_OK;
   }
-  REQUIRE(variant == NULL, "backend '%s' has no variant '%s'", backend->info.name, variant);
+  REQUIRE(variant == nullptr, "backend '%s' has no variant '%s'", backend->info.name, variant);
   return TENON_OK;
 }
 
 static tenon_status check_fallbacks(tenon_backend *const *fallbacks) {
-  for (; fallbacks != NULL && *fallbacks != NULL; fallbacks++) {
+  for (; fallbacks != nullptr && *fallbacks != nullptr; fallbacks++) {
     const tenon_backend *each = *fallbacks;
-    REQUIRE(!each->info.has_device_memory && each->compiler.compile == NULL,
+    REQUIRE(!each->info.has_device_memory && each->compiler.compile == nullptr,
             "backend '%s' cannot be a fallback, which runs single nodes in host memory",
             each->info.name);
   }
@@ -264,13 +265,13 @@ static tenon_status check_fallbacks(tenon_backend *const *fallbacks) {
 // Checks the arguments, and makes the private copy.
 static tenon_status start(const tenon_function *function, tenon_backend *backend,
                           const tenon_compile_options *options, tenon_executable **out_executable) {
-  REQUIRE(function != NULL && backend != NULL && out_executable != NULL,
+  REQUIRE(function != nullptr && backend != nullptr && out_executable != nullptr,
           "tenon_compile: an argument is NULL");
-  REQUIRE(function->outputs != NULL, "the function has no output");
+  REQUIRE(function->outputs != nullptr, "the function has no output");
   TENON_TRY(check_variant(backend, options->variant));
   TENON_TRY(check_fallbacks(options->fallbacks));
   *out_executable = calloc(1, sizeof **out_executable);
-  if (*out_executable == NULL) return fail_no_memory();
+  if (*out_executable == nullptr) return fail_no_memory();
   (*out_executable)->backend = backend;
   return function_copy(function, &(*out_executable)->function);
 }
@@ -280,33 +281,33 @@ tenon_status tenon_compile(const tenon_function *function, tenon_backend *backen
                            tenon_executable **out_executable) {
   tenon_compile_options given;
   TENON_TRY(read_sized_struct(options, &given, sizeof given));
-  tenon_executable *executable = NULL;
-  tenon_status status = start(function, backend, &given, out_executable ? &executable : NULL);
+  tenon_executable *executable = nullptr;
+  tenon_status status = start(function, backend, &given, out_executable ? &executable : nullptr);
   tenon_module_destroy(given.spent_module);
   if (status == TENON_OK) status = compile(executable, &given);
   if (status != TENON_OK) {
     tenon_executable_destroy(executable);
-    executable = NULL;
+    executable = nullptr;
   }
-  if (out_executable != NULL) *out_executable = executable;
+  if (out_executable != nullptr) *out_executable = executable;
   return status;
 }
 
 void tenon_executable_destroy(tenon_executable *executable) {
-  if (executable == NULL) return;
+  if (executable == nullptr) return;
   tenon_backend *backend = executable->backend;
   for (int64_t i = 0; i < executable->stretch_count; i++)
     backend->compiler.destroy_program(executable->stretches[i].program);
   for (int64_t i = 0; i < executable->step_count; i++) {
     step *each = &executable->steps[i];
-    if (each->abi.kernel->release != NULL) each->abi.kernel->release(&each->abi);
+    if (each->abi.kernel->release != nullptr) each->abi.kernel->release(&each->abi);
     for (int32_t input = 0; input < each->node->abi.input_count; input++) {
       packed_release(each->backend, each->packed[input]);
     }
   }
-  if (executable->function != NULL) {
+  if (executable->function != nullptr) {
     tenon_module *module = executable->function->module;
-    for (int64_t i = 0; executable->placements != NULL && i < module->value_count; i++) {
+    for (int64_t i = 0; executable->placements != nullptr && i < module->value_count; i++) {
       packed_release(backend, executable->placements[i].uploaded);
     }
     tenon_module_destroy(module);
@@ -315,23 +316,23 @@ void tenon_executable_destroy(tenon_executable *executable) {
 }
 
 const tenon_port_info *tenon_executable_port(const tenon_executable *executable, int64_t index) {
-  if (executable == NULL || index < 0 || index >= executable->port_count) return NULL;
+  if (executable == nullptr || index < 0 || index >= executable->port_count) return nullptr;
   return &executable->ports[index].info;
 }
 
 const tenon_step_info *tenon_executable_step(const tenon_executable *executable, int64_t index) {
-  if (executable == NULL || index < 0 || index >= executable->step_count) return NULL;
+  if (executable == nullptr || index < 0 || index >= executable->step_count) return nullptr;
   return &executable->steps[index].info;
 }
 
 int64_t tenon_executable_step_count(const tenon_executable *executable) {
-  return executable != NULL ? executable->step_count : 0;
+  return executable != nullptr ? executable->step_count : 0;
 }
 
 const tenon_footprint *tenon_executable_footprint(const tenon_executable *executable) {
-  return executable != NULL ? &executable->footprint : NULL;
+  return executable != nullptr ? &executable->footprint : nullptr;
 }
 
 int64_t tenon_executable_arena_bytes(const tenon_executable *executable) {
-  return executable != NULL ? executable->footprint.arena_bytes : 0;
+  return executable != nullptr ? executable->footprint.arena_bytes : 0;
 }

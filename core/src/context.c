@@ -48,25 +48,25 @@ static tenon_status fill_context(tenon_context *context) {
 static tenon_status create_context(const tenon_executable *executable, tenon_buffer arena,
                                    int64_t offset, tenon_context **out_context) {
   tenon_context *context = calloc(1, sizeof *context);
-  if (context == NULL) return fail_no_memory();
+  if (context == nullptr) return fail_no_memory();
   *context = (tenon_context){executable, .arena = arena, .arena_offset = offset};
   const tenon_status status = fill_context(context);
   if (status != TENON_OK) {
     tenon_context_destroy(context);
-    context = NULL;
+    context = nullptr;
   }
   *out_context = context;
   return status;
 }
 
 tenon_status tenon_context_create(const tenon_executable *executable, tenon_context **out_context) {
-  REQUIRE_ARGUMENTS(executable != NULL && out_context != NULL);
-  return create_context(executable, (tenon_buffer){NULL}, 0, out_context);
+  REQUIRE_ARGUMENTS(executable != nullptr && out_context != nullptr);
+  return create_context(executable, (tenon_buffer){nullptr}, 0, out_context);
 }
 
 tenon_status tenon_context_create_in(const tenon_executable *executable, tenon_buffer *arena,
                                      int64_t offset, tenon_context **out_context) {
-  REQUIRE_ARGUMENTS(executable != NULL && arena != NULL && out_context != NULL);
+  REQUIRE_ARGUMENTS(executable != nullptr && arena != nullptr && out_context != nullptr);
   REQUIRE(arena->backend == executable->backend, "the arena belongs to another backend");
   TENON_TRY(buffer_check_range(arena, offset, executable->footprint.arena_bytes));
   const uintptr_t base = arena->backend->info.has_device_memory ? 0 : (uintptr_t)arena->handle;
@@ -77,12 +77,12 @@ tenon_status tenon_context_create_in(const tenon_executable *executable, tenon_b
 }
 
 void tenon_context_destroy(tenon_context *context) {
-  if (context == NULL) return;
+  if (context == nullptr) return;
   const tenon_backend *backend = context->executable->backend;
   if (context->is_pending) (void)backend->memory.finish(backend->instance.state);
   for (int64_t i = 0; i < context->runner_count; i++)
     backend->compiler.destroy_runner(context->runners[i]);
-  for (int64_t i = 0; context->bindings != NULL && i < context->executable->port_count; i++) {
+  for (int64_t i = 0; context->bindings != nullptr && i < context->executable->port_count; i++) {
     buffer_release(&context->bindings[i].staging);
     buffer_release(&context->bindings[i].imported);
   }

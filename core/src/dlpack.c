@@ -29,7 +29,8 @@ static bool same_data_type(DLDataType a, DLDataType b) {
 // The stride of an axis of one element, and any stride of an empty tensor, mean nothing.
 static tenon_status check_strides(const DLTensor *tensor, int64_t elements) {
   int64_t dense = 1;
-  for (int axis = tensor->ndim - 1; tensor->strides != NULL && elements > 0 && axis >= 0; axis--) {
+  for (int axis = tensor->ndim - 1; tensor->strides != nullptr && elements > 0 && axis >= 0;
+       axis--) {
     REQUIRE(tensor->shape[axis] == 1 || tensor->strides[axis] == dense,
             "the DLPack tensor is not dense and row-major: axis %d has stride %" PRId64
             ", not %" PRId64,
@@ -40,8 +41,8 @@ static tenon_status check_strides(const DLTensor *tensor, int64_t elements) {
 }
 
 tenon_status tenon_dlpack_type(const DLTensor *tensor, tenon_type *out_type) {
-  REQUIRE_ARGUMENTS(tensor != NULL && out_type != NULL &&
-                    (tensor->shape != NULL || tensor->ndim == 0));
+  REQUIRE_ARGUMENTS(tensor != nullptr && out_type != nullptr &&
+                    (tensor->shape != nullptr || tensor->ndim == 0));
   DLDataType part = tensor->dtype;
   const bool is_complex = part.code == kDLComplex;
   if (is_complex) part = (DLDataType){kDLFloat, part.bits / 2, part.lanes};
@@ -68,7 +69,7 @@ static bool is_on_host(DLDeviceType device) {
 }
 
 tenon_status tenon_bind_dlpack(tenon_context *context, const char *name, const DLTensor *tensor) {
-  const port *target = NULL;
+  const port *target = nullptr;
   TENON_TRY(context_find_port(context, name, &target));
   const tenon_tensor *wanted = target->info.tensor;
   tenon_type given;
@@ -77,10 +78,10 @@ tenon_status tenon_bind_dlpack(tenon_context *context, const char *name, const D
   REQUIRE(same_data_type(data_type(given.dtype), data_type(wanted->type.dtype)) &&
               same_shape(&given, &wanted->type),
           "'%s' is %s, not %s", name, print_type(&wanted->type).text, print_type(&given).text);
-  REQUIRE(tensor->data != NULL || wanted->bytes == 0, "the memory for '%s' is NULL", name);
+  REQUIRE(tensor->data != nullptr || wanted->bytes == 0, "the memory for '%s' is NULL", name);
   REQUIRE(tensor->byte_offset <= TENON_MAX_BYTES, "the byte_offset for '%s' is over 2^48", name);
   if (is_on_host(tensor->device.device_type) || wanted->bytes == 0) {
-    void *data = wanted->bytes > 0 ? (char *)tensor->data + tensor->byte_offset : NULL;
+    void *data = wanted->bytes > 0 ? (char *)tensor->data + tensor->byte_offset : nullptr;
     return target->info.is_output ? tenon_bind_output(context, name, data, wanted->bytes)
                                   : tenon_bind_input(context, name, data, wanted->bytes);
   }
@@ -94,13 +95,13 @@ tenon_status tenon_bind_dlpack(tenon_context *context, const char *name, const D
 
 typedef struct managed {
   DLManagedTensor tensor;  // first, so that the deleter finds the rest
-  tenon_backend *device;   // held open; NULL on the host
+  tenon_backend *device;   // held open; nullptr on the host
   int64_t shape[TENON_MAX_RANK], strides[TENON_MAX_RANK];
 } managed;
 
 static void delete_managed(DLManagedTensor *tensor) {
   managed *self = (managed *)tensor;
-  if (self->device == NULL) {
+  if (self->device == nullptr) {
     free(tensor->dl_tensor.data);
   } else {
     buffer_release(&(tenon_buffer){self->device, tensor->dl_tensor.data});
@@ -112,7 +113,7 @@ static void delete_managed(DLManagedTensor *tensor) {
 static tenon_status allocate_data(managed *self, int64_t bytes) {
   enum { DLPACK_ALIGNMENT = 256 };
   void **data = &self->tensor.dl_tensor.data;
-  if (self->device == NULL)
+  if (self->device == nullptr)
     return posix_memalign(data, DLPACK_ALIGNMENT, tenon_max(bytes, 1)) == 0 ? TENON_OK
                                                                             : fail_no_memory();
   REQUIRE(self->device->instance.dlpack_device != 0,
@@ -127,19 +128,20 @@ static tenon_status allocate_data(managed *self, int64_t bytes) {
 
 tenon_status tenon_dlpack_create(tenon_backend *backend, const tenon_type *type,
                                  DLManagedTensor **out_tensor) {
-  REQUIRE_ARGUMENTS(out_tensor != NULL);
-  *out_tensor = NULL;
+  REQUIRE_ARGUMENTS(out_tensor != nullptr);
+  *out_tensor = nullptr;
   tenon_tensor described;
   TENON_TRY(tenon_tensor_describe(type, &described));
   managed *self = malloc(sizeof *self);
-  if (self == NULL) return fail_no_memory();
-  *self = (managed){.tensor = {.dl_tensor = {.device = {kDLCPU, 0},
-                                             .ndim = type->rank,
-                                             .dtype = data_type(type->dtype),
-                                             .shape = self->shape,
-                                             .strides = self->strides},
-                               .deleter = delete_managed},
-                    .device = backend != NULL && backend->info.has_device_memory ? backend : NULL};
+  if (self == nullptr) return fail_no_memory();
+  *self = (managed){
+      .tensor = {.dl_tensor = {.device = {kDLCPU, 0},
+                               .ndim = type->rank,
+                               .dtype = data_type(type->dtype),
+                               .shape = self->shape,
+                               .strides = self->strides},
+                 .deleter = delete_managed},
+      .device = backend != nullptr && backend->info.has_device_memory ? backend : nullptr};
   int64_t stride = 1;
   for (int32_t axis = type->rank - 1; axis >= 0; axis--) {
     self->shape[axis] = type->shape[axis];

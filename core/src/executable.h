@@ -31,7 +31,7 @@ typedef struct step {
   tenon_executable *executable;
   tenon_backend *backend;  // the executable's, or a fallback
   const node *node;
-  packed_constant **packed;  // for each input, what the kernel gets in its place, or NULL
+  packed_constant **packed;  // for each input, what the kernel gets in its place, or nullptr
   int64_t workspace_offset;
   tenon_step_info info;
 } step;
@@ -58,7 +58,7 @@ struct tenon_executable {
 static inline placement *placement_of(const tenon_executable *executable,
                                       const tenon_tensor *tensor) {
   placement *own = &executable->placements[((const tenon_value *)tensor)->index];
-  while (own->viewed != NULL) own = own->viewed;
+  while (own->viewed != nullptr) own = own->viewed;
   return own;
 }
 
@@ -66,7 +66,7 @@ static inline placement *placement_of(const tenon_executable *executable,
 static inline int64_t start_of(const tenon_executable *executable, const tenon_tensor *tensor) {
   const placement *own = &executable->placements[((const tenon_value *)tensor)->index];
   int64_t start = 0;
-  for (; own->viewed != NULL; own = own->viewed) start += own->start;
+  for (; own->viewed != nullptr; own = own->viewed) start += own->start;
   return start;
 }
 
@@ -76,7 +76,7 @@ static inline bool leaves_device(const step *asked) {
   return asked->backend != home && home->info.has_device_memory;
 }
 
-// The inputs and then the results of a step. An absent input is NULL.
+// The inputs and then the results of a step. An absent input is nullptr.
 static inline int32_t operand_count(const step *user) {
   return user->node->abi.input_count + user->node->abi.output_count;
 }

@@ -8,7 +8,7 @@ enum { HOST_ALIGNMENT = 64 };
 
 int64_t fallback_room(const step *user, int32_t index) {
   tenon_tensor *operand = operand_at(user, index);
-  if (operand == NULL || value_of(operand)->kind == VALUE_CONSTANT) return 0;
+  if (operand == nullptr || value_of(operand)->kind == VALUE_CONSTANT) return 0;
   return tenon_round_up(operand->bytes, HOST_ALIGNMENT);
 }
 
@@ -39,7 +39,7 @@ static int compare_holdings(const void *a, const void *b) {
 }
 
 static void hold_packed(const packed_constant *packed, holding **end) {
-  if (packed != NULL) *(*end)++ = (holding){(uintptr_t)packed, packed_bytes(packed)};
+  if (packed != nullptr) *(*end)++ = (holding){(uintptr_t)packed, packed_bytes(packed)};
 }
 
 static tenon_status measure_constants(tenon_executable *executable) {
@@ -47,11 +47,11 @@ static tenon_status measure_constants(tenon_executable *executable) {
   int64_t room = module->value_count + 1;
   for (int64_t i = 0; i < executable->step_count; i++) room += operand_count(&executable->steps[i]);
   holding *held = calloc(room, sizeof *held);
-  if (held == NULL) return fail_no_memory();
+  if (held == nullptr) return fail_no_memory();
   holding *end = held;
   int64_t bytes = 0;
-  for (const tenon_value *each = module->values; each != NULL; each = each->next) {
-    if (each->tensor.data != NULL) bytes += each->tensor.bytes;
+  for (const tenon_value *each = module->values; each != nullptr; each = each->next) {
+    if (each->tensor.data != nullptr) bytes += each->tensor.bytes;
     hold_packed(executable->placements[each->index].uploaded, &end);
   }
   for (int64_t i = 0; i < executable->step_count; i++) {

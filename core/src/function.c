@@ -9,9 +9,9 @@
 #include "status.h"
 
 tenon_status tenon_module_add_function(tenon_module *module, tenon_function **out_function) {
-  REQUIRE_ARGUMENTS(module != NULL && out_function != NULL);
+  REQUIRE_ARGUMENTS(module != nullptr && out_function != nullptr);
   *out_function = region_allocate(&module->region, 1, sizeof **out_function);
-  if (*out_function == NULL) return fail_no_memory();
+  if (*out_function == nullptr) return fail_no_memory();
   (*out_function)->module = module;
   return TENON_OK;
 }
@@ -28,12 +28,12 @@ static bool is_visible(const tenon_function *function, const tenon_value *value)
 
 tenon_status tenon_function_add_output(tenon_function *function, const char *name,
                                        const tenon_value *value) {
-  REQUIRE_ARGUMENTS(function != NULL && name != NULL && value != NULL);
+  REQUIRE_ARGUMENTS(function != nullptr && name != nullptr && value != nullptr);
   REQUIRE(is_visible(function, value), "output '%s' belongs to another module or function", name);
   region *owner = &function->module->region;
   function_output *output = region_allocate(owner, 1, sizeof *output);
   const char *copy = region_string(owner, name);
-  if (output == NULL || copy == NULL) return fail_no_memory();
+  if (output == nullptr || copy == nullptr) return fail_no_memory();
   *output = (function_output){.name = copy, .value = owned(value), .next = function->outputs};
   function->outputs = output;
   return TENON_OK;
@@ -47,7 +47,7 @@ tenon_status fail_in_node(tenon_status status, const tenon_node *failed) {
 
 static int32_t count_names(const char *const *names) {
   int32_t count = 0;
-  while (names[count] != NULL) count++;
+  while (names[count] != nullptr) count++;
   return count;
 }
 
@@ -59,12 +59,12 @@ static tenon_status set_inputs(const tenon_function *function, const tenon_node_
   REQUIRE(given >= info->required_inputs, "it has %d inputs, but needs %d", given,
           info->required_inputs);
   REQUIRE(given <= count, "it has %d inputs, but takes at most %d", given, count);
-  REQUIRE(options->inputs != NULL, "its list of inputs is NULL");
+  REQUIRE(options->inputs != nullptr, "its list of inputs is NULL");
   added->inputs = region_allocate(&function->module->region, count, sizeof(tenon_tensor *));
-  if (added->inputs == NULL) return fail_no_memory();
+  if (added->inputs == nullptr) return fail_no_memory();
   for (int32_t i = 0; i < given; i++) {
     const tenon_value *input = options->inputs[i];
-    if (input == NULL) {
+    if (input == nullptr) {
       REQUIRE(i >= info->required_inputs && !info->variadic, "input %d is NULL", i);
       continue;
     }
@@ -79,9 +79,9 @@ static tenon_status set_inputs(const tenon_function *function, const tenon_node_
 static tenon_status set_attrs(region *owner, const tenon_node_options *options, node *added) {
   const tenon_op_info *info = &added->op->info;
   added->attrs = region_copy(owner, info->defaults, info->attrs_size);
-  if (added->attrs == NULL) return fail_no_memory();
+  if (added->attrs == nullptr) return fail_no_memory();
   added->abi.attrs = added->attrs;
-  if (options->attrs != NULL) {
+  if (options->attrs != nullptr) {
     REQUIRE(options->attrs_size > 0 && options->attrs_size <= info->attrs_size,
             "attrs_size is %zu, but its attributes have %zu bytes", options->attrs_size,
             info->attrs_size);
@@ -97,7 +97,7 @@ static tenon_status set_outputs(tenon_function *function, const tenon_node_optio
                       .attrs = added->attrs};
   TENON_TRY(added->op->infer(&added->abi, &result));
   for (int32_t i = 0; i < result.count; i++) {
-    tenon_value *value = NULL;
+    tenon_value *value = nullptr;
     TENON_TRY(module_add_value(function->module, VALUE_RESULT, &result.types[i], &value));
     value->function = function;
     added->outputs[i] = &value->tensor;
@@ -109,8 +109,8 @@ static tenon_status set_outputs(tenon_function *function, const tenon_node_optio
 
 tenon_status node_derive(region *owner, node *changed) {
   const op_descriptor *op = changed->op;
-  changed->abi.features = op->features != NULL ? op->features(&changed->abi) : 0;
-  return op->scale != NULL ? op->scale(&changed->abi, owner, &changed->abi.scaling) : TENON_OK;
+  changed->abi.features = op->features != nullptr ? op->features(&changed->abi) : 0;
+  return op->scale != nullptr ? op->scale(&changed->abi, owner, &changed->abi.scaling) : TENON_OK;
 }
 
 static tenon_status fill_node(tenon_function *function, const tenon_node_options *options,
@@ -125,43 +125,44 @@ tenon_status tenon_function_add_node(tenon_function *function, const tenon_node_
                                      const tenon_value **out_values) {
   tenon_node_options given;
   TENON_TRY(read_sized_struct(options, &given, sizeof given));
-  REQUIRE_ARGUMENTS(function != NULL && given.op != NULL && out_values != NULL);
+  REQUIRE_ARGUMENTS(function != nullptr && given.op != nullptr && out_values != nullptr);
   const op_descriptor *op = find_op(given.op);
-  REQUIRE(op != NULL, "there is no operator '%s'", given.op);
+  REQUIRE(op != nullptr, "there is no operator '%s'", given.op);
 
   char position[24];
   (void)snprintf(position, sizeof position, "%" PRId64, function->node_count);
   node *added = region_allocate(&function->module->region, 1, sizeof *added);
   const char *name =
-      region_string(&function->module->region, given.name != NULL ? given.name : position);
-  if (added == NULL || name == NULL) return fail_no_memory();
+      region_string(&function->module->region, given.name != nullptr ? given.name : position);
+  if (added == nullptr || name == nullptr) return fail_no_memory();
   added->op = op;
   added->abi = (tenon_node){TENON_SIZED(tenon_node), .op = op->info.name, .name = name};
   const tenon_status status = fill_node(function, &given, added);
   if (status != TENON_OK) return fail_in_node(status, &added->abi);
 
-  function_link_node(function, added, NULL);
-  for (int32_t i = 0; op->info.outputs[i] != NULL; i++) out_values[i] = value_of(added->outputs[i]);
+  function_link_node(function, added, nullptr);
+  for (int32_t i = 0; op->info.outputs[i] != nullptr; i++)
+    out_values[i] = value_of(added->outputs[i]);
   return TENON_OK;
 }
 
 void function_link_node(tenon_function *function, node *linked, node *next) {
   linked->next = next;
-  linked->previous = next != NULL ? next->previous : function->last;
-  *(linked->previous != NULL ? &linked->previous->next : &function->first) = linked;
-  *(next != NULL ? &next->previous : &function->last) = linked;
+  linked->previous = next != nullptr ? next->previous : function->last;
+  *(linked->previous != nullptr ? &linked->previous->next : &function->first) = linked;
+  *(next != nullptr ? &next->previous : &function->last) = linked;
   function->node_count++;
 }
 
 void count_reads(const node *reader, int64_t by) {
   for (int32_t i = 0; i < reader->abi.input_count; i++) {
-    if (reader->inputs[i] != NULL) value_of(reader->inputs[i])->uses += by;
+    if (reader->inputs[i] != nullptr) value_of(reader->inputs[i])->uses += by;
   }
 }
 
 void function_remove_node(tenon_function *function, node *removed) {
-  *(removed->previous != NULL ? &removed->previous->next : &function->first) = removed->next;
-  *(removed->next != NULL ? &removed->next->previous : &function->last) = removed->previous;
+  *(removed->previous != nullptr ? &removed->previous->next : &function->first) = removed->next;
+  *(removed->next != nullptr ? &removed->next->previous : &function->last) = removed->previous;
   function->node_count--;
 }
 
@@ -172,7 +173,7 @@ tenon_node_options node_options(const node *source, const tenon_value *const *in
                               .name = source->abi.name,
                               .inputs = inputs,
                               .input_count = source->abi.input_count,
-                              .attrs = attrs_size > 0 ? source->attrs : NULL,
+                              .attrs = attrs_size > 0 ? source->attrs : nullptr,
                               .attrs_size = attrs_size,
                               .quantization = source->outputs[0]->type.quantization};
 }
@@ -180,7 +181,7 @@ tenon_node_options node_options(const node *source, const tenon_value *const *in
 // `copies` holds the counterpart of each value of the source's module, once it has one.
 static tenon_status copy_value(tenon_module *module, const tenon_value *source,
                                const tenon_value **copies, const tenon_value **out_copy) {
-  if (copies[source->index] == NULL) {
+  if (copies[source->index] == nullptr) {
     TENON_TRY(module_import(module, source, &copies[source->index]));
   }
   *out_copy = copies[source->index];
@@ -190,24 +191,24 @@ static tenon_status copy_value(tenon_module *module, const tenon_value *source,
 static tenon_status copy_body(const tenon_function *source, tenon_function *copy, region *scratch) {
   const tenon_value **copies =
       region_allocate(scratch, source->module->value_count, sizeof(tenon_value *));
-  if (copies == NULL) return fail_no_memory();
-  for (const node *each = source->first; each != NULL; each = each->next) {
+  if (copies == nullptr) return fail_no_memory();
+  for (const node *each = source->first; each != nullptr; each = each->next) {
     const tenon_value **inputs =
         region_allocate(scratch, each->abi.input_count, sizeof(tenon_value *));
-    if (inputs == NULL) return fail_no_memory();
+    if (inputs == nullptr) return fail_no_memory();
     for (int32_t i = 0; i < each->abi.input_count; i++) {
-      if (each->inputs[i] == NULL) continue;
+      if (each->inputs[i] == nullptr) continue;
       TENON_TRY(copy_value(copy->module, value_of(each->inputs[i]), copies, &inputs[i]));
     }
     const tenon_node_options options = node_options(each, inputs);
-    const tenon_value *outputs[TENON_MAX_OUTPUTS] = {NULL};
+    const tenon_value *outputs[TENON_MAX_OUTPUTS] = {nullptr};
     TENON_TRY(tenon_function_add_node(copy, &options, outputs));
     for (int32_t i = 0; i < each->abi.output_count; i++) {
       copies[value_of(each->outputs[i])->index] = outputs[i];
     }
   }
-  for (const function_output *output = source->outputs; output != NULL; output = output->next) {
-    const tenon_value *value = NULL;
+  for (const function_output *output = source->outputs; output != nullptr; output = output->next) {
+    const tenon_value *value = nullptr;
     TENON_TRY(copy_value(copy->module, output->value, copies, &value));
     TENON_TRY(tenon_function_add_output(copy, output->name, value));
   }
@@ -215,11 +216,11 @@ static tenon_status copy_body(const tenon_function *source, tenon_function *copy
 }
 
 tenon_status function_copy(const tenon_function *source, tenon_function **out_copy) {
-  tenon_module *module = NULL;
+  tenon_module *module = nullptr;
   TENON_TRY(tenon_module_create(&module));
   module->serial = source->module->serial;
-  region scratch = {NULL};
-  tenon_function *copy = NULL;
+  region scratch = {nullptr};
+  tenon_function *copy = nullptr;
   tenon_status status = tenon_module_add_function(module, &copy);
   if (status == TENON_OK) status = copy_body(source, copy, &scratch);
   region_release(&scratch);

@@ -58,11 +58,11 @@ static void give_back(arena *space, int64_t offset, int64_t bytes) {
   }
 }
 
-// NULL for an operand that is not in the arena.
+// nullptr for an operand that is not in the arena.
 static tenon_tensor *arena_operand(const step *user, int32_t index) {
   tenon_tensor *tensor = operand_at(user, index);
-  if (tensor == NULL || value_of(tensor)->kind != VALUE_RESULT) return NULL;
-  return placement_of(user->executable, tensor)->port == NULL ? tensor : NULL;
+  if (tensor == nullptr || value_of(tensor)->kind != VALUE_RESULT) return nullptr;
+  return placement_of(user->executable, tensor)->port == nullptr ? tensor : nullptr;
 }
 
 // The first piece of a concat's result takes the room for them all, and the last one gives it back.
@@ -74,7 +74,7 @@ static tenon_status place_step(tenon_executable *executable, int64_t index, aren
   step *current = &executable->steps[index];
   for (int32_t i = current->node->abi.input_count; i < operand_count(current); i++) {
     const tenon_tensor *result = arena_operand(current, i);
-    if (result == NULL) continue;
+    if (result == nullptr) continue;
     placement *place = placement_of(executable, result);
     if (!place->is_placed) TENON_TRY(take(space, room_for(place, result), &place->offset));
     place->is_placed = true;
@@ -85,7 +85,7 @@ static tenon_status place_step(tenon_executable *executable, int64_t index, aren
   }
   for (int32_t i = 0; i < operand_count(current); i++) {
     const tenon_tensor *operand = arena_operand(current, i);
-    if (operand == NULL) continue;
+    if (operand == nullptr) continue;
     placement *place = placement_of(executable, operand);
     if (place->last_step != index) continue;
     give_back(space, place->offset, room_for(place, operand));
@@ -99,13 +99,13 @@ tenon_status plan_memory(tenon_executable *executable) {
   for (int64_t index = 0; index < executable->step_count; index++) {
     for (int32_t i = 0; i < operand_count(&executable->steps[index]); i++) {
       const tenon_tensor *operand = arena_operand(&executable->steps[index], i);
-      if (operand != NULL) placement_of(executable, operand)->last_step = index;
+      if (operand != nullptr) placement_of(executable, operand)->last_step = index;
     }
   }
   tenon_module *module = executable->function->module;
   arena space = {.gaps = region_allocate(&module->region, module->value_count + 2, sizeof(gap)),
                  .gap_count = 1};
-  if (space.gaps == NULL) return fail_no_memory();
+  if (space.gaps == nullptr) return fail_no_memory();
   space.gaps[0] = (gap){0, INT64_MAX};
   for (int64_t index = 0; index < executable->step_count; index++) {
     TENON_TRY(place_step(executable, index, &space));

@@ -10,16 +10,16 @@
 
 tenon_status tenon_module_create(tenon_module **out_module) {
   static _Atomic uint64_t last_serial;
-  REQUIRE_ARGUMENTS(out_module != NULL);
+  REQUIRE_ARGUMENTS(out_module != nullptr);
   *out_module = calloc(1, sizeof **out_module);
-  if (*out_module == NULL) return fail_no_memory();
+  if (*out_module == nullptr) return fail_no_memory();
   (*out_module)->serial = ++last_serial;
   return TENON_OK;
 }
 
 void tenon_module_destroy(tenon_module *module) {
-  if (module == NULL) return;
-  for (tenon_value *value = module->values; value != NULL; value = value->next) {
+  if (module == nullptr) return;
+  for (tenon_value *value = module->values; value != nullptr; value = value->next) {
     blob_release(value->blob);
   }
   region_release(&module->region);
@@ -32,7 +32,7 @@ tenon_status module_add_value(tenon_module *module, value_kind kind, const tenon
   TENON_TRY(tenon_tensor_describe(type, &tensor));
   TENON_TRY(adopt_type(&module->region, &tensor.type));
   tenon_value *value = region_allocate(&module->region, 1, sizeof *value);
-  if (value == NULL) return fail_no_memory();
+  if (value == nullptr) return fail_no_memory();
   *value = (tenon_value){.tensor = tensor,
                          .kind = kind,
                          .index = module->value_count++,
@@ -45,27 +45,27 @@ tenon_status module_add_value(tenon_module *module, value_kind kind, const tenon
 
 tenon_status tenon_module_add_placeholder(tenon_module *module, const char *name,
                                           const tenon_type *type, const tenon_value **out_value) {
-  REQUIRE_ARGUMENTS(module != NULL && name != NULL && out_value != NULL);
-  tenon_value *value = NULL;
+  REQUIRE_ARGUMENTS(module != nullptr && name != nullptr && out_value != nullptr);
+  tenon_value *value = nullptr;
   const tenon_status status = module_add_value(module, VALUE_PLACEHOLDER, type, &value);
   if (status != TENON_OK) return tenon_fail(status, "'%s': %s", name, tenon_error_message());
   value->name = region_string(&module->region, name);
-  if (value->name == NULL) return fail_no_memory();
+  if (value->name == nullptr) return fail_no_memory();
   *out_value = value;
   return TENON_OK;
 }
 
 static tenon_status add_constant(tenon_module *module, const tenon_type *type, const void *data,
                                  int64_t bytes, bool copy, const tenon_value **out_value) {
-  REQUIRE(module != NULL && (data != NULL || bytes == 0) && out_value != NULL,
+  REQUIRE(module != nullptr && (data != nullptr || bytes == 0) && out_value != nullptr,
           "adding a constant: an argument is NULL");
-  tenon_value *value = NULL;
+  tenon_value *value = nullptr;
   TENON_TRY(module_add_value(module, VALUE_CONSTANT, type, &value));
   REQUIRE(bytes == value->tensor.bytes, "a constant %s has %" PRId64 " bytes, not %" PRId64,
           print_type(type).text, value->tensor.bytes, bytes);
   if (copy || bytes == 0) {
     value->blob = blob_create(bytes);
-    if (value->blob == NULL) return fail_no_memory();
+    if (value->blob == nullptr) return fail_no_memory();
     if (bytes > 0) memcpy(value->blob->owned, data, bytes);
     data = value->blob->owned;
   }
@@ -97,7 +97,7 @@ tenon_status tenon_module_adopt_constant(tenon_module *module, const tenon_type 
     return TENON_OK;
   }
   added->blob = blob_adopt(data);
-  return added->blob != NULL ? TENON_OK : fail_no_memory();
+  return added->blob != nullptr ? TENON_OK : fail_no_memory();
 }
 
 tenon_status module_import(tenon_module *module, const tenon_value *source,
@@ -105,7 +105,7 @@ tenon_status module_import(tenon_module *module, const tenon_value *source,
   if (source->kind == VALUE_PLACEHOLDER) {
     return tenon_module_add_placeholder(module, source->name, &source->tensor.type, out_value);
   }
-  tenon_value *value = NULL;
+  tenon_value *value = nullptr;
   TENON_TRY(module_add_value(module, VALUE_CONSTANT, &source->tensor.type, &value));
   value->blob = blob_retain(source->blob);
   value->tensor.data = source->tensor.data;
@@ -114,5 +114,5 @@ tenon_status module_import(tenon_module *module, const tenon_value *source,
 }
 
 const tenon_tensor *tenon_value_tensor(const tenon_value *value) {
-  return value != NULL ? &value->tensor : NULL;
+  return value != nullptr ? &value->tensor : nullptr;
 }

@@ -70,7 +70,7 @@ tenon_status node_derive(region *owner, node *changed);
 // `status`.
 tenon_status fail_in_node(tenon_status status, const tenon_node *failed);
 
-// Puts a node before `next`, or last if that is NULL.
+// Puts a node before `next`, or last if that is nullptr.
 void function_link_node(tenon_function *function, node *linked, node *next);
 // The removed node keeps its own links, so that a walk can go on from it.
 void function_remove_node(tenon_function *function, node *removed);

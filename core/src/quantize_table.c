@@ -58,8 +58,8 @@ tenon_status tenon_quantize_table(const float *values, const tenon_table_options
   REQUIRE(fused || given.format == TENON_TABLE_ROWWISE,
           "a table is quantized to the rowwise or the fused format");
   REQUIRE(given.dtype == TENON_F32 || given.dtype == TENON_F16, "a table's scales are f32 or f16");
-  REQUIRE_ARGUMENTS(values != NULL && out_table != NULL &&
-                    (fused || (out_scales != NULL && out_offsets != NULL)));
+  REQUIRE_ARGUMENTS(values != nullptr && out_table != nullptr &&
+                    (fused || (out_scales != nullptr && out_offsets != nullptr)));
   tenon_tensor table;
   TENON_TRY(tenon_tensor_describe(&(tenon_type){TENON_F32, 2, {given.rows, given.dim}}, &table));
   const int64_t size = tenon_dtype_size(given.dtype);

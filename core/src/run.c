@@ -13,7 +13,7 @@ static tenon_status transfer(tenon_context *context, bool outputs) {
     const tenon_port_info *info = &context->executable->ports[i].info;
     const bool goes_in =
         !info->is_output || placement_of(context->executable, info->tensor)->keeps_contents;
-    if (bound->host == NULL || !(outputs ? info->is_output : goes_in)) continue;
+    if (bound->host == nullptr || !(outputs ? info->is_output : goes_in)) continue;
     TENON_TRY(outputs ? tenon_buffer_read(staging, 0, bound->host, staging->bytes)
                       : tenon_buffer_write(staging, 0, bound->host, staging->bytes));
   }
@@ -71,24 +71,24 @@ static tenon_status time_step(const tenon_context *context, int64_t index, doubl
 }
 
 static tenon_status time_stretch(const tenon_backend *backend, void *runner, double *out_seconds) {
-  if (backend->compiler.run_timed == NULL)
+  if (backend->compiler.run_timed == nullptr)
     return tenon_fail(TENON_UNSUPPORTED, "backend '%s' cannot time its steps", backend->info.name);
   TENON_TRY(finish(backend));
   return backend->compiler.run_timed(runner, out_seconds);
 }
 
-// `seconds` is NULL for a run that is not timed.
+// `seconds` is nullptr for a run that is not timed.
 static tenon_status run_steps(const tenon_context *context, double *seconds) {
   const tenon_executable *executable = context->executable;
   const tenon_backend *backend = executable->backend;
   for (int64_t i = 0, next = 0; i < executable->step_count;) {
     if (next < executable->stretch_count && executable->stretches[next].first == i) {
       void *runner = context->runners[next];
-      TENON_TRY(seconds != NULL ? time_stretch(backend, runner, &seconds[i])
-                                : backend->compiler.run(runner));
+      TENON_TRY(seconds != nullptr ? time_stretch(backend, runner, &seconds[i])
+                                   : backend->compiler.run(runner));
       i += executable->stretches[next++].count;
     } else {
-      TENON_TRY(seconds != NULL ? time_step(context, i, &seconds[i]) : run_step(context, i));
+      TENON_TRY(seconds != nullptr ? time_step(context, i, &seconds[i]) : run_step(context, i));
       i++;
     }
   }
@@ -108,7 +108,7 @@ static tenon_status settle(tenon_context *context) {
   context->is_pending = false;
   TENON_TRY(finish(backend));
   tenon_status status = TENON_OK;
-  for (int64_t i = context->runner_count - 1; backend->compiler.check != NULL && i >= 0; i--) {
+  for (int64_t i = context->runner_count - 1; backend->compiler.check != nullptr && i >= 0; i--) {
     const tenon_status found = backend->compiler.check(context->runners[i]);
     if (found != TENON_OK) status = found;
   }
@@ -128,8 +128,8 @@ __attribute__((noinline)) static tenon_status submit(tenon_context *context, dou
 }
 
 tenon_status tenon_submit(tenon_context *context) {
-  REQUIRE_ARGUMENTS(context != NULL);
-  if (!context->is_resolved || !context->is_plain) return submit(context, NULL);
+  REQUIRE_ARGUMENTS(context != nullptr);
+  if (!context->is_resolved || !context->is_plain) return submit(context, nullptr);
   // The smallest functions take tens of nanoseconds.
   for (int64_t i = 0; i < context->executable->step_count; i++)
     TENON_TRY(run_kernel(context->calls[i]));
@@ -137,7 +137,7 @@ tenon_status tenon_submit(tenon_context *context) {
 }
 
 tenon_status tenon_wait(tenon_context *context) {
-  REQUIRE_ARGUMENTS(context != NULL);
+  REQUIRE_ARGUMENTS(context != nullptr);
   if (!context->is_pending) return TENON_OK;
   TENON_TRY(settle(context));
   return transfer(context, true);
@@ -149,7 +149,7 @@ tenon_status tenon_run(tenon_context *context) {
 }
 
 tenon_status tenon_run_timed(tenon_context *context, double *out_seconds, int64_t count) {
-  REQUIRE_ARGUMENTS(context != NULL && (out_seconds != NULL || count == 0));
+  REQUIRE_ARGUMENTS(context != nullptr && (out_seconds != nullptr || count == 0));
   REQUIRE(count == context->executable->step_count,
           "the function has %" PRId64 " steps to time, not %" PRId64,
           context->executable->step_count, count);

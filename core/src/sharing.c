@@ -13,9 +13,9 @@ static bool share_view(const tenon_executable *executable, const node *view) {
   placement *from = placement_of(executable, input);
   placement *to = placement_of(executable, view->outputs[0]);
   if (value_of(input)->kind == VALUE_CONSTANT ||
-      (to->port != NULL && (from->port != NULL || is_piece(executable, input))))
+      (to->port != nullptr && (from->port != nullptr || is_piece(executable, input))))
     return false;
-  if (to->port != NULL) from->port = to->port;
+  if (to->port != nullptr) from->port = to->port;
   from->is_read |= to->is_read;
   to->viewed = from;
   to->start = start_of(executable, input);
@@ -29,7 +29,7 @@ static bool claim_piece(const tenon_executable *executable, const node *concat, 
   const tenon_scaling *scaling = &concat->abi.scaling;
   const bool is_repeated = place->claimant == concat;
   place->claimant = concat;
-  return !is_repeated && value_of(input)->kind == VALUE_RESULT && place->port == NULL &&
+  return !is_repeated && value_of(input)->kind == VALUE_RESULT && place->port == nullptr &&
          !is_piece(executable, input) &&
          (scaling->count == 0 || (scaling->multipliers[index] == 1 &&
                                   input->type.quantization.zero_point == scaling->zero_point));
@@ -61,10 +61,10 @@ bool share_memory(const tenon_executable *executable, const node *candidate) {
 
 // A concat is after its pieces, so going backwards each chain is already short.
 void shorten_views(const tenon_executable *executable) {
-  for (const node *each = executable->function->last; each != NULL; each = each->previous) {
+  for (const node *each = executable->function->last; each != nullptr; each = each->previous) {
     for (int32_t i = 0; i < each->abi.output_count; i++) {
       placement *own = &executable->placements[value_of(each->outputs[i])->index];
-      if (own->viewed == NULL) continue;
+      if (own->viewed == nullptr) continue;
       own->start = start_of(executable, each->outputs[i]);
       own->viewed = placement_of(executable, each->outputs[i]);
     }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char last_message[MESSAGE_SIZE];
+static thread_local char last_message[MESSAGE_SIZE];
 
 const char *tenon_version(void) {
   return TENON_VERSION;
@@ -26,7 +26,7 @@ tenon_status tenon_fail(tenon_status status, const char *format, ...) {
 
 tenon_status read_sized_struct(const void *from, void *to, size_t size) {
   memset(to, 0, size);
-  if (from == NULL) return TENON_OK;
+  if (from == nullptr) return TENON_OK;
   const size_t given = *(const size_t *)from;
   REQUIRE(given > sizeof(size_t), "a struct's struct_size is not set");
   memcpy(to, from, given < size ? given : size);

@@ -22,7 +22,7 @@ static inline tenon_status fail_no_memory(void) {
 
 #define REQUIRE_ARGUMENTS(condition) REQUIRE(condition, "%s: an argument is NULL", __func__)
 
-// Copies a struct that starts with its size, and zeroes what the caller's copy lacks. NULL gives
+// Copies a struct that starts with its size, and zeroes what the caller's copy lacks. nullptr gives
 // all zeros.
 tenon_status read_sized_struct(const void *from, void *to, size_t size);
 

@@ -2,14 +2,15 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "status.h"
 
 const char *const tenon_dtype_names[TENON_DTYPE_COUNT + 1] = {
-    "f32", "f64", "f16",  "bf16", "f8e4m3", "f8e4m3fnuz", "i8", "u8",
-    "i32", "i64", "bool", "qs8",  "qu8",    "qc8",        NULL};
+    "f32", "f64", "f16",  "bf16", "f8e4m3", "f8e4m3fnuz", "i8",   "u8",
+    "i32", "i64", "bool", "qs8",  "qu8",    "qc8",        nullptr};
 
 type_text print_type(const tenon_type *type) {
   type_text out;
@@ -44,7 +45,7 @@ static tenon_status check_quantization(const tenon_type *type) {
   if (type->dtype == TENON_QC8) {
     REQUIRE(quantization->channel_axis >= 0 && quantization->channel_axis < type->rank,
             "%s has no channel axis %d", print_type(type).text, quantization->channel_axis);
-    REQUIRE(quantization->channel_scales != NULL || scale_count(type) == 0,
+    REQUIRE(quantization->channel_scales != nullptr || scale_count(type) == 0,
             "%s has no channel scales", print_type(type).text);
     REQUIRE(quantization->zero_point == 0, "qc8 has zero point 0, not %d",
             quantization->zero_point);
@@ -62,7 +63,7 @@ static tenon_status check_quantization(const tenon_type *type) {
 }
 
 tenon_status tenon_tensor_describe(const tenon_type *type, tenon_tensor *out_tensor) {
-  REQUIRE_ARGUMENTS(type != NULL && out_tensor != NULL);
+  REQUIRE_ARGUMENTS(type != nullptr && out_tensor != nullptr);
   REQUIRE((uint32_t)type->dtype < TENON_DTYPE_COUNT, "%d is not a dtype", (int)type->dtype);
   REQUIRE(type->rank >= 0 && type->rank <= TENON_MAX_RANK, "rank %d is not from 0 to %d",
           type->rank, TENON_MAX_RANK);
@@ -72,9 +73,8 @@ tenon_status tenon_tensor_describe(const tenon_type *type, tenon_tensor *out_ten
   for (int32_t axis = 0; axis < type->rank; axis++) {
     const int64_t size = type->shape[axis];
     REQUIRE(size >= 0, "%s has a negative size", print_type(type).text);
-    REQUIRE(
-        !__builtin_mul_overflow(extent, tenon_max(size, 1), &extent) && extent <= TENON_MAX_BYTES,
-        "the size of %s overflows the limit of 2^48 bytes", print_type(type).text);
+    REQUIRE(!ckd_mul(&extent, extent, tenon_max(size, 1)) && extent <= TENON_MAX_BYTES,
+            "the size of %s overflows the limit of 2^48 bytes", print_type(type).text);
     tensor.type.shape[axis] = size;
     tensor.elements *= size;
   }
@@ -91,7 +91,7 @@ tenon_status adopt_type(region *owner, tenon_type *type) {
   if (type->dtype != TENON_QC8) return TENON_OK;
   type->quantization.channel_scales =
       region_copy(owner, type->quantization.channel_scales, scale_count(type) * sizeof(float));
-  return type->quantization.channel_scales != NULL ? TENON_OK : fail_no_memory();
+  return type->quantization.channel_scales != nullptr ? TENON_OK : fail_no_memory();
 }
 
 tenon_quantization tenon_choose_quantization(tenon_dtype dtype, double low, double high) {

@@ -41,10 +41,10 @@ static tenon_status compile_and_free(const void *argument) {
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
                                          .variant = asked->variant};
   const bool on_device = tenon_backend_describe(backend)->has_device_memory;
-  tenon_backend *opened = NULL;
-  tenon_executable *executable = NULL;
-  tenon_context *context = NULL;
-  tenon_status status = on_device ? tenon_backend_open(asked->backend, NULL, &opened) : TENON_OK;
+  tenon_backend *opened = nullptr;
+  tenon_executable *executable = nullptr;
+  tenon_context *context = nullptr;
+  tenon_status status = on_device ? tenon_backend_open(asked->backend, nullptr, &opened) : TENON_OK;
   if (status == TENON_OK)
     status = tenon_compile(asked->function, on_device ? opened : backend, &options, &executable);
   if (status == TENON_OK) status = tenon_context_create(executable, &context);
@@ -57,7 +57,7 @@ static tenon_status compile_and_free(const void *argument) {
 static void fail_each_allocation(const job *asked) {
   char label[1024];
   (void)snprintf(label, sizeof label, "%s on %s, %s", asked->id, asked->backend,
-                 asked->variant != NULL ? asked->variant : "best");
+                 asked->variant != nullptr ? asked->variant : "best");
   compiles++;
   failures += fail_in_turn(compile_and_free, asked,
                            tenon_backend_describe(backend)->has_device_memory, label);
@@ -65,7 +65,7 @@ static void fail_each_allocation(const job *asked) {
 
 static void assert_run_allocates_nothing(execution *run, const char *id) {
   expect_ok(execution_run(run, bench), id);
-  tenon_context *first = NULL;
+  tenon_context *first = nullptr;
   expect_ok(tenon_context_create(run->executable, &first), id);
   for (const slot *each = run->slots; each < run->slots + run->slot_count; each++) {
     if (each->role != SLOT_WORKSPACE)
@@ -73,7 +73,7 @@ static void assert_run_allocates_nothing(execution *run, const char *id) {
   }
   // A case that is in place has no slots for its outputs, so there the second run has to do.
   const bool is_in_place =
-      run->source->problem.storage != NULL && run->source->problem.storage->in_place;
+      run->source->problem.storage != nullptr && run->source->problem.storage->in_place;
   allocations_start(0, false);
   const tenon_status status = tenon_run(is_in_place ? run->context : first);
   if (allocations_stop().made != 0) fail_msg("%s: a run allocates", id);
@@ -90,7 +90,7 @@ static bool is_wanted(const sweep_case *found, int32_t row) {
 }
 
 static bool is_small(const sweep_case *found) {
-  pool owner = {NULL};
+  pool owner = {nullptr};
   problem described;
   bool small =
       problem_describe(found, 1, DATA_EXACT, MAX_ELEMENTS, &owner, &described) == TENON_OK &&
@@ -106,7 +106,7 @@ static void try_node(const sweep_case *found) {
   trial source = {.seed = 0};
   bool is_made = false;
   bool was_tried = false;
-  for (int32_t row = 0; tenon_backend_variant(backend, row) != NULL; row++) {
+  for (int32_t row = 0; tenon_backend_variant(backend, row) != nullptr; row++) {
     if (!is_wanted(found, row)) continue;
     if (!is_made && !is_small(found)) return;
     if (!is_made)
@@ -117,7 +117,7 @@ static void try_node(const sweep_case *found) {
     const job asked = {found->id, name, tenon_backend_variant(backend, row)->name,
                        source.graph.function};
     execution run;
-    if (execution_compile(&source, backend, asked.variant, NULL, &run) == TENON_OK &&
+    if (execution_compile(&source, backend, asked.variant, nullptr, &run) == TENON_OK &&
         tenon_executable_step_count(run.executable) > 0) {
       reached[row] |= TENON_DTYPE_BIT(found->dtype);
       was_tried = true;
@@ -138,7 +138,7 @@ static void try_graph(const sweep_case *found) {
                                false, &built),
             found->id);
   fail_each_allocation(
-      &(job){found->id, tenon_backend_describe(backend)->name, NULL, built.function});
+      &(job){found->id, tenon_backend_describe(backend)->name, nullptr, built.function});
   random_graph_free(&built);
 }
 
@@ -159,16 +159,16 @@ static tenon_status build_for_passes(tenon_module *module, tenon_function **out_
 }
 
 static void try_passes(const char *name) {
-  tenon_module *module = NULL;
-  tenon_function *function = NULL;
-  tenon_executable *executable = NULL;
+  tenon_module *module = nullptr;
+  tenon_function *function = nullptr;
+  tenon_executable *executable = nullptr;
   expect_ok(tenon_module_create(&module), name);
   expect_ok(build_for_passes(module, &function), name);
-  expect_ok(tenon_compile(function, backend, NULL, &executable), name);
+  expect_ok(tenon_compile(function, backend, nullptr, &executable), name);
   assert_int_equal(tenon_executable_step_count(executable), 1);
   reached[tenon_executable_step(executable, 0)->variant - tenon_backend_variant(backend, 0)] = 1;
   tenon_executable_destroy(executable);
-  fail_each_allocation(&(job){"folding and fusion", name, NULL, function});
+  fail_each_allocation(&(job){"folding and fusion", name, nullptr, function});
   tenon_module_destroy(module);
 }
 
@@ -179,10 +179,10 @@ static tenon_status visit(void *user, const suite *from, const sweep_case *found
 }
 
 static void assert_every_operator_was_reached(void) {
-  const tenon_variant_info *each = NULL;
-  for (int32_t row = 0; (each = tenon_backend_variant(backend, row)) != NULL; row++) {
+  const tenon_variant_info *each = nullptr;
+  for (int32_t row = 0; (each = tenon_backend_variant(backend, row)) != nullptr; row++) {
     uint32_t dtypes = 0;
-    for (int32_t other = 0; tenon_backend_variant(backend, other) != NULL; other++) {
+    for (int32_t other = 0; tenon_backend_variant(backend, other) != nullptr; other++) {
       if (strcmp(tenon_backend_variant(backend, other)->op, each->op) == 0)
         dtypes |= reached[other];
     }
@@ -198,13 +198,13 @@ static void try_grids(void **state) {
   memset(reached, 0, sizeof reached);
   compiles = failures = 0;
   glob_t paths;
-  assert_int_equal(glob(GRIDS "/*.json", 0, NULL, &paths), 0);
+  assert_int_equal(glob(GRIDS "/*.json", 0, nullptr, &paths), 0);
   for (size_t i = 0; i < paths.gl_pathc; i++) {
     grid loaded;
     expect_ok(grid_load(paths.gl_pathv[i], &loaded), paths.gl_pathv[i]);
     for (const suite *each = loaded.suites; each < loaded.suites + loaded.suite_count; each++) {
       looked_at = tried = 0;
-      const tenon_status status = suite_expand(each, (tenon_tile){4, 8, 1, 1, 1}, visit, NULL);
+      const tenon_status status = suite_expand(each, (tenon_tile){4, 8, 1, 1, 1}, visit, nullptr);
       if (looked_at <= CASES_LOOKED_AT) expect_ok(status, each->name);
     }
     grid_free(&loaded);
@@ -218,15 +218,15 @@ static void try_grids(void **state) {
 
 int main(void) {
   bench = workbench_create(1);
-  if (bench == NULL || tenon_backend_open("interp", NULL, &interpreter) != TENON_OK) return 1;
+  if (bench == nullptr || tenon_backend_open("interp", nullptr, &interpreter) != TENON_OK) return 1;
   const struct CMUnitTest tests[] = {
-    {"cpu", try_grids, .initial_state = "cpu"},
-    {"interp", try_grids, .initial_state = "interp"},
+      {"cpu", try_grids, .initial_state = "cpu"},
+      {"interp", try_grids, .initial_state = "interp"},
 #if HAS_OPENCL
-    {"opencl", try_grids, .initial_state = "opencl"},
+      {"opencl", try_grids, .initial_state = "opencl"},
 #endif
   };
-  const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+  const int failed = cmocka_run_group_tests(tests, nullptr, nullptr);
   tenon_backend_close(interpreter);
   workbench_destroy(bench);
   return failed;

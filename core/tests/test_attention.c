@@ -44,14 +44,14 @@ static sketch spell(const spelling *how, const float *mask) {
   y = with_number(&s, TENON_FN_DIV, reshape(&s, y, (tenon_list){4, {how->batch, HEADS, M, N}}), 2);
   const tenon_value *given = placeholder(&s, "mask", &how->mask);
   if (how->has_constant_mask) given = constant(&s, &how->mask, mask);
-  if (how->mask.rank > 0) y = node(&s, "add", NULL, VALUES(given, y));
+  if (how->mask.rank > 0) y = node(&s, "add", nullptr, VALUES(given, y));
   if (how->flaw == SCORES_ARE_READ) output(&s, "scores", y);
   y = node(&s, "softmax",
            &(tenon_softmax_attrs){how->flaw == OTHER_AXIS ? 2 : -1, how->flaw == LOGARITHM},
            VALUES(y));
   y = reshape(&s, y, (tenon_list){3, {how->batch * HEADS, M, N}});
   const tenon_value *v = operand(&s, how, "v", N);
-  y = reshape(&s, node(&s, "matmul", NULL, VALUES(y, v)),
+  y = reshape(&s, node(&s, "matmul", nullptr, VALUES(y, v)),
               (tenon_list){4, {how->batch, HEADS, M, DEPTH}});
   output(&s, "y", how->has_heads_first ? y : transpose(&s, y, swap));
   return s;
@@ -61,12 +61,12 @@ static int64_t run(const sketch *s, tenon_backend *backend, bool unoptimized, co
                    float *y) {
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
                                          .unoptimized = unoptimized};
-  tenon_executable *executable = NULL;
+  tenon_executable *executable = nullptr;
   OK(tenon_compile(s->function, backend, &options, &executable));
   float scores[MOST];
-  port_data ports[7] = {{NULL}};
-  const tenon_port_info *port = NULL;
-  for (int64_t i = 0; (port = tenon_executable_port(executable, i)) != NULL; i++) {
+  port_data ports[7] = {{nullptr}};
+  const tenon_port_info *port = nullptr;
+  for (int64_t i = 0; (port = tenon_executable_port(executable, i)) != nullptr; i++) {
     float *own = port->name[0] == 'y' ? y : scores;
     ports[i] = (port_data){port->name, port->is_output ? own : inputs + i * MOST};
   }
@@ -107,11 +107,11 @@ static void a_spelling_gives_what_its_nodes_do_in_so_many_steps(void **state) {
 
 static void quantizing_leaves_it_in_f32(void **state) {
   float *inputs = random_floats(INT64_C(6) * MOST, 0);
-  sketch s = spell(&(spelling){2}, NULL);
+  sketch s = spell(&(spelling){2}, nullptr);
   float wanted[MOST];
   float got[MOST];
   (void)run(&s, backends[0], true, inputs, wanted);
-  tenon_profile *profile = NULL;
+  tenon_profile *profile = nullptr;
   OK(tenon_profile_create(s.function, backends[0], &profile));
   for (int32_t i = 0; i < 3; i++) {
     OK(tenon_bind_input(tenon_profile_context(profile), TENON_NAMES("q", "k", "v")[i], inputs,
@@ -131,11 +131,11 @@ static void operands_must_fit(void **state) {
   sketch s = start_sketch();
   const tenon_value *q = placeholder(&s, "q", F32(1, 2, 3, 4));
   const tenon_value *other = placeholder(&s, "other", F32(1, 2, 5, 4));
-  FAILS(try_node(&s, "attention", NULL, VALUES(q, q, other)), TENON_INVALID,
+  FAILS(try_node(&s, "attention", nullptr, VALUES(q, q, other)), TENON_INVALID,
         "v is f32[1,2,5,4], but must be f32[1,2,3,4]");
   FAILS(try_node(&s, "attention", &(tenon_attention_attrs){1, .swap_k = true}, VALUES(q, q, q)),
         TENON_INVALID, "k is f32[1,2,3,4], but must be f32[1,2,2,4]");
-  FAILS(try_node(&s, "attention", NULL, VALUES(q, other, other, q)), TENON_INVALID,
+  FAILS(try_node(&s, "attention", nullptr, VALUES(q, other, other, q)), TENON_INVALID,
         "does not broadcast to f32[1,2,3,5]");
   tenon_module_destroy(s.module);
 }

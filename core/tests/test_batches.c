@@ -11,11 +11,12 @@ static sketch network(const float *values) {
   const tenon_value *x = placeholder(&s, "x", F32(BATCH, CHANNELS, (int64_t)SIDE * SIDE));
   x = node(&s, "transpose", &(tenon_transpose_attrs){{3, {0, 2, 1}}}, VALUES(x));
   x = node(&s, "reshape", &(tenon_shape_attrs){{4, {BATCH, SIDE, SIDE, CHANNELS}}}, VALUES(x));
-  const tenon_value *a = node(
-      &s, "conv2d", NULL, VALUES(x, constant(&s, F32(CHANNELS, 1, 1, CHANNELS), values), NULL, x));
+  const tenon_value *a =
+      node(&s, "conv2d", nullptr,
+           VALUES(x, constant(&s, F32(CHANNELS, 1, 1, CHANNELS), values), nullptr, x));
   const tenon_value *b =
-      node(&s, "add", NULL, VALUES(a, constant(&s, F32(BATCH, 1, 1, 1), values)));
-  b = node(&s, "add", NULL, VALUES(constant(&s, F32(1, SIDE, 1, 1), values), b));
+      node(&s, "add", nullptr, VALUES(a, constant(&s, F32(BATCH, 1, 1, 1), values)));
+  b = node(&s, "add", nullptr, VALUES(constant(&s, F32(1, SIDE, 1, 1), values), b));
   const tenon_pool_attrs window = {{8, 8}, {8, 8}, {0}, {1, 1}};
   const tenon_value *pooled[2];
   for (int32_t i = 0; i < 2; i++)
@@ -37,12 +38,12 @@ static void parts_give_the_same_bits_in_less_memory(void **state) {
   const tenon_backend_options alone = {TENON_SIZED(tenon_backend_options),
                                        .options = &(tenon_option){"threads", "1"},
                                        .option_count = 1};
-  tenon_backend *cpu = NULL;
+  tenon_backend *cpu = nullptr;
   OK(tenon_backend_open("cpu", &alone, &cpu));
   for (int32_t splits = 0; splits < 2; splits++) {
     const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
                                            .unoptimized = !splits};
-    tenon_executable *executable = NULL;
+    tenon_executable *executable = nullptr;
     OK(tenon_compile(s.function, cpu, &options, &executable));
     OK(try_run(executable, PORTS({"x", values}, {"pooled", pooled[splits]}, {"y", y[splits]})));
     assert_int_equal(
@@ -59,5 +60,5 @@ static void parts_give_the_same_bits_in_less_memory(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(parts_give_the_same_bits_in_less_memory)};
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -17,14 +17,14 @@ static const tenon_value *number(const sketch *s, float value) {
 static void a_gelu_as_exporters_write_it_is_one_step(void **state) {
   sketch s = start_sketch();
   const tenon_value *x =
-      node(&s, "add", NULL,
+      node(&s, "add", nullptr,
            VALUES(placeholder(&s, "x", F32(2, 2)), constant(&s, F32(2), FLOATS(-1, 1))));
   const tenon_value *y = apply(&s, TENON_FN_DIV, VALUES(x, number(&s, (float)M_SQRT2)));
-  y = node(&s, "add", NULL, VALUES(apply(&s, TENON_FN_ERF, VALUES(y)), number(&s, 1)));
+  y = node(&s, "add", nullptr, VALUES(apply(&s, TENON_FN_ERF, VALUES(y)), number(&s, 1)));
   y = apply(&s, TENON_FN_MUL, VALUES(x, y));
   output(&s, "y", apply(&s, TENON_FN_MUL, VALUES(y, number(&s, 0.5F))));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     assert_int_equal(step_count(executable), 1);
     float got[4];
     OK(try_run(executable, PORTS({"x", FLOATS(0, 0, 1, 1)}, {"y", got})));
@@ -59,7 +59,7 @@ static int64_t run_on(const sketch *s, tenon_backend *backend, bool unoptimized,
                       const port_data *ports) {
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
                                          .unoptimized = unoptimized};
-  tenon_executable *executable = NULL;
+  tenon_executable *executable = nullptr;
   OK(tenon_compile(s->function, backend, &options, &executable));
   OK(try_run(executable, ports));
   const int64_t steps = step_count(executable);
@@ -77,7 +77,7 @@ static int64_t compare_random_function(tenon_backend *backend, tenon_backend *un
   sketch s = start_sketch();
   const tenon_value *values[INPUTS + MOST_NODES];
   char names[INPUTS][16];
-  port_data ports[INPUTS + 2] = {{NULL}};
+  port_data ports[INPUTS + 2] = {{nullptr}};
   for (int32_t i = 0; i < INPUTS; i++) {
     tenon_type type = {TENON_F32, 4};
     for (int32_t axis = 0; axis < 4; axis++)
@@ -107,8 +107,8 @@ static void chains_give_what_their_nodes_do(void **state) {
   assert_true(saved > 600);
   for (int32_t round = 0; round < 20; round++)
     compare_random_function(backends[0], backends[1], 1e-5);
-  const int32_t rounds = getenv("TENON_MANY_CHAINS") != NULL ? 40 : 1;
-  for (int32_t round = 0; backends[2] != NULL && round < rounds; round++)
+  const int32_t rounds = getenv("TENON_MANY_CHAINS") != nullptr ? 40 : 1;
+  for (int32_t round = 0; backends[2] != nullptr && round < rounds; round++)
     compare_random_function(backends[2], backends[1], 1e-5);
 }
 
@@ -119,7 +119,7 @@ static void a_chain_has_room_for_so_many_links_and_inputs(void **state) {
     const tenon_value *x = placeholder(&s, "x", F32(1));
     const tenon_value *y = x;
     for (int32_t i = 0; i <= room; i++)
-      y = node(&s, "add", NULL, VALUES(y, has_inputs ? number(&s, 1) : x));
+      y = node(&s, "add", nullptr, VALUES(y, has_inputs ? number(&s, 1) : x));
     output(&s, "y", y);
     float got = 0;
     assert_int_equal(run_on(&s, backends[1], false, PORTS({"x", FLOATS(1)}, {"y", &got})), 2);
@@ -132,7 +132,7 @@ static void a_chain_has_room_for_so_many_links_and_inputs(void **state) {
 static void a_chain_keeps_f32_between_its_links(void **state) {
   sketch s = start_sketch();
   const tenon_value *sum =
-      node(&s, "add", NULL, VALUES(placeholder(&s, "x", F32(1)), number(&s, 0x1p-30F)));
+      node(&s, "add", nullptr, VALUES(placeholder(&s, "x", F32(1)), number(&s, 0x1p-30F)));
   output(&s, "y", apply(&s, TENON_FN_CEIL, VALUES(sum)));
   for (int32_t i = 0; i < 2; i++) {
     float got = 0;
@@ -153,7 +153,7 @@ static void a_bad_chain_is_refused(void **state) {
         TENON_INVALID, "links");
   FAILS(try_node(&s, "elementwise", &(tenon_elementwise_attrs){TENON_FN_MUL}, VALUES(x)),
         TENON_INVALID, "mul takes 2 inputs");
-  FAILS(try_node(&s, "add", NULL, VALUES(x, placeholder(&s, "b", F32(2)))), TENON_INVALID,
+  FAILS(try_node(&s, "add", nullptr, VALUES(x, placeholder(&s, "b", F32(2)))), TENON_INVALID,
         "does not broadcast");
   tenon_module_destroy(s.module);
 }
@@ -163,7 +163,7 @@ static void a_product_takes_relu_but_no_broadcast_addend(void **state) {
   for (int64_t length = 1; length <= 2; length++) {
     sketch s = start_sketch();
     const tenon_value *y =
-        node(&s, "fully_connected", NULL,
+        node(&s, "fully_connected", nullptr,
              VALUES(placeholder(&s, "x", F32(1, 1)), constant(&s, F32(1, 2), FLOATS(2, -5))));
     y = apply(&s, TENON_FN_ADD, VALUES(y, constant(&s, F32(length), FLOATS(1, 1))));
     output(&s, "y", apply(&s, TENON_FN_RELU, VALUES(y)));
@@ -185,7 +185,7 @@ static void a_transform_takes_a_scale_but_no_complex_addend(void **state) {
         apply(&s, TENON_FN_MUL, VALUES(number(&s, 0.5F), placeholder(&s, "x", F32(1, 2, 2))));
     y = node(&s, "fft", &attrs, VALUES(y));
     output(&s, "y",
-           adds ? node(&s, "add", NULL, VALUES(y, constant(&s, F32(2, 1), FLOATS(1, 0)))) : y);
+           adds ? node(&s, "add", nullptr, VALUES(y, constant(&s, F32(2, 1), FLOATS(1, 0)))) : y);
     float got[4];
     assert_int_equal(run_on(&s, backends[1], false, PORTS({"x", FLOATS(6, 4, 2, 8)}, {"y", got})),
                      1 + adds);
@@ -199,7 +199,7 @@ static void an_attention_mask_survives_narrowing(void **state) {
     sketch s = start_sketch();
     const tenon_value *mask =
         apply(&s, TENON_FN_MUL, VALUES(placeholder(&s, "x", F32(3)), number(&s, -3.4028235e38F)));
-    output(&s, "y", node(&s, "softmax", NULL, VALUES(mask)));
+    output(&s, "y", node(&s, "softmax", nullptr, VALUES(mask)));
     OK(tenon_function_convert(
         s.function, &(tenon_convert_options){TENON_SIZED(tenon_convert_options), .dtype = dtype},
         &s.function));

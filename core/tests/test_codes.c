@@ -21,21 +21,21 @@ static const tenon_value *apply(sketch *s, tenon_fn fn, const tenon_value *a,
 
 // The function has the inputs a and b, of up to 4 * ELEMENTS bytes, and the output y. Destroys it.
 static void check(const sketch *s, int64_t steps) {
-  static _Alignas(4) uint8_t a[4 * ELEMENTS], b[4 * ELEMENTS], wanted[4 * ELEMENTS],
+  static alignas(4) uint8_t a[4 * ELEMENTS], b[4 * ELEMENTS], wanted[4 * ELEMENTS],
       got[4 * ELEMENTS];
   for (int32_t i = 0; i < 4 * ELEMENTS; i++) {
     a[i] = (uint8_t)random_below(256);
     b[i] = (uint8_t)random_below(256);
   }
   const tenon_compile_options plain = {TENON_SIZED(tenon_compile_options), .unoptimized = true};
-  tenon_executable *executable = NULL;
+  tenon_executable *executable = nullptr;
   OK(tenon_compile(s->function, backends[0], &plain, &executable));
   const int64_t bytes = tenon_executable_port(executable, 2)->tensor->bytes;
   OK(try_run(executable, PORTS({"a", a}, {"b", b}, {"y", wanted})));
   tenon_executable_destroy(executable);
-  const tenon_variant_info *variant = NULL;
+  const tenon_variant_info *variant = nullptr;
   for (int32_t backend = 0; backend < 2; backend++) {
-    for (int32_t i = 0; (variant = tenon_backend_variant(backends[backend], i)) != NULL; i++) {
+    for (int32_t i = 0; (variant = tenon_backend_variant(backends[backend], i)) != nullptr; i++) {
       if (strcmp(variant->op, "chain") != 0) continue;
       executable = compile(s, backends[backend], variant->name);
       assert_int_equal(step_count(executable), steps);
@@ -59,7 +59,7 @@ static void a_sum_of_codes_is_one_step(void **state) {
                                  (tenon_quantization){0.05F, -40});
     const tenon_value *y =
         apply(&s, TENON_FN_ADD, convert(&s, a, TENON_F32), convert(&s, b, TENON_F32));
-    if (i % 4 > 0) y = apply(&s, endings[i % 4], y, NULL);
+    if (i % 4 > 0) y = apply(&s, endings[i % 4], y, nullptr);
     s.quantization = (tenon_quantization){0.06F, 100};
     output(&s, "y", i % 3 < 2 ? convert(&s, y, dtypes[i % 3]) : y);
     check(&s, 1);

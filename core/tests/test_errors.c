@@ -11,7 +11,7 @@ static void types_are_checked(void **state) {
   FAILS(tenon_tensor_describe(TYPE(TENON_QS8, 4), &tensor), TENON_INVALID, "scale");
   FAILS(tenon_tensor_describe(&(tenon_type){TENON_QS8, .quantization = {1, 128}}, &tensor),
         TENON_INVALID, "zero point 128");
-  FAILS(tenon_tensor_describe(NULL, &tensor), TENON_INVALID, "NULL");
+  FAILS(tenon_tensor_describe(nullptr, &tensor), TENON_INVALID, "NULL");
 }
 
 static void nodes_are_checked_when_they_are_added(void **state) {
@@ -31,32 +31,33 @@ static void nodes_are_checked_when_they_are_added(void **state) {
                                        "clamp is [nan", "overflows"};
   for (int32_t i = 0; i < 5; i++)
     FAILS(try_node(&s, "conv2d", &attrs[i], VALUES(x, w)), TENON_INVALID, causes[i]);
-  FAILS(try_node(&s, "conv3d", NULL, VALUES(x, w)), TENON_INVALID, "no operator 'conv3d'");
-  FAILS(try_node(&s, "conv2d", NULL, VALUES(x)), TENON_INVALID, "needs 2");
-  FAILS(try_node(&s, "conv2d", NULL, VALUES(x, NULL)), TENON_INVALID, "input 1 is NULL");
-  FAILS(try_node(&s, "conv2d", NULL, VALUES(x, w, x)), TENON_INVALID,
+  FAILS(try_node(&s, "conv3d", nullptr, VALUES(x, w)), TENON_INVALID, "no operator 'conv3d'");
+  FAILS(try_node(&s, "conv2d", nullptr, VALUES(x)), TENON_INVALID, "needs 2");
+  FAILS(try_node(&s, "conv2d", nullptr, VALUES(x, nullptr)), TENON_INVALID, "input 1 is NULL");
+  FAILS(try_node(&s, "conv2d", nullptr, VALUES(x, w, x)), TENON_INVALID,
         "bias is f32[1,4,4,6], but must be f32[4]");
-  FAILS(try_node(&s, "matmul", NULL, VALUES(x, w)), TENON_INVALID, "rank 3");
-  FAILS(try_node(&s, "concat", NULL, VALUES(x, w)), TENON_INVALID, "x1 is f32[4,3,3,6]");
+  FAILS(try_node(&s, "matmul", nullptr, VALUES(x, w)), TENON_INVALID, "rank 3");
+  FAILS(try_node(&s, "concat", nullptr, VALUES(x, w)), TENON_INVALID, "x1 is f32[4,3,3,6]");
   FAILS(try_node(&s, "reduce", &(tenon_reduce_attrs){{2, {3, -1}}}, VALUES(x)), TENON_INVALID,
         "axis 3 twice");
-  FAILS(try_node(&other, "clamp", NULL, VALUES(x)), TENON_INVALID, "another module");
+  FAILS(try_node(&other, "clamp", nullptr, VALUES(x)), TENON_INVALID, "another module");
 
-  tenon_executable *executable = NULL;
-  FAILS(tenon_compile(s.function, backends[1], NULL, &executable), TENON_INVALID, "no output");
-  output(&s, "y", node(&s, "conv2d", NULL, VALUES(x, w)));
-  FAILS(tenon_compile(s.function, backends[1], NULL, &executable), TENON_INVALID,
+  tenon_executable *executable = nullptr;
+  FAILS(tenon_compile(s.function, backends[1], nullptr, &executable), TENON_INVALID, "no output");
+  output(&s, "y", node(&s, "conv2d", nullptr, VALUES(x, w)));
+  FAILS(tenon_compile(s.function, backends[1], nullptr, &executable), TENON_INVALID,
         "w must be a constant");
   output(&other, "x", placeholder(&other, "x", F32(1)));
-  FAILS(tenon_compile(other.function, backends[1], NULL, &executable), TENON_INVALID, "named 'x'");
+  FAILS(tenon_compile(other.function, backends[1], nullptr, &executable), TENON_INVALID,
+        "named 'x'");
   tenon_module_destroy(s.module);
   tenon_module_destroy(other.module);
 }
 
 static void check_bindings(tenon_backend *backend, const tenon_executable *executable) {
-  float memory[9] = {0};
-  tenon_context *context = NULL;
-  tenon_buffer *buffer = NULL;
+  float memory[9] = {};
+  tenon_context *context = nullptr;
+  tenon_buffer *buffer = nullptr;
   OK(tenon_context_create(executable, &context));
   OK(tenon_buffer_create(backend, 32, &buffer));
   FAILS(tenon_run(context), TENON_INVALID, "'x' is not bound");
@@ -84,8 +85,8 @@ static void bindings_are_checked(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(4));
   output(&s, "y", node(&s, "clamp", &(tenon_clamp_attrs){{0, INFINITY}}, VALUES(x)));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     check_bindings(*backend, executable);
     tenon_executable_destroy(executable);
   }
@@ -102,22 +103,22 @@ static void a_bad_index_or_length_is_named_and_the_context_goes_on(void **state)
       {{0, 1, 1, INT64_MIN}, {1, 3}, "indices[3] is -9223372036854775808"},
       {{0, 1, 1, 2}, {5, -1}, "lengths[1] is -1"},
       {{0, 1, 1, 2}, {2, 3}, "add up to 5, but there are 4 indices"},
-      {{0, 1, 1, 2}, {1, 3}, NULL}};
+      {{0, 1, 1, 2}, {1, 3}, nullptr}};
   sketch s = start_sketch();
   const tenon_value *operands[] = {
       constant(&s, F32(3, 1), FLOATS(1, 10, 100)), placeholder(&s, "indices", TYPE(TENON_I64, 4)),
       placeholder(&s, "lengths", TYPE(TENON_I32, 2)), constant(&s, F32(4), FLOATS(1, 1, 2, 1))};
-  output(&s, "y", node(&s, "sparse_lengths_sum", NULL, operands, 4));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
-    tenon_context *context = NULL;
+  output(&s, "y", node(&s, "sparse_lengths_sum", nullptr, operands, 4));
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
+    tenon_context *context = nullptr;
     OK(tenon_context_create(executable, &context));
     float y[2];
     for (int32_t i = 0; i < TENON_COUNT(inputs); i++) {
       bind_ports(executable, context,
                  PORTS({"indices", inputs[i].indices}, {"lengths", inputs[i].lengths}, {"y", y}));
-      FAILS(tenon_run(context), inputs[i].message != NULL ? TENON_INVALID : TENON_OK,
-            inputs[i].message != NULL ? inputs[i].message : "");
+      FAILS(tenon_run(context), inputs[i].message != nullptr ? TENON_INVALID : TENON_OK,
+            inputs[i].message != nullptr ? inputs[i].message : "");
     }
     assert_floats(y, FLOATS(1, 130), 2, 0);
     tenon_context_destroy(context);
@@ -132,8 +133,8 @@ static void an_index_outside_its_window_is_named(void **state) {
   const tenon_value *operands[] = {placeholder(&s, "dy", F32(1, 1, 2, 1)),
                                    placeholder(&s, "index", TYPE(TENON_I32, 1, 1, 2, 1))};
   output(&s, "dx", node(&s, "max_pool2d_grad", &attrs, operands, 2));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     float dx[4];
     FAILS(try_run(executable,
                   PORTS({"dy", FLOATS(1, 2)}, {"index", (const int32_t[]){1, 1}}, {"dx", dx})),
@@ -151,8 +152,8 @@ static void try_every_index(const tenon_pool_attrs *attrs, uint32_t taps, int32_
   const tenon_value *operands[] = {placeholder(&s, "dy", F32(2, 1, 1, 2)),
                                    placeholder(&s, "index", TYPE(TENON_I32, 2, 1, 1, 2))};
   output(&s, "dx", node(&s, "max_pool2d_grad", attrs, operands, 2));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     for (int32_t tried = -IMAGE; tried < 3 * IMAGE; tried++) {
       const int32_t index[] = {2 * first_tap, 2 * first_tap + 1, IMAGE + 2 * first_tap, tried};
       const bool is_tap = tried / IMAGE == 1 && tried % 2 == 1 && (taps >> tried % IMAGE / 2 & 1);
@@ -178,16 +179,16 @@ static void a_spent_module_goes_with_what_it_adopted_even_in_a_failure(void **st
     sketch s = start_sketch();
     float *weights = random_floats(1, 0);
     const float weight = *weights;
-    const tenon_value *w = NULL;
+    const tenon_value *w = nullptr;
     FAILS(tenon_module_adopt_constant(s.module, F32(1, 1), weights, 8, &w), TENON_INVALID, "not 8");
     OK(tenon_module_adopt_constant(s.module, F32(1, 1), weights, 4, &w));
     const tenon_value *y = placeholder(&s, "x", F32(1, 1));
-    for (int32_t i = 0; i < 2; i++) y = node(&s, "fully_connected", NULL, VALUES(y, w));
+    for (int32_t i = 0; i < 2; i++) y = node(&s, "fully_connected", nullptr, VALUES(y, w));
     output(&s, "y", y);
     const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
-                                           .variant = fails ? "none" : NULL,
+                                           .variant = fails ? "none" : nullptr,
                                            .spent_module = s.module};
-    tenon_executable *executable = NULL;
+    tenon_executable *executable = nullptr;
     assert_int_equal(tenon_compile(s.function, backends[1], &options, &executable),
                      fails ? TENON_INVALID : TENON_OK);
     if (fails) continue;

@@ -9,7 +9,7 @@ static tenon_backend *open_module(const char *name, void *warning) {
   const tenon_backend_options options = {TENON_SIZED(tenon_backend_options),
                                          .directories = TENON_NAMES(TEST_MODULES),
                                          .log = keep_message, .log_user = warning};
-  tenon_backend *backend = NULL;
+  tenon_backend *backend = nullptr;
   OK(tenon_backend_open(name, &options, &backend));
   return backend;
 }
@@ -17,7 +17,7 @@ static tenon_backend *open_module(const char *name, void *warning) {
 static tenon_status try_compile(const sketch *from, tenon_backend *backend, tenon_backend *first,
                                 tenon_backend *second, tenon_executable **out_executable) {
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
-                                         .fallbacks = (tenon_backend *[]){first, second, NULL}};
+                                         .fallbacks = (tenon_backend *[]){first, second, nullptr}};
   return tenon_compile(from->function, backend, &options, out_executable);
 }
 
@@ -39,12 +39,12 @@ static void a_node_falls_back_only_when_asked(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(1, 2));
   const tenon_value *w = constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4));
-  const tenon_value *twice = node(&s, "add", NULL, VALUES(x, x));
+  const tenon_value *twice = node(&s, "add", nullptr, VALUES(x, x));
   // cpu could fuse this clamp, but then nothing would be left for the backend that was chosen.
-  output(&s, "y", clamp(&s, node(&s, "fully_connected", NULL, VALUES(twice, w)), 10));
-  tenon_executable *executable = NULL;
-  FAILS(try_compile(&s, frozen, NULL, NULL, &executable), TENON_UNSUPPORTED, "has no kernel");
-  FAILS(try_compile(&s, frozen, frozen, NULL, &executable), TENON_UNSUPPORTED,
+  output(&s, "y", clamp(&s, node(&s, "fully_connected", nullptr, VALUES(twice, w)), 10));
+  tenon_executable *executable = nullptr;
+  FAILS(try_compile(&s, frozen, nullptr, nullptr, &executable), TENON_UNSUPPORTED, "has no kernel");
+  FAILS(try_compile(&s, frozen, frozen, nullptr, &executable), TENON_UNSUPPORTED,
         "in f32; backend 'frozen' has no kernel");
   OK(try_compile(&s, frozen, frozen, backends[1], &executable));
   assert_places(executable, "cff");
@@ -54,7 +54,7 @@ static void a_node_falls_back_only_when_asked(void **state) {
   assert_floats(y, FLOATS(8, 10), 2, 0);
   tenon_executable_destroy(executable);
   if (HAS_OPENCL) {
-    FAILS(try_compile(&s, frozen, backends[2], NULL, &executable), TENON_INVALID,
+    FAILS(try_compile(&s, frozen, backends[2], nullptr, &executable), TENON_INVALID,
           "cannot be a fallback");
   }
   tenon_module_destroy(s.module);
@@ -69,16 +69,16 @@ static void steps_leave_a_device_and_come_back(void **state) {
   const tenon_value *x = placeholder(&s, "x", F32(2, 2));
   const tenon_value *w = constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4));
   const tenon_value *a = clamp(&s, clamp(&s, x, 5), 3);
-  const tenon_value *b = node(&s, "fully_connected", NULL, VALUES(a, w));
-  const tenon_value *c = clamp(&s, node(&s, "add", NULL, VALUES(w, b)), 20);
+  const tenon_value *b = node(&s, "fully_connected", nullptr, VALUES(a, w));
+  const tenon_value *c = clamp(&s, node(&s, "add", nullptr, VALUES(w, b)), 20);
   output(&s, "b", b);
   output(&s, "w", w);
   const tenon_reduce_attrs sum = {{1, {1}}, TENON_REDUCE_MAX, TENON_NAN_PROPAGATE, false, 1, 2};
   output(&s, "y", node(&s, "reduce", &sum, VALUES(clamp(&s, c, 19))));
   output(&s, "c", c);
   for (int32_t fallback = 0; fallback < 2; fallback++) {
-    tenon_executable *executable = NULL;
-    OK(try_compile(&s, device, backends[fallback], NULL, &executable));
+    tenon_executable *executable = nullptr;
+    OK(try_compile(&s, device, backends[fallback], nullptr, &executable));
     assert_true(tenon_executable_footprint(executable)->fallback_bytes >= 128);
     assert_places(executable, fallback == 0 ? "ddiiddi" : "ddccddc");
     float got[3][4];
@@ -99,16 +99,16 @@ static void a_timed_run_finds_the_slow_step(void **state) {
   enum { SIDE = 256, SIZE = SIDE * SIDE, RUNS = 5 };
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(1, SIDE, SIDE));
-  output(&s, "y", node(&s, "matmul", NULL, VALUES(x, x)));
+  output(&s, "y", node(&s, "matmul", nullptr, VALUES(x, x)));
   output(&s, "z", clamp(&s, placeholder(&s, "small", F32(1)), 1));
   static float wanted[SIZE];
   static float y[SIZE];
   float *values = random_floats(SIZE, 2);
   float z = 0;
   evaluate(&s, backends[1], PORTS({"x", values}, {"y", wanted}, {"small", FLOATS(7)}, {"z", &z}));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
-    tenon_context *context = NULL;
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
+    tenon_context *context = nullptr;
     OK(tenon_context_create(executable, &context));
     bind_ports(executable, context,
                PORTS({"x", values}, {"y", y}, {"small", FLOATS(7)}, {"z", &z}));
@@ -135,10 +135,11 @@ static void the_footprint_counts_each_constant_once(void **state) {
   sketch s = start_sketch();
   const tenon_value *y = placeholder(&s, "x", F32(1, 2));
   for (int32_t i = 0; i < 3; i++)
-    y = node(&s, "fully_connected", NULL, VALUES(y, constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4))));
+    y = node(&s, "fully_connected", nullptr,
+             VALUES(y, constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4))));
   output(&s, "y", y);
   output(&s, "kept", constant(&s, F32(1), FLOATS(1)));
-  tenon_executable *executable = compile(&s, frozen, NULL);
+  tenon_executable *executable = compile(&s, frozen, nullptr);
   const tenon_footprint wanted = {.constant_bytes = 16 + 4, .arena_bytes = 512};
   assert_memory_equal(tenon_executable_footprint(executable), &wanted, sizeof wanted);
   tenon_executable_destroy(executable);

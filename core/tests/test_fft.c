@@ -13,7 +13,7 @@ static tenon_status try_fft(const tenon_fft_attrs *attrs, const tenon_type *type
   const tenon_status status =
       try_node(&made, "fft", attrs,
                VALUES(placeholder(&made, "x", type),
-                      attrs->in_planar ? placeholder(&made, "x_imag", type) : NULL));
+                      attrs->in_planar ? placeholder(&made, "x_imag", type) : nullptr));
   tenon_module_destroy(made.module);
   return status;
 }
@@ -80,7 +80,7 @@ static void a_layout_is_refused_just_when_it_overlaps(void **state) {
 }
 
 static void only_an_unneeded_input_may_be_overwritten(void **state) {
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
     for (int32_t form = 0; form < 4; form++) {
       tenon_fft_attrs attrs = transform(TENON_FFT_REAL_FORWARD, (tenon_list){1, {4}});
       attrs.in_place = form != 1;
@@ -88,8 +88,9 @@ static void only_an_unneeded_input_may_be_overwritten(void **state) {
       const tenon_value *x = placeholder(&made, "x", F32(6));
       const tenon_value *y = node(&made, "fft", &attrs, VALUES(x));
       output(&made, "y", y);
-      output(&made, "z", form == 2 ? node(&made, "add", NULL, VALUES(x, y)) : (form == 3 ? x : y));
-      tenon_executable *executable = compile(&made, *backend, NULL);
+      output(&made, "z",
+             form == 2 ? node(&made, "add", nullptr, VALUES(x, y)) : (form == 3 ? x : y));
+      tenon_executable *executable = compile(&made, *backend, nullptr);
       float values[7] = {1, 2, 3, 4};
       float z[6];
       const port_data *ports = PORTS({"x", values}, {"y", values}, {"z", z});
@@ -119,14 +120,14 @@ static void a_round_trip_fuses_its_bias(void **state) {
   tenon_fft_attrs inverse = transform(TENON_FFT_INVERSE, forward.lengths);
   forward.in_place = true;
   inverse.load_scale = 1.0 / 60;
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
     sketch made = start_sketch();
     const tenon_value *value =
         node(&made, "fft", &forward, VALUES(placeholder(&made, "x", F32(1, 6, 10, 2))));
     value = node(&made, "fft", &inverse, VALUES(value));
     output(&made, "y",
-           node(&made, "add", NULL, VALUES(value, constant(&made, F32(2), FLOATS(3, 0)))));
-    tenon_executable *executable = compile(&made, *backend, NULL);
+           node(&made, "add", nullptr, VALUES(value, constant(&made, F32(2), FLOATS(3, 0)))));
+    tenon_executable *executable = compile(&made, *backend, nullptr);
     assert_int_equal(step_count(executable), 2);
     float y[COUNT];
     OK(try_run(executable, PORTS({"x", x}, {"y", y})));
@@ -140,7 +141,7 @@ static void a_round_trip_fuses_its_bias(void **state) {
 // At this size, cpu tries some runs on one thread. Its rows go in pairs, whose partners must stay.
 static void runs_with_and_without_threads_give_the_same_bits(void **state) {
   enum { BINS = 17 * 19 * 12 };
-  tenon_backend *backend = NULL;
+  tenon_backend *backend = nullptr;
   OK(tenon_backend_open(
       "cpu",
       &(tenon_backend_options){TENON_SIZED(tenon_backend_options),
@@ -150,7 +151,7 @@ static void runs_with_and_without_threads_give_the_same_bits(void **state) {
   sketch made = start_sketch();
   output(&made, "y",
          node(&made, "fft", &attrs, VALUES(placeholder(&made, "x", F32(1, 17, 19, 23)))));
-  tenon_executable *executable = compile(&made, backend, NULL);
+  tenon_executable *executable = compile(&made, backend, nullptr);
   float *x = random_floats(INT64_C(17) * 19 * 23, 0);
   static float first[2 * BINS];
   static float later[2 * BINS];

@@ -57,9 +57,9 @@ static void check_everywhere(const conversion *tried) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", TYPE(tried->from, tried->count));
   output(&s, "y", node(&s, "convert", &(tenon_convert_attrs){tried->to}, VALUES(x)));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    const tenon_variant_info *variant = NULL;
-    for (int32_t i = 0; (variant = tenon_backend_variant(*backend, i)) != NULL; i++) {
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    const tenon_variant_info *variant = nullptr;
+    for (int32_t i = 0; (variant = tenon_backend_variant(*backend, i)) != nullptr; i++) {
       if (strcmp(variant->op, "convert") != 0) continue;
       tenon_executable *executable = compile(&s, *backend, variant->name);
       OK(try_run(executable, PORTS({"x", tried->input}, {"y", result})));

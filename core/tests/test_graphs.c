@@ -7,13 +7,13 @@ static void constants_fold_and_dead_nodes_go(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(1, 2));
   const tenon_value *half = constant(&s, F32(2, 2), FLOATS(1, -2, 3, 4));
-  const tenon_value *sum = node(&s, "add", NULL, VALUES(half, half));
+  const tenon_value *sum = node(&s, "add", nullptr, VALUES(half, half));
   const tenon_value *w = node(&s, "clamp", &relu, VALUES(sum));
   const tenon_value *unused = placeholder(&s, "unused", F32(3));
   node(&s, "clamp", &relu, VALUES(unused));
-  output(&s, "y", node(&s, "fully_connected", NULL, VALUES(x, w)));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  output(&s, "y", node(&s, "fully_connected", nullptr, VALUES(x, w)));
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     assert_int_equal(step_count(executable), 1);
     float y[2];
     OK(try_run(executable, PORTS({"x", FLOATS(1, 10)}, {"y", y})));
@@ -28,14 +28,14 @@ static void bias_residual_and_clamp_fuse_unless_a_value_is_shared(void **state) 
   const tenon_value *x = placeholder(&s, "x", F32(1, 2));
   const tenon_value *w = constant(&s, F32(2, 2), FLOATS(1, 2, 3, -4));
   const tenon_value *bias = constant(&s, F32(2), FLOATS(10, 1));
-  const tenon_value *product = node(&s, "fully_connected", NULL, VALUES(x, w));
-  const tenon_value *biased = node(&s, "add", NULL, VALUES(product, bias));
-  const tenon_value *sum = node(&s, "add", NULL, VALUES(x, biased));
+  const tenon_value *product = node(&s, "fully_connected", nullptr, VALUES(x, w));
+  const tenon_value *biased = node(&s, "add", nullptr, VALUES(product, bias));
+  const tenon_value *sum = node(&s, "add", nullptr, VALUES(x, biased));
   output(&s, "y", node(&s, "clamp", &relu, VALUES(sum)));
   for (int32_t shared = 0; shared < 2; shared++) {
     if (shared) output(&s, "biased", biased);
-    for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-      tenon_executable *executable = compile(&s, *backend, NULL);
+    for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+      tenon_executable *executable = compile(&s, *backend, nullptr);
       assert_int_equal(step_count(executable), shared ? 2 : 1);
       float y[2];
       float between[2] = {17, -5};
@@ -51,13 +51,13 @@ static void bias_residual_and_clamp_fuse_unless_a_value_is_shared(void **state) 
 static void an_output_may_be_an_input_a_constant_or_named_twice(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(2));
-  const tenon_value *sum = node(&s, "add", NULL, VALUES(x, x));
+  const tenon_value *sum = node(&s, "add", nullptr, VALUES(x, x));
   output(&s, "a", x);
   output(&s, "b", constant(&s, F32(2), FLOATS(7, 8)));
   output(&s, "c", sum);
   output(&s, "d", sum);
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    float y[8] = {0};
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    float y[8] = {};
     evaluate(&s, *backend,
              PORTS({"x", FLOATS(1, 2)}, {"a", y}, {"b", y + 2}, {"c", y + 4}, {"d", y + 6}));
     assert_floats(y, FLOATS(1, 2, 7, 8, 2, 4, 2, 4), 8, 0);
@@ -70,7 +70,7 @@ static void an_old_result_in_host_memory_is_read(void **state) {
   const tenon_reduce_attrs attrs = {{1, {1}}, .alpha = 2, .beta = 10};
   const tenon_value *x = placeholder(&s, "x", F32(2, 2));
   output(&s, "y", node(&s, "reduce", &attrs, VALUES(x)));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
     float y[2] = {1, 2};
     evaluate(&s, *backend, PORTS({"x", FLOATS(1, 2, 4, 3)}, {"y", y}));
     assert_floats(y, FLOATS(14, 28), 2, 0);
@@ -83,9 +83,9 @@ static void a_long_chain_needs_two_buffers(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(SIZE));
   const tenon_value *sum = x;
-  for (int32_t i = 1; i < LENGTH; i++) sum = node(&s, "add", NULL, VALUES(sum, x));
+  for (int32_t i = 1; i < LENGTH; i++) sum = node(&s, "add", nullptr, VALUES(sum, x));
   output(&s, "y", sum);
-  tenon_executable *executable = compile(&s, backends[1], NULL);
+  tenon_executable *executable = compile(&s, backends[1], nullptr);
   tenon_module_destroy(s.module);
   assert_int_equal(tenon_executable_arena_bytes(executable), sizeof(float) * 2 * SIZE);
   const float ones[SIZE] = {[SIZE - 1] = 1};
@@ -122,12 +122,12 @@ static const tenon_value *add_random_node(sketch *s, const tenon_value *a, const
     return node(s, "concat", &(tenon_concat_attrs){1}, VALUES(a, b));
   if (choice <= 3) {
     const tenon_value *addend = width_of(b) == width ? b : random_constant(s, F32(width));
-    return node(s, "add", NULL, VALUES(a, addend));
+    return node(s, "add", nullptr, VALUES(a, addend));
   }
   const int64_t n = 6 * (1 + random_below(3));
   const tenon_value *w = random_constant(s, F32(width, n));
-  const tenon_value *bias = choice == 4 ? random_constant(s, F32(n)) : NULL;
-  return node(s, "fully_connected", NULL, VALUES(a, w, bias));
+  const tenon_value *bias = choice == 4 ? random_constant(s, F32(n)) : nullptr;
+  return node(s, "fully_connected", nullptr, VALUES(a, w, bias));
 }
 
 static sketch random_function(void) {
@@ -162,14 +162,14 @@ static void random_functions_match_their_unoptimised_form(void **state) {
     const sketch s = random_function();
     float *x = random_floats(INT64_C(12) * ROWS, 3);
     results wanted = {{{0}}};
-    tenon_executable *plain = NULL;
+    tenon_executable *plain = nullptr;
     OK(tenon_compile(
         s.function, backends[0],
         &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .unoptimized = true}, &plain));
     OK(run_random(plain, x, &wanted));
-    for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+    for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
       results got = {{{0}}};
-      tenon_executable *executable = compile(&s, *backend, NULL);
+      tenon_executable *executable = compile(&s, *backend, nullptr);
       OK(run_random(executable, x, &got));
       for (int32_t i = 0; i < OUTPUTS; i++)
         assert_floats(got.values[i], wanted.values[i], (int64_t)ROWS * MAX_WIDTH, 0);

@@ -7,7 +7,7 @@ static tenon_backend *backend;
 
 static void *zeros(int64_t bytes) {
   void *memory = calloc(bytes, 1);
-  if (memory == NULL) abort();
+  if (memory == nullptr) abort();
   return memory;
 }
 
@@ -19,7 +19,7 @@ static void concat_gives_the_last_element(void **state) {
   const tenon_value *parts[] = {constant(&s, TYPE(TENON_I8, 2), (const int8_t[]){1, 2}),
                                 placeholder(&s, "x", TYPE(TENON_I8, LONG_SIDE)),
                                 constant(&s, TYPE(TENON_I8, 1), (const int8_t[]){7})};
-  output(&s, "y", node(&s, "concat", NULL, parts, 3));
+  output(&s, "y", node(&s, "concat", nullptr, parts, 3));
   evaluate(&s, backend, PORTS({"x", x}, {"y", y}));
   assert_memory_equal(y, ((const int8_t[]){1, 2, 0}), 3);
   assert_memory_equal(y + LONG_SIDE, ((const int8_t[]){0, 42, 7}), 3);
@@ -41,9 +41,9 @@ static void reduce_finds_the_last_element(void **state) {
   output(&s, "index", s.results[1]);
   output(&s, "column_y", node(&s, "reduce", &attrs, VALUES(inputs[1])));
   output(&s, "column_index", s.results[1]);
-  int8_t y[65] = {0};
+  int8_t y[65] = {};
   int64_t index = 0;
-  int32_t column_index[64] = {0};
+  int32_t column_index[64] = {};
   evaluate(&s, backend,
            PORTS({"line", x}, {"matrix", x}, {"y", y}, {"index", &index}, {"column_y", y + 1},
                  {"column_index", column_index}));
@@ -60,7 +60,7 @@ static void sparse_lengths_sum_reads_the_last_row(void **state) {
   table[rows * WIDTH - 9] = 21;
   memcpy(table + rows * WIDTH - 8, FLOATS(2, 0.5F), 8);
   sketch s = start_sketch();
-  const tenon_value *inputs[] = {NULL, placeholder(&s, "indices", TYPE(TENON_I64, 2)),
+  const tenon_value *inputs[] = {nullptr, placeholder(&s, "indices", TYPE(TENON_I64, 2)),
                                  constant(&s, TYPE(TENON_I32, 1), &(int32_t){2}),
                                  constant(&s, F32(2), FLOATS(1, 10))};
   OK(tenon_module_borrow_constant(s.module, TYPE(TENON_U8, rows, WIDTH), table, rows * WIDTH,
@@ -85,11 +85,11 @@ static void pooling_has_64_bit_indices(void **state) {
   x[size - 1] = 42;
   sketch s = start_sketch();
   const tenon_value *image = placeholder(&s, "x", TYPE(TENON_I8, 1, SIDE, SIDE, CHANNELS));
-  const tenon_value *pooled[] = {node(&s, "max_pool2d", &attrs, VALUES(image)), NULL};
+  const tenon_value *pooled[] = {node(&s, "max_pool2d", &attrs, VALUES(image)), nullptr};
   pooled[1] = s.results[1];
   output(&s, "index", pooled[1]);
   output(&s, "dx", node(&s, "max_pool2d_grad", &attrs, pooled, 2));
-  int64_t index[OUTPUTS] = {0};
+  int64_t index[OUTPUTS] = {};
   evaluate(&s, backend, PORTS({"x", x}, {"index", index}, {"dx", dx}));
   assert_true(index[OUTPUTS - 1] == size - 1 &&
               index[OUTPUTS - 2] == size - 2 - (int64_t)(SIDE + 1) * CHANNELS);
@@ -104,8 +104,8 @@ int main(int argc, char **argv) {
                                      cmocka_unit_test(reduce_finds_the_last_element),
                                      cmocka_unit_test(sparse_lengths_sum_reads_the_last_row),
                                      cmocka_unit_test(pooling_has_64_bit_indices)};
-  OK(tenon_backend_open(argc > 1 ? argv[1] : "cpu", NULL, &backend));
-  const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+  OK(tenon_backend_open(argc > 1 ? argv[1] : "cpu", nullptr, &backend));
+  const int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
   tenon_backend_close(backend);
   return failures;
 }

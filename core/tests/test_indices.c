@@ -13,7 +13,7 @@ static void alter_pool_indices(tenon_pool_attrs attrs, tenon_dtype dtype) {
   float *x = random_floats(shape[0] * shape[1] * pitch, 0);
   float *dy = random_floats(y->elements, 0);
   int32_t *index = calloc(y->elements, sizeof *index);
-  if (index == NULL) abort();
+  if (index == nullptr) abort();
   evaluate(&forward, backends[0], PORTS({"x", x}, {"index", index}));
 
   sketch s = start_sketch();
@@ -21,8 +21,8 @@ static void alter_pool_indices(tenon_pool_attrs attrs, tenon_dtype dtype) {
       placeholder(&s, "dy", &y->type),
       placeholder(&s, "index", &tenon_value_tensor(forward.results[1])->type)};
   output(&s, "dx", node(&s, "max_pool2d_grad", &attrs, inputs, 2));
-  tenon_executable *reference = compile(&s, backends[0], NULL);
-  tenon_executable *cpu = compile(&s, backends[1], NULL);
+  tenon_executable *reference = compile(&s, backends[0], nullptr);
+  tenon_executable *cpu = compile(&s, backends[1], nullptr);
   const port_data *ports = PORTS({"dy", dy}, {"index", index}, {"dx", x});
   const int64_t moves[] = {1, shape[3], pitch, shape[1] * pitch};
   int32_t refused = 0;
@@ -94,8 +94,8 @@ static void a_sum_names_its_first_bad_index_or_length(void **state) {
   const tenon_value *inputs[] = {
       constant(&s, F32(9, DIM), reals), placeholder(&s, "indices", TYPE(TENON_I64, COUNT)),
       placeholder(&s, "lengths", TYPE(TENON_I32, BAGS)), constant(&s, F32(COUNT), reals)};
-  output(&s, "y", node(&s, "sparse_lengths_sum", NULL, inputs, 4));
-  tenon_executable *cpu = compile(&s, backends[1], NULL);
+  output(&s, "y", node(&s, "sparse_lengths_sum", nullptr, inputs, 4));
+  tenon_executable *cpu = compile(&s, backends[1], nullptr);
   const port_data *ports = PORTS({"indices", indices}, {"lengths", lengths}, {"y", y});
   for (int32_t bag = 0; bag < BAGS; bag++) lengths[bag] = 2;
   indices[COUNT - 1] = INT64_MIN;
@@ -124,7 +124,7 @@ static void a_sum_of_codes_ignores_and_keeps_the_callers_mode(void **state) {
                                  constant(&s, F32(2), (const float[]){3, -1})};
   const tenon_sparse_lengths_sum_attrs attrs = {.format = TENON_TABLE_FUSED};
   output(&s, "y", node(&s, "sparse_lengths_sum", &attrs, inputs, 4));
-  tenon_executable *cpu = compile(&s, backends[1], NULL);
+  tenon_executable *cpu = compile(&s, backends[1], nullptr);
   const port_data *ports = PORTS({"indices", indices}, {"y", y});
   const uint32_t mode = __builtin_ia32_stmxcsr();
   __builtin_ia32_ldmxcsr(mode | READS_AS_ZERO);

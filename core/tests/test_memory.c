@@ -5,13 +5,13 @@ static void a_context_works_in_the_arena_that_it_is_given(void **state) {
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(1, 2));
   const tenon_value *w = constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4));
-  const tenon_value *hidden = node(&s, "fully_connected", NULL, VALUES(x, w));
-  output(&s, "y", node(&s, "fully_connected", NULL, VALUES(hidden, w)));
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  const tenon_value *hidden = node(&s, "fully_connected", nullptr, VALUES(x, w));
+  output(&s, "y", node(&s, "fully_connected", nullptr, VALUES(hidden, w)));
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     const int64_t bytes = tenon_executable_arena_bytes(executable);
-    tenon_buffer *arena = NULL;
-    tenon_context *context = NULL;
+    tenon_buffer *arena = nullptr;
+    tenon_context *context = nullptr;
     float y[2];
     float before[16] = {-1};
     OK(tenon_buffer_create(*backend, 64 + bytes, &arena));
@@ -32,9 +32,9 @@ static void a_context_works_in_the_arena_that_it_is_given(void **state) {
 }
 
 static void only_a_host_backend_wraps_memory(void **state) {
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
     float memory[2] = {1, 2};
-    tenon_buffer *buffer = NULL;
+    tenon_buffer *buffer = nullptr;
     if (tenon_backend_describe(*backend)->has_device_memory) {
       FAILS(tenon_buffer_wrap(*backend, memory, sizeof memory, &buffer), TENON_INVALID,
             "device memory");
@@ -55,16 +55,16 @@ static void views_take_no_step(void **state) {
   const tenon_value *a = node(&s, "clamp", &(tenon_clamp_attrs){{0, 9}}, VALUES(x));
   const tenon_value *view = node(&s, "reshape", &square, VALUES(a));
   // The memory of `a` stays taken while only its view is read later.
-  const tenon_value *b =
-      node(&s, "fully_connected", NULL, VALUES(view, constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4))));
+  const tenon_value *b = node(&s, "fully_connected", nullptr,
+                              VALUES(view, constant(&s, F32(2, 2), FLOATS(1, 2, 3, 4))));
   const tenon_value *c =
-      node(&s, "fully_connected", NULL, VALUES(b, constant(&s, F32(2, 2), FLOATS(0, 1, 1, 0))));
-  const tenon_value *d = node(&s, "concat", NULL, VALUES(c, view));
+      node(&s, "fully_connected", nullptr, VALUES(b, constant(&s, F32(2, 2), FLOATS(0, 1, 1, 0))));
+  const tenon_value *d = node(&s, "concat", nullptr, VALUES(c, view));
   const tenon_value *y = node(&s, "reshape", &(tenon_shape_attrs){{1, {8}}}, VALUES(d));
   output(&s, "y", y);
   output(&s, "again", y);
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(&s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(&s, *backend, nullptr);
     assert_int_equal(tenon_executable_step_count(executable), 3);
     float got[2][8];
     OK(try_run(executable, PORTS({"x", FLOATS(-1, 1, 2, 3)}, {"y", got[0]}, {"again", got[1]})));
@@ -96,8 +96,8 @@ static int64_t concat_steps(const tenon_executable *executable) {
 // Runs a function of x = {5, 1} whose outputs are y and z, and destroys it.
 static void assert_joins(sketch *s, int64_t steps, const float *y, int64_t y_count, const float *z,
                          int64_t z_count) {
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *executable = compile(s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *executable = compile(s, *backend, nullptr);
     assert_int_equal(concat_steps(executable), steps);
     float got[2][16] = {{0}};
     OK(try_run(executable, PORTS({"x", FLOATS(5, 1)}, {"y", got[0]}, {"z", got[1]})));
@@ -115,7 +115,7 @@ static void pieces_are_written_into_the_output(void **state) {
   const tenon_value *a = at_most(&s, x, 4);
   const tenon_value *b = at_most(&s, x, 3);
   const tenon_value *b_line = reshape(&s, b, (tenon_list){1, {2}});
-  const tenon_value *inner = join(&s, VALUES(a, constant(&s, F32(1, 0), NULL), b));
+  const tenon_value *inner = join(&s, VALUES(a, constant(&s, F32(1, 0), nullptr), b));
   const tenon_value *outer = join(&s, VALUES(at_most(&s, x, 2), inner));
   output(&s, "y", reshape(&s, outer, (tenon_list){1, {6}}));
   // A piece that is viewed as an output is copied there.
@@ -128,11 +128,11 @@ static void a_result_in_the_arena_lives_as_long_as_any_piece(void **state) {
   const tenon_value *x = placeholder(&s, "x", F32(1, 2));
   const tenon_value *swap = constant(&s, F32(2, 2), FLOATS(0, 1, 1, 0));
   const tenon_value *a = at_most(&s, x, 4);
-  const tenon_value *b = node(&s, "fully_connected", NULL, VALUES(x, swap));
-  b = node(&s, "fully_connected", NULL, VALUES(b, swap));
+  const tenon_value *b = node(&s, "fully_connected", nullptr, VALUES(x, swap));
+  b = node(&s, "fully_connected", nullptr, VALUES(b, swap));
   output(&s, "y", at_most(&s, join(&s, VALUES(a, b)), 9));
-  const tenon_value *later = node(&s, "fully_connected", NULL, VALUES(x, swap));
-  later = node(&s, "fully_connected", NULL, VALUES(later, swap));
+  const tenon_value *later = node(&s, "fully_connected", nullptr, VALUES(x, swap));
+  later = node(&s, "fully_connected", nullptr, VALUES(later, swap));
   // The first concat has `b`, so this one copies.
   output(&s, "z", join(&s, VALUES(b, later, a)));
   assert_joins(&s, 1, FLOATS(4, 1, 5, 1), 4, FLOATS(5, 1, 5, 1, 4, 1), 6);
@@ -164,9 +164,9 @@ static void only_pieces_that_keep_their_scale_are_written_in_place(void **state)
     s.quantization = second[0];
     const tenon_value *a = node(&s, "convert", &(tenon_convert_attrs){TENON_QS8}, VALUES(x));
     const tenon_value *joined = join(&s, VALUES(a, b));
-    s.quantization = (tenon_quantization){0};
+    s.quantization = (tenon_quantization){};
     output(&s, "y", node(&s, "convert", &(tenon_convert_attrs){TENON_F32}, VALUES(joined)));
-    assert_joins(&s, i > 0, FLOATS(5, 1, 5, 1), 4, NULL, 0);
+    assert_joins(&s, i > 0, FLOATS(5, 1, 5, 1), 4, nullptr, 0);
   }
 }
 

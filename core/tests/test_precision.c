@@ -11,11 +11,11 @@ static sketch small_network(void) {
   const tenon_value *x = placeholder(&s, "x", F32(M, K));
   const tenon_value *weights[] = {constant(&s, F32(K, K), values), constant(&s, F32(K), values + 7),
                                   constant(&s, F32(K, N), values + 99)};
-  const tenon_value *h = node(&s, "fully_connected", NULL, VALUES(x, weights[0]));
-  h = node(&s, "add", NULL, VALUES(h, weights[1]));
+  const tenon_value *h = node(&s, "fully_connected", nullptr, VALUES(x, weights[0]));
+  h = node(&s, "add", nullptr, VALUES(h, weights[1]));
   h = node(&s, "clamp", &(tenon_clamp_attrs){{0, INFINITY}}, VALUES(h));
-  h = node(&s, "add", NULL, VALUES(h, x));
-  h = node(&s, "fully_connected", NULL, VALUES(h, weights[2]));
+  h = node(&s, "add", nullptr, VALUES(h, x));
+  h = node(&s, "fully_connected", nullptr, VALUES(h, weights[2]));
   output(&s, "y", node(&s, "concat", &(tenon_concat_attrs){1}, VALUES(h, x)));
   free(values);
   return s;
@@ -47,7 +47,7 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
   const float *x = samples + (ptrdiff_t)M * K;
   float wanted[RESULTS];
   evaluate(&s, backends[0], PORTS({"x", x}, {"y", wanted}));
-  tenon_profile *profile = NULL;
+  tenon_profile *profile = nullptr;
   OK(tenon_profile_create(s.function, backends[1], &profile));
   for (int32_t i = 0; i < 3; i++) {
     OK(tenon_bind_input(tenon_profile_context(profile), "x", i == 1 ? x : samples,
@@ -60,7 +60,7 @@ static void a_converted_network_loses_what_its_format_does(void **state) {
         s.function,
         &(tenon_convert_options){TENON_SIZED(tenon_convert_options), formats[i].dtype, profile},
         &narrow.function));
-    for (tenon_backend **backend = backends; *backend != NULL; backend++) {
+    for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
       float got[RESULTS];
       evaluate(&narrow, *backend, PORTS({"x", x}, {"y", got}));
       const double error = relative_error(got, wanted, RESULTS, 1);
@@ -80,7 +80,7 @@ static double quantizing_error(sketch *s, tenon_dtype dtype, const float *x, int
   float *wanted = random_floats(count, 0);
   float *got = random_floats(count, 0);
   evaluate(s, backends[1], PORTS({"x", x}, {"y", wanted}));
-  tenon_profile *profile = NULL;
+  tenon_profile *profile = nullptr;
   OK(tenon_profile_create(s->function, backends[1], &profile));
   OK(tenon_bind_input(tenon_profile_context(profile), "x", x, count * sizeof(float)));
   OK(tenon_profile_run(profile));
@@ -108,7 +108,7 @@ static void a_large_column_leaves_the_others_their_steps(void **state) {
       sketch s = start_sketch();
       const tenon_value *inputs[] = {placeholder(&s, "x", F32(ROWS, K)), constant(&s, F32(K, K), w),
                                      constant(&s, F32(K), w)};
-      output(&s, "y", node(&s, "fully_connected", NULL, inputs, 3));
+      output(&s, "y", node(&s, "fully_connected", nullptr, inputs, 3));
       errors[balances] = quantizing_error(&s, balances ? TENON_QC8 : TENON_QS8, x, ROWS * K, K);
     }
     if (!(errors[0] > 0.2 && errors[1] < 0.08)) fail_msg("%g and %g", errors[0], errors[1]);
@@ -123,7 +123,7 @@ static void a_bias_survives_tiny_weights(void **state) {
     const tenon_value *inputs[] = {placeholder(&s, "x", F32(1, 2)),
                                    constant(&s, F32(2, 2), FLOATS(1e-9F, -2e-9F, 3e-9F, 0)),
                                    constant(&s, F32(2), FLOATS(5, -3))};
-    output(&s, "y", node(&s, "fully_connected", NULL, inputs, 3));
+    output(&s, "y", node(&s, "fully_connected", nullptr, inputs, 3));
     assert_true(quantizing_error(&s, dtype, FLOATS(1, 2), 2, 1) < 0.01);
   }
 }
@@ -136,7 +136,7 @@ static void ports_can_be_narrow_and_quantizing_needs_a_profile(void **state) {
         "needs a profile");
   options.dtype = TENON_BF16;
   OK(tenon_function_convert(s.function, &options, &s.function));
-  tenon_executable *executable = compile(&s, backends[1], NULL);
+  tenon_executable *executable = compile(&s, backends[1], nullptr);
   assert_int_equal(tenon_executable_port(executable, 0)->tensor->type.dtype, TENON_BF16);
   assert_int_equal(tenon_executable_port(executable, 1)->tensor->type.dtype, TENON_BF16);
   assert_int_equal(step_count(executable), 4);
@@ -161,7 +161,7 @@ static void a_table_has_its_scale_and_offset_after_each_row(void **state) {
   tenon_table_options options = {TENON_SIZED(tenon_table_options), 2, 3, TENON_TABLE_FUSED,
                                  TENON_F32};
   uint8_t table[22];
-  OK(tenon_quantize_table(values, &options, table, NULL, NULL));
+  OK(tenon_quantize_table(values, &options, table, nullptr, nullptr));
   assert_memory_equal(table, ((const uint8_t[]){0, 255, 51}), 3);
   assert_memory_equal(table + 3, FLOATS(2, -10), 8);
   assert_memory_equal(table + 11, ((const uint8_t[]){0, 0, 0}), 3);

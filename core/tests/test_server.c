@@ -16,9 +16,10 @@ static sketch build_network(int64_t side) {
   for (int32_t i = 0; i < 4; i++) conv.pad[i] = 1;
   const tenon_value *y =
       node(&s, "conv2d", &conv, VALUES(x, constant(&s, F32(DEPTH, 3, 3, DEPTH), weights)));
-  y = node(&s, "clamp", &(tenon_clamp_attrs){{0, 6}}, VALUES(node(&s, "add", NULL, VALUES(y, x))));
+  y = node(&s, "clamp", &(tenon_clamp_attrs){{0, 6}},
+           VALUES(node(&s, "add", nullptr, VALUES(y, x))));
   y = node(&s, "reshape", &(tenon_shape_attrs){{2, {1, side * side * DEPTH}}}, VALUES(y));
-  y = node(&s, "fully_connected", NULL,
+  y = node(&s, "fully_connected", nullptr,
            VALUES(y, constant(&s, F32(side * side * DEPTH, OUTPUTS), weights)));
   y = node(&s, "reshape", &(tenon_shape_attrs){{3, {1, OUTPUTS / 2, 2}}}, VALUES(y));
   tenon_fft_attrs fft = TENON_FFT_DEFAULTS;
@@ -56,21 +57,21 @@ static tenon_status run_several(caller *self, tenon_context *context, int64_t st
 static void *serve(void *argument) {
   caller *self = argument;
   for (int32_t round = 0; round < ROUNDS; round++) {
-    tenon_executable *own = NULL;
-    tenon_context *context = NULL;
-    if ((round != 2 || tenon_compile(self->function, self->backend, NULL, &own) == TENON_OK) &&
-        tenon_context_create(own != NULL ? own : self->shared, &context) == TENON_OK)
+    tenon_executable *own = nullptr;
+    tenon_context *context = nullptr;
+    if ((round != 2 || tenon_compile(self->function, self->backend, nullptr, &own) == TENON_OK) &&
+        tenon_context_create(own != nullptr ? own : self->shared, &context) == TENON_OK)
       (void)run_several(self, context, tenon_executable_step_count(self->shared));
     tenon_context_destroy(context);
     tenon_executable_destroy(own);
   }
-  return NULL;
+  return nullptr;
 }
 
 static void eight_threads_share_one_function(void **state) {
   const sketch s = build_network(SIDE);
-  for (tenon_backend **backend = backends; *backend != NULL; backend++) {
-    tenon_executable *shared = compile(&s, *backend, NULL);
+  for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+    tenon_executable *shared = compile(&s, *backend, nullptr);
     caller callers[THREADS];
     pthread_t threads[THREADS];
     for (caller *each = callers; each < callers + THREADS; each++) {
@@ -78,8 +79,8 @@ static void eight_threads_share_one_function(void **state) {
       OK(try_run(shared, PORTS({"x", each->x}, {"y", each->wanted})));
     }
     for (int32_t i = 0; i < THREADS; i++)
-      assert_int_equal(pthread_create(&threads[i], NULL, serve, &callers[i]), 0);
-    for (int32_t i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+      assert_int_equal(pthread_create(&threads[i], nullptr, serve, &callers[i]), 0);
+    for (int32_t i = 0; i < THREADS; i++) pthread_join(threads[i], nullptr);
     for (int32_t i = 0; i < THREADS; i++) {
       assert_int_equal(callers[i].right, ROUNDS * RUNS * OUTPUTS);
       free(callers[i].x);
@@ -99,12 +100,12 @@ static int64_t heap_bytes(void) {
 // would be far more.
 static void many_runs_leak_nothing(void **state) {
   const sketch s = build_network(2);
-  for (tenon_backend **backend = backends + 1; *backend != NULL; backend++) {
+  for (tenon_backend **backend = backends + 1; *backend != nullptr; backend++) {
     const bool is_slow =
-        tenon_backend_describe(*backend)->has_device_memory && getenv("TENON_SLOW") == NULL;
+        tenon_backend_describe(*backend)->has_device_memory && getenv("TENON_SLOW") == nullptr;
     const int64_t runs = is_slow ? 4000 : 100000;
-    tenon_executable *executable = compile(&s, *backend, NULL);
-    tenon_context *context = NULL;
+    tenon_executable *executable = compile(&s, *backend, nullptr);
+    tenon_context *context = nullptr;
     OK(tenon_context_create(executable, &context));
     float x[2][4 * DEPTH] = {{1}, {2}};
     float y[OUTPUTS];

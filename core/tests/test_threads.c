@@ -11,13 +11,13 @@
 static void write_file(const char *root, const char *name, const char *text) {
   char path[256];
   (void)snprintf(path, sizeof path, "%s/%s", root, name);
-  for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+  for (char *slash = strchr(path + 1, '/'); slash != nullptr; slash = strchr(slash + 1, '/')) {
     *slash = '\0';
     (void)mkdir(path, S_IRWXU);
     *slash = '/';
   }
   FILE *file = fopen(path, "w");
-  assert_true(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
+  assert_true(file != nullptr && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk) {
@@ -56,8 +56,8 @@ static void the_affinity_mask_limits_the_count(void **state) {
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
-  tenon_backend *backend = NULL;
-  OK(tenon_backend_open("cpu", NULL, &backend));
+  tenon_backend *backend = nullptr;
+  OK(tenon_backend_open("cpu", nullptr, &backend));
   assert_int_equal(tenon_backend_describe(backend)->thread_count, 1);
   tenon_backend_close(backend);
   assert_int_equal(sched_setaffinity(0, sizeof before, &before), 0);
@@ -65,7 +65,7 @@ static void the_affinity_mask_limits_the_count(void **state) {
 
 static double cpu_seconds_while_asleep(void) {
   const clock_t start = clock();
-  nanosleep(&(struct timespec){0, 200000000}, NULL);
+  nanosleep(&(struct timespec){0, 200000000}, nullptr);
   return (double)(clock() - start) / CLOCKS_PER_SEC;
 }
 
@@ -74,11 +74,11 @@ static void idle_threads_sleep(void **state) {
   const tenon_backend_options options = {TENON_SIZED(tenon_backend_options),
                                          .options = &(tenon_option){"threads", "3"},
                                          .option_count = 1};
-  tenon_backend *backend = NULL;
+  tenon_backend *backend = nullptr;
   OK(tenon_backend_open("cpu", &options, &backend));
   sketch s = start_sketch();
   const tenon_value *x = placeholder(&s, "x", F32(1, SIDE, SIDE));
-  output(&s, "y", node(&s, "matmul", NULL, VALUES(x, x)));
+  output(&s, "y", node(&s, "matmul", nullptr, VALUES(x, x)));
   float *values = random_floats(INT64_C(2) * SIDE * SIDE, 1);
   evaluate(&s, backend, PORTS({"x", values}, {"y", values + (ptrdiff_t)SIDE * SIDE}));
   // They spin for a moment first, in case more work comes.
@@ -94,5 +94,5 @@ int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_quota_anywhere_above_limits_the_count),
                                      cmocka_unit_test(the_affinity_mask_limits_the_count),
                                      cmocka_unit_test(idle_threads_sleep)};
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -9,22 +9,22 @@
 static float image[1 << 20], scores[1 << 16];
 
 int main(int argc, char **argv) {
-  tenon_onnx_model *model = NULL;
-  tenon_module *module = NULL;
-  tenon_function *function = NULL;
-  tenon_backend *cpu = NULL;
-  tenon_executable *executable = NULL;
-  tenon_context *context = NULL;
+  tenon_onnx_model *model = nullptr;
+  tenon_module *module = nullptr;
+  tenon_function *function = nullptr;
+  tenon_backend *cpu = nullptr;
+  tenon_executable *executable = nullptr;
+  tenon_context *context = nullptr;
   CHECK(tenon_onnx_open(argc == 2 ? argv[1] : "model.onnx", &model));
   const tenon_onnx_port *x = tenon_onnx_input_at(model, 0);
   const tenon_onnx_port *y = tenon_onnx_output_at(model, 0);
   const tenon_onnx_dimension batch = {x->symbols[0], 1};
   const tenon_onnx_options sizes = {TENON_SIZED(tenon_onnx_options), .dimensions = &batch,
-                                    .dimension_count = batch.name != NULL};
+                                    .dimension_count = batch.name != nullptr};
   CHECK(tenon_module_create(&module));
   CHECK(tenon_onnx_build(model, module, &sizes, &function));
-  CHECK(tenon_backend_open("cpu", NULL, &cpu));
-  CHECK(tenon_compile(function, cpu, NULL, &executable));
+  CHECK(tenon_backend_open("cpu", nullptr, &cpu));
+  CHECK(tenon_compile(function, cpu, nullptr, &executable));
   CHECK(tenon_context_create(executable, &context));
 
   const int64_t classes = tenon_min(y->type.shape[1], TENON_COUNT(scores));

@@ -21,7 +21,7 @@ static tenon_status build(tenon_module *module, tenon_function **function) {
                                     .input_count = 3,
                                     .attrs = &attrs,
                                     .attrs_size = sizeof attrs};
-  const tenon_value *y = NULL;
+  const tenon_value *y = nullptr;
   TENON_TRY(tenon_module_add_function(module, function));
   TENON_TRY(tenon_function_add_node(*function, &layer, &y));
   return tenon_function_add_output(*function, "y", y);
@@ -38,14 +38,14 @@ static tenon_status run(tenon_context *context) {
 }
 
 int main(int argc, char **argv) {
-  tenon_backend *backend = NULL;
-  tenon_module *module = NULL;
-  tenon_function *function = NULL;
-  tenon_executable *executable = NULL;
-  tenon_context *context = NULL;
-  const bool failed = tenon_backend_open(argc > 1 ? argv[1] : "cpu", NULL, &backend) ||
+  tenon_backend *backend = nullptr;
+  tenon_module *module = nullptr;
+  tenon_function *function = nullptr;
+  tenon_executable *executable = nullptr;
+  tenon_context *context = nullptr;
+  const bool failed = tenon_backend_open(argc > 1 ? argv[1] : "cpu", nullptr, &backend) ||
                       tenon_module_create(&module) || build(module, &function) ||
-                      tenon_compile(function, backend, NULL, &executable) ||
+                      tenon_compile(function, backend, nullptr, &executable) ||
                       tenon_context_create(executable, &context) || run(context);
   if (failed) (void)fprintf(stderr, "%s\n", tenon_error_message());
   tenon_context_destroy(context);

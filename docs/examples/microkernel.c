@@ -16,7 +16,7 @@ void gemm_f32_4x8(size_t rows, size_t n, size_t k, const float *a, size_t a_stri
 void pack_f32_8(size_t n, size_t k, const float *b, const float *bias, float *packed) {
   for (size_t j = 0; j < n; j++) {
     float *column = packed + j / NR * NR * (k + 1) + j % NR;
-    column[0] = bias != NULL ? bias[j] : 0;
+    column[0] = bias != nullptr ? bias[j] : 0;
     for (size_t p = 0; p < k; p++) column[(p + 1) * NR] = b[j * k + p];
   }
 }

@@ -30,7 +30,7 @@ static tenon_status describe(const sweep_case *described, problem *out) {
   out->judge = JUDGE_SUM;
   out->never_exact = true;
   offer_pass(described, out);
-  return problem_add(out, "mask", p->mask ? &mask : NULL, ROLE_VALUE, false);
+  return problem_add(out, "mask", p->mask ? &mask : nullptr, ROLE_VALUE, false);
 }
 
 // `place` is [batch, head, row, column]. An axis of size 1 is broadcast.

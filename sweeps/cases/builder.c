@@ -60,7 +60,7 @@ size_t field_size(const tenon_field *field) {
 }
 
 const case_builder *builder_at(int32_t index) {
-  return index < TENON_COUNT(builders) ? builders[index] : NULL;
+  return index < TENON_COUNT(builders) ? builders[index] : nullptr;
 }
 
 tenon_status find_builder(const char *op, const case_builder **out_builder) {
@@ -73,7 +73,7 @@ tenon_status find_builder(const char *op, const case_builder **out_builder) {
 }
 
 bool builder_requires(const case_builder *builder, const char *parameter) {
-  for (const char *const *name = builder->required; *name != NULL; name++) {
+  for (const char *const *name = builder->required; *name != nullptr; name++) {
     if (strcmp(*name, parameter) == 0) return true;
   }
   return false;

@@ -16,7 +16,7 @@ typedef struct case_builder {
   int32_t field_count;
   const void *defaults;
   size_t params_size;
-  const char *const *required;  // the parameters with no default; ended by NULL
+  const char *const *required;  // the parameters with no default; ended by nullptr
   bool takes_shapes;
 
   // Adds the inputs, and says how results are judged. A failure means an invalid combination.
@@ -39,7 +39,7 @@ typedef struct case_builder {
 } case_builder;
 
 static inline const tenon_op_info *builder_op(const case_builder *builder) {
-  return builder->info != NULL ? builder->info : tenon_op_find(builder->op);
+  return builder->info != nullptr ? builder->info : tenon_op_find(builder->op);
 }
 
 #define PARAMS(table, default_values)                                                  \
@@ -65,7 +65,7 @@ double input_value(const problem *drawn, int32_t input, int64_t element);
 size_t field_size(const tenon_field *field);
 
 tenon_status find_builder(const char *op, const case_builder **out_builder);
-// Returns NULL past the last one.
+// Returns nullptr past the last one.
 const case_builder *builder_at(int32_t index);
 bool builder_requires(const case_builder *builder, const char *parameter);
 

@@ -33,5 +33,5 @@ static const tenon_field fields[] = {TENON_LIST_FIELD(concat_params, shape),
                                      TENON_INT_FIELD(concat_params, count, 1, 0)};
 
 const case_builder concat_cases = {"concat", PARAMS(fields, defaults),
-                                   .required = (const char *const[]){NULL}, .takes_shapes = true,
+                                   .required = (const char *const[]){nullptr}, .takes_shapes = true,
                                    .describe = describe};

@@ -11,9 +11,9 @@ static const convert_params defaults = {.channel_axis = 0};
 static tenon_status set_channel_scales(const sweep_case *described, const tenon_type *x,
                                        problem *out) {
   const int32_t axis = x->quantization.channel_axis;
-  const bool is_fixed = case_setting(described, "y", true) != NULL;
+  const bool is_fixed = case_setting(described, "y", true) != nullptr;
   float *scales = problem_take(out, x->shape[axis], sizeof(float));
-  if (scales == NULL) return TENON_OUT_OF_MEMORY;
+  if (scales == nullptr) return TENON_OUT_OF_MEMORY;
   for (int64_t i = 0; i < x->shape[axis]; i++) {
     scales[i] =
         is_fixed ? out->result_quantization.scale : (float)((1 + random_fraction(out)) / 128);

@@ -6,7 +6,7 @@ typedef struct extreme_params {
   int64_t input[4];
 } extreme_params;
 
-static const extreme_params defaults = {.input = {0}};
+static const extreme_params defaults = {.input = {}};
 
 static tenon_status describe_reduce(const sweep_case *described, problem *out) {
   const tenon_type x =

@@ -3,7 +3,7 @@
 
 #include "check/problem.h"
 
-_Static_assert(sizeof(tenon_fft_attrs) <= sizeof(field_storage), "the largest attributes must fit");
+static_assert(sizeof(tenon_fft_attrs) <= sizeof(field_storage), "the largest attributes must fit");
 
 static const tenon_fft_attrs *attrs_of(const sweep_case *described) {
   return (const tenon_fft_attrs *)&described->attrs;
@@ -12,14 +12,15 @@ static const tenon_fft_attrs *attrs_of(const sweep_case *described) {
 static tenon_status describe_storage(const sweep_case *described, problem *out) {
   const tenon_fft_attrs *attrs = attrs_of(described);
   storage *stored = pool_take(out->owner, sizeof *stored);
-  if (stored == NULL) return out_of_memory();
+  if (stored == nullptr) return out_of_memory();
   *stored =
       (storage){*out, tenon_fft_side(attrs, false), tenon_fft_side(attrs, true), attrs->in_place};
   out->storage = stored;
   const int64_t extent = tenon_max(stored->in.extent, attrs->in_place ? stored->out.extent : 0);
   const tenon_type x = {described->dtype, 1, {extent}};
   TENON_TRY(problem_add(&stored->node, "x", &x, ROLE_VALUE, false));
-  TENON_TRY(problem_add(&stored->node, "x_imag", attrs->in_planar ? &x : NULL, ROLE_VALUE, false));
+  TENON_TRY(
+      problem_add(&stored->node, "x_imag", attrs->in_planar ? &x : nullptr, ROLE_VALUE, false));
   return problem_infer(&stored->node);
 }
 

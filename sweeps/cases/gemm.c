@@ -28,9 +28,10 @@ static tenon_status add_inputs(const sweep_case *described, problem *out) {
   out->takes_pass = false;
   const tenon_type bias = {addend_dtype(described), 1, {p->n}};
   const tenon_type accumulator = {bias.dtype, 2, {attrs->m, p->n}};
-  TENON_TRY(problem_add(out, "bias", p->bias && !p->accumulator ? &bias : NULL, ROLE_ADDEND, true));
   TENON_TRY(
-      problem_add(out, "accumulator", p->accumulator ? &accumulator : NULL, ROLE_ADDEND, false));
+      problem_add(out, "bias", p->bias && !p->accumulator ? &bias : nullptr, ROLE_ADDEND, true));
+  TENON_TRY(
+      problem_add(out, "accumulator", p->accumulator ? &accumulator : nullptr, ROLE_ADDEND, false));
   if (!has_table(described)) return TENON_OK;
   return problem_add(out, "table", &(tenon_type){TENON_I64, 2, {attrs->m, p->ks}}, ROLE_MADE, true);
 }

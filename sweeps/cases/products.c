@@ -36,7 +36,7 @@ tenon_status add_factors(const sweep_case *described, problem *out, tenon_type x
 static tenon_status add_addends(const sweep_case *described, problem *out, int64_t columns) {
   const product_params *params = (const product_params *)&described->params;
   const tenon_type bias = {addend_dtype(described), 1, {columns}};
-  TENON_TRY(problem_add(out, "bias", params->bias ? &bias : NULL, ROLE_ADDEND, true));
+  TENON_TRY(problem_add(out, "bias", params->bias ? &bias : nullptr, ROLE_ADDEND, true));
   if (!params->residual) return TENON_OK;
   TENON_TRY(problem_infer(out));
   tenon_type residual = out->outputs[0].type;

@@ -51,12 +51,12 @@ static bool succeeds(grower *at, tenon_status status) {
 // elements, `stride` apart.
 static void *draw_data(grower *at, const tenon_type *type, int64_t depth, int64_t stride,
                        tenon_tensor *out) {
-  if (!succeeds(at, tenon_tensor_describe(type, out))) return NULL;
+  if (!succeeds(at, tenon_tensor_describe(type, out))) return nullptr;
   double *values = pool_zeros(&at->graph->owner, out->elements, sizeof(double));
   void *data = pool_take(&at->graph->owner, out->bytes);
-  if (values == NULL || data == NULL) {
+  if (values == nullptr || data == nullptr) {
     succeeds(at, out_of_memory());
-    return NULL;
+    return nullptr;
   }
   for (int64_t i = 0; i < out->elements; i++) {
     if (depth == 0) values[i] = (double)between(at, -DATA_BOUND, DATA_BOUND);
@@ -73,10 +73,10 @@ static void *draw_data(grower *at, const tenon_type *type, int64_t depth, int64_
 static operand add_constant(grower *at, tenon_type type, int64_t depth, int64_t stride) {
   tenon_tensor tensor;
   const void *data = draw_data(at, &type, depth, stride, &tensor);
-  const tenon_value *made[TENON_MAX_OUTPUTS] = {NULL};
-  if (data == NULL || !succeeds(at, tenon_module_borrow_constant(at->graph->module, &type, data,
-                                                                 tensor.bytes, made)))
-    return (operand){NULL};
+  const tenon_value *made[TENON_MAX_OUTPUTS] = {nullptr};
+  if (data == nullptr || !succeeds(at, tenon_module_borrow_constant(at->graph->module, &type, data,
+                                                                    tensor.bytes, made)))
+    return (operand){nullptr};
   const tenon_node_options folded = {TENON_SIZED(tenon_node_options), .op = "clamp",
                                      .inputs = (const tenon_value *[]){made[0]}, .input_count = 1};
   if (chance(at, 10)) succeeds(at, tenon_function_add_node(at->graph->function, &folded, made));
@@ -88,10 +88,10 @@ static operand add_input(grower *at, tenon_type type, int64_t depth, int64_t str
   graph_value *added = &at->graph->values[at->graph->value_count];
   *added = (graph_value){.data = draw_data(at, &type, depth, stride, &tensor), .bound = DATA_BOUND};
   (void)snprintf(added->name, sizeof added->name, "x%d", ++at->input_count);
-  if (added->data == NULL ||
+  if (added->data == nullptr ||
       !succeeds(at,
                 tenon_module_add_placeholder(at->graph->module, added->name, &type, &added->value)))
-    return (operand){NULL};
+    return (operand){nullptr};
   added->tensor = tenon_value_tensor(added->value);
   at->graph->value_count++;
   return (operand){added};
@@ -99,7 +99,7 @@ static operand add_input(grower *at, tenon_type type, int64_t depth, int64_t str
 
 // An earlier value of this type but for the size along `free_axis`, or else a new input.
 static operand find_partner(grower *at, tenon_type type, int32_t free_axis, int64_t bound) {
-  graph_value *found = NULL;
+  graph_value *found = nullptr;
   int64_t count = 0;
   for (graph_value *each = at->graph->values; each < at->graph->values + at->graph->value_count;
        each++) {
@@ -110,7 +110,7 @@ static operand find_partner(grower *at, tenon_type type, int32_t free_axis, int6
               (axis == free_axis && other->shape[axis] <= at->size);
     if (fits && between(at, 0, count++) == 0) found = each;
   }
-  if (found != NULL && chance(at, 85)) return (operand){found};
+  if (found != nullptr && chance(at, 85)) return (operand){found};
   if (free_axis >= 0) type.shape[free_axis] = between(at, 1, 5);
   return add_input(at, type, 0, 0);
 }
@@ -118,7 +118,7 @@ static operand find_partner(grower *at, tenon_type type, int32_t free_axis, int6
 // Returns the node's second result, if it has one.
 static const tenon_value *add_node(grower *at, const char *op, const operand *operands,
                                    int32_t count, const void *attrs, int64_t bound) {
-  if (at->status != TENON_OK) return NULL;
+  if (at->status != TENON_OK) return nullptr;
   graph_value *added = &at->graph->values[at->graph->value_count];
   *added = (graph_value){.node = at->node, .bound = bound, .is_output = chance(at, 8)};
   (void)snprintf(added->name, sizeof added->name, "n%d", at->node);
@@ -126,12 +126,12 @@ static const tenon_value *add_node(grower *at, const char *op, const operand *op
   int length = snprintf(added->made_by, sizeof added->made_by, "%s", op);
   for (int32_t i = 0; i < count; i++) {
     graph_value *from = operands[i].from;
-    inputs[i] = from != NULL ? from->value : operands[i].constant;
-    if (from != NULL) from->is_read = true;
-    if (inputs[i] == NULL) continue;
+    inputs[i] = from != nullptr ? from->value : operands[i].constant;
+    if (from != nullptr) from->is_read = true;
+    if (inputs[i] == nullptr) continue;
     const char *unnamed = inputs[i] == at->pool_index ? "its index" : "constant";
     length += snprintf(added->made_by + length, sizeof added->made_by - length, "%s%s",
-                       i == 0 ? "(" : ", ", from != NULL ? from->name : unnamed);
+                       i == 0 ? "(" : ", ", from != nullptr ? from->name : unnamed);
   }
   (void)snprintf(added->made_by + length, sizeof added->made_by - length, ")");
   const tenon_node_options options = {TENON_SIZED(tenon_node_options),
@@ -141,13 +141,14 @@ static const tenon_value *add_node(grower *at, const char *op, const operand *op
                                       .input_count = count,
                                       .attrs = attrs,
                                       .attrs_size = tenon_op_find(op)->attrs_size};
-  const tenon_value *results[TENON_MAX_OUTPUTS] = {NULL};
-  if (!succeeds(at, tenon_function_add_node(at->graph->function, &options, results))) return NULL;
+  const tenon_value *results[TENON_MAX_OUTPUTS] = {nullptr};
+  if (!succeeds(at, tenon_function_add_node(at->graph->function, &options, results)))
+    return nullptr;
   added->value = results[0];
   added->tensor = tenon_value_tensor(results[0]);
   at->graph->value_count++;
   at->last = added;
-  at->pool_index = NULL;
+  at->pool_index = nullptr;
   return results[1];
 }
 
@@ -178,9 +179,9 @@ static void grow_add(grower *at, graph_value *x) {
   } else {
     both[1] = find_partner(at, form == 3 ? tail : *type, -1, EXACT_LIMIT - x->bound);
   }
-  const int64_t bound = x->bound + (both[1].from != NULL ? both[1].from->bound : DATA_BOUND);
+  const int64_t bound = x->bound + (both[1].from != nullptr ? both[1].from->bound : DATA_BOUND);
   const bool swaps = form > 6;
-  add_node(at, "add", (operand[]){both[swaps], both[!swaps]}, 2, NULL, bound);
+  add_node(at, "add", (operand[]){both[swaps], both[!swaps]}, 2, nullptr, bound);
 }
 
 // The second operand has size 1 along some axes.
@@ -195,7 +196,7 @@ static void grow_function(grower *at, graph_value *x) {
     for (int32_t axis = 0; axis < type.rank; axis++)
       type.shape[axis] = chance(at, 25) ? 1 : type.shape[axis];
     both[1] = find_partner(at, type, -1, EXACT_LIMIT - x->bound);
-    if (both[1].from != NULL) bound += both[1].from->bound;
+    if (both[1].from != nullptr) bound += both[1].from->bound;
   }
   add_node(at, "elementwise", both, tenon_fn_operands(attrs.fn), &attrs, bound);
 }
@@ -250,7 +251,8 @@ static void add_layer(grower *at, const char *op, graph_value *x, operand w, ten
     inputs[TENON_INPUT_BIAS] =
         add_constant(at, (tenon_type){y.dtype, 1, {y.shape[y.rank - 1]}}, 0, 0);
   if (chance(at, 15)) inputs[TENON_INPUT_RESIDUAL] = find_partner(at, y, -1, EXACT_LIMIT - bound);
-  if (inputs[TENON_INPUT_RESIDUAL].from != NULL) bound += inputs[TENON_INPUT_RESIDUAL].from->bound;
+  if (inputs[TENON_INPUT_RESIDUAL].from != nullptr)
+    bound += inputs[TENON_INPUT_RESIDUAL].from->bound;
   if (chance(at, 15)) bound = draw_clamp(at, bound, clamp);
   add_node(at, op, inputs, MAX_INPUTS, attrs, bound);
 }
@@ -306,7 +308,7 @@ static void grow_concat(grower *at, graph_value *x) {
   int64_t bound = x->bound;
   for (int32_t i = 0; i < count; i++) {
     parts[i] = i == place ? (operand){x} : find_partner(at, *type, axis, EXACT_LIMIT);
-    if (parts[i].from != NULL) bound = tenon_max(bound, parts[i].from->bound);
+    if (parts[i].from != nullptr) bound = tenon_max(bound, parts[i].from->bound);
   }
   add_node(at, "concat", parts, count, &(tenon_concat_attrs){axis}, bound);
 }
@@ -346,7 +348,7 @@ static void grow(grower *at, tenon_dtype usual) {
   at->can_absorb = false;
   if (x->bound > EXACT_LIMIT / GROWTH || (roll >= 17 && roll < 25)) {
     grow_clamp(at, x);
-  } else if (x == at->last && at->pool_index != NULL && roll >= 60) {
+  } else if (x == at->last && at->pool_index != nullptr && roll >= 60) {
     add_node(at, "max_pool2d_grad", (operand[]){{x}, {.constant = at->pool_index}}, 2, &at->pool,
              GROWTH * x->bound);
   } else if ((fuses && roll >= 14) || (roll >= 55 && roll < 60)) {
@@ -384,15 +386,15 @@ static tenon_type draw_first_type(grower *at, tenon_dtype dtype) {
 tenon_status random_graph_build(const sweep_case *described, uint64_t seed, int32_t nodes,
                                 bool exposes_all, random_graph *out) {
   const graph_params *p = (const graph_params *)&described->params;
-  *out = (random_graph){.module = NULL};
+  *out = (random_graph){.module = nullptr};
   out->values = pool_zeros(&out->owner, 1 + (int64_t)nodes * MAX_INPUTS, sizeof(graph_value));
-  if (out->values == NULL) return out_of_memory();
+  if (out->values == nullptr) return out_of_memory();
   TENON_TRY(tenon_module_create(&out->module));
   TENON_TRY(tenon_module_add_function(out->module, &out->function));
   grower at = {out, .dice.random = XXH3_64bits_withSeed(&p->number, sizeof p->number, seed),
                .size = p->size};
   at.last = add_input(&at, draw_first_type(&at, described->dtype), 0, 0).from;
-  for (at.node = 1; at.node <= nodes && at.status == TENON_OK && at.last != NULL; at.node++)
+  for (at.node = 1; at.node <= nodes && at.status == TENON_OK && at.last != nullptr; at.node++)
     grow(&at, described->dtype);
   TENON_TRY(at.status);
   for (graph_value *each = out->values; each < out->values + out->value_count; each++) {

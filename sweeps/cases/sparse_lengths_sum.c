@@ -22,7 +22,7 @@ static tenon_table_format format_of(const sweep_case *described) {
 static tenon_status pinned_count(const sweep_case *described, const char *name,
                                  int64_t *out_count) {
   const cJSON *pin = find_pin(described->inputs, name);
-  return pin != NULL && *out_count < 0 ? pin_count(described->scope, pin, out_count) : TENON_OK;
+  return pin != nullptr && *out_count < 0 ? pin_count(described->scope, pin, out_count) : TENON_OK;
 }
 
 // The lengths decide the shape of the indices, so they are drawn with the types. Where the grid
@@ -35,11 +35,11 @@ static tenon_status draw_lengths(const sweep_case *described, problem *out, int3
   TENON_TRY(pinned_count(described, "indices", &count));
   TENON_TRY(pinned_count(described, "weights", &count));
   const tenon_tensor tensor = {{TENON_I32, 1, {p->bags}}, p->bags, 4 * p->bags};
-  if (pin != NULL)
+  if (pin != nullptr)
     TENON_TRY(in_context(pin_read(described->scope, pin, &tensor, lengths), "inputs.lengths"));
   int64_t total = 0;
   for (int64_t bag = 0; bag < p->bags; bag++) {
-    if (pin == NULL) {
+    if (pin == nullptr) {
       lengths[bag] =
           (int32_t)(count >= 0
                         ? (count + bag) / p->bags
@@ -68,7 +68,7 @@ static tenon_status describe(const sweep_case *described, problem *out) {
          "dim is negative, or bags is not from 0 to 2^26");
   int32_t *lengths = problem_take(out, p->bags, sizeof *lengths);
   int64_t count = 0;
-  if (lengths == NULL) return TENON_OUT_OF_MEMORY;
+  if (lengths == nullptr) return TENON_OUT_OF_MEMORY;
   TENON_TRY(draw_lengths(described, out, lengths, &count));
   ENSURE(p->rows > 0 || count == 0 || described->expects_error,
          "a table with no rows has nothing to look up");
@@ -82,10 +82,10 @@ static tenon_status describe(const sweep_case *described, problem *out) {
   TENON_TRY(problem_add(out, "indices", &(tenon_type){TENON_I64, 1, {count}}, ROLE_MADE, false));
   TENON_TRY(problem_add(out, "lengths", &(tenon_type){TENON_I32, 1, {p->bags}}, ROLE_MADE, false));
   TENON_TRY(problem_add(out, "weights", &(tenon_type){dtype, 1, {count}}, ROLE_FACTOR, false));
-  TENON_TRY(
-      problem_add(out, "scales", format == TENON_TABLE_ROWWISE ? &column : NULL, ROLE_MADE, true));
-  TENON_TRY(
-      problem_add(out, "offsets", format == TENON_TABLE_ROWWISE ? &column : NULL, ROLE_MADE, true));
+  TENON_TRY(problem_add(out, "scales", format == TENON_TABLE_ROWWISE ? &column : nullptr, ROLE_MADE,
+                        true));
+  TENON_TRY(problem_add(out, "offsets", format == TENON_TABLE_ROWWISE ? &column : nullptr,
+                        ROLE_MADE, true));
   out->inputs[TENON_SPARSE_LENGTHS].storage = lengths;
   spread_by_size(&out->inputs[TENON_SPARSE_TABLE], (double)p->rows * (double)p->dim);
   spread_by_size(&out->inputs[TENON_SPARSE_WEIGHTS], (double)count);
@@ -128,7 +128,7 @@ static tenon_status fill_table(const sweep_case *filled, problem *out) {
     const problem_input *input = &out->inputs[parts[i]];
     targets[i] = input->is_pinned || input->is_absent ? pool_take(out->owner, input->tensor.bytes)
                                                       : input->storage;
-    if (targets[i] == NULL) return out_of_memory();
+    if (targets[i] == nullptr) return out_of_memory();
   }
   // A few rows at a time stay in the cache.
   const int64_t most = tenon_max(4096 / tenon_max(p->dim, 1), 1);
@@ -136,7 +136,7 @@ static tenon_status fill_table(const sweep_case *filled, problem *out) {
   const int64_t size =
       format_of(filled) == TENON_TABLE_ROWWISE ? tenon_dtype_size(filled->dtype) : 0;
   float *values = pool_take(out->owner, most * p->dim * (int64_t)sizeof(float));
-  if (values == NULL) return out_of_memory();
+  if (values == nullptr) return out_of_memory();
   for (int64_t first = 0; first < p->rows; first += most) {
     const tenon_table_options options = {TENON_SIZED(tenon_table_options),
                                          tenon_min(p->rows - first, most), p->dim,

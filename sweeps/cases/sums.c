@@ -72,8 +72,8 @@ static tenon_status describe_norm(const sweep_case *described, problem *out) {
   const sums_params *p = (const sums_params *)&described->params;
   TENON_TRY(add_shaped(described, ROLE_VALUE, out));
   const tenon_type row = row_type(out);
-  TENON_TRY(problem_add(out, "scale", p->scale ? &row : NULL, ROLE_VALUE, false));
-  return problem_add(out, "bias", p->bias ? &row : NULL, ROLE_VALUE, false);
+  TENON_TRY(problem_add(out, "scale", p->scale ? &row : nullptr, ROLE_VALUE, false));
+  return problem_add(out, "bias", p->bias ? &row : nullptr, ROLE_VALUE, false);
 }
 
 static void bound_norm(const problem *drawn, double *values) {

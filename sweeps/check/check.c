@@ -17,7 +17,7 @@ bool checker_offers(const checker *how, const sweep_case *checked,
                     const tenon_variant_info *variant) {
   if (strcmp(variant->op, checked->op->name) != 0) return false;
   if (!wants(how, "all") && !wants(how, "best") && !wants(how, variant->name)) return false;
-  if (how->tile == NULL) return true;
+  if (how->tile == nullptr) return true;
   return memcmp(how->tile, &variant->tile, sizeof(tenon_tile)) == 0 &&
          tenon_dtype_in(checked->dtype == TENON_QC8 ? TENON_QS8 : checked->dtype, variant->dtypes);
 }
@@ -32,15 +32,15 @@ typedef struct lineup {
 static void add_target(const checker *how, const sweep_case *checked, const target *added,
                        lineup *all) {
   const int32_t first = all->count;
-  const tenon_variant_info *variant = NULL;
-  for (int32_t i = 0; (variant = tenon_backend_variant(added->backend, i)) != NULL; i++) {
+  const tenon_variant_info *variant = nullptr;
+  for (int32_t i = 0; (variant = tenon_backend_variant(added->backend, i)) != nullptr; i++) {
     if (!checker_offers(how, checked, variant)) continue;
     all->has_transform |= variant->numerics == TENON_NUMERICS_TRANSFORM;
     if (wants(how, "best") && all->count > first) continue;
     all->results[all->count++] =
-        (result){added, wants(how, "best") ? NULL : variant, .is_weak = true};
+        (result){added, wants(how, "best") ? nullptr : variant, .is_weak = true};
   }
-  if (all->count > first || how->tile != NULL) return;
+  if (all->count > first || how->tile != nullptr) return;
   result *none = &all->results[all->count++];
   *none = (result){added, .outcome = OUTCOME_UNSUPPORTED};
   (void)snprintf(none->message, sizeof none->message, "there is no such variant for %s",
@@ -76,11 +76,12 @@ static void judge_run(const sweep_case *checked, const trial *source, const exec
   const bool reference_is_wrong = found.ratio > 1;
   if (!reference_is_wrong) {
     judge_results(source, run->results,
-                  open->variant != NULL ? open->variant->numerics : TENON_NUMERICS_DIRECT, &found);
+                  open->variant != nullptr ? open->variant->numerics : TENON_NUMERICS_DIRECT,
+                  &found);
   }
   open->error_ratio = fmax(open->error_ratio, found.ratio);
   open->limit_raised |= found.limit_raised;
-  open->is_weak &= checked->expect == NULL && trial_is_weak(source);
+  open->is_weak &= checked->expect == nullptr && trial_is_weak(source);
   char fault[FAULT_SIZE];
   if (found.ratio > 1) {
     settle(open, OUTCOME_FAIL, reference_is_wrong ? "the interpreter's " : "", found.message);
@@ -93,7 +94,7 @@ static void judge_run(const sweep_case *checked, const trial *source, const exec
 // Where the reference is shared, a second run is a large part of a case's cost. So of the large
 // such cases, one in eight has it.
 static bool is_repeated(const sweep_case *checked, const trial *source, uint64_t seed) {
-  return source->problem.storage == NULL || source->problem.outputs[0].bytes <= 1 << 18 ||
+  return source->problem.storage == nullptr || source->problem.outputs[0].bytes <= 1 << 18 ||
          XXH3_64bits_withSeed(checked->id, strlen(checked->id), seed) % 8 == 0;
 }
 
@@ -111,7 +112,7 @@ static tenon_status run_and_judge(const checker *how, const sweep_case *checked,
 }
 
 static bool is_admitted(const checker *how, const sweep_case *checked, result *open) {
-  open->was_barred = how->admit != NULL && !how->admit(how->user, checked, open);
+  open->was_barred = how->admit != nullptr && !how->admit(how->user, checked, open);
   return !open->was_barred;
 }
 
@@ -120,10 +121,11 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
   if (!is_admitted(how, checked, open)) return TENON_OK;
   const tenon_variant_info *named = open->variant;
   execution run;
-  tenon_status status = execution_compile(
-      source, open->target->backend, named != NULL ? named->name : NULL, how->last_words, &run);
+  tenon_status status =
+      execution_compile(source, open->target->backend, named != nullptr ? named->name : nullptr,
+                        how->last_words, &run);
   const tenon_step_info *step = tenon_executable_step(run.executable, 0);
-  if (step != NULL) {
+  if (step != nullptr) {
     open->variant = step->variant;
     open->signature = step->signature;
     open->operations = step->operations;
@@ -135,7 +137,7 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
   if (runs) status = run_and_judge(how, checked, &run, is_last, open);
   const bool has_results = runs && status == TENON_OK && !source->is_refused;
   tenon_status dumped = TENON_OK;
-  if (has_results && how->options->dump != NULL && (is_last || open->outcome == OUTCOME_FAIL))
+  if (has_results && how->options->dump != nullptr && (is_last || open->outcome == OUTCOME_FAIL))
     dumped = dump_result(how->options->dump, checked, source, run.results, open);
   if (has_results && is_last && how->options->time && open->outcome == OUTCOME_PASS &&
       dumped == TENON_OK)
@@ -145,7 +147,7 @@ static tenon_status try_variant(const checker *how, const sweep_case *checked, c
     settle(open, OUTCOME_FAIL, "", "an error was expected, but the interpreter ran the case");
   }
   execution_free(&run);
-  if (how->leave != NULL) how->leave(how->user, open, status);
+  if (how->leave != nullptr) how->leave(how->user, open, status);
   return dumped;
 }
 
@@ -165,13 +167,13 @@ static tenon_status try_kind(const checker *how, const sweep_case *checked, data
     if (open->outcome != OUTCOME_PASS) continue;
     open->data = kind == DATA_EXACT ? "exact" : "real";
     if (is_pinned) open->data = "pinned";
-    if (made == TENON_OK && open->variant != NULL &&
+    if (made == TENON_OK && open->variant != nullptr &&
         !tenon_dtype_in(source.problem.inputs[0].tensor.type.dtype, open->variant->dtypes)) {
       settle(open, OUTCOME_UNSUPPORTED, "no kernel takes ", tenon_dtype_names[checked->dtype]);
     } else if (made == TENON_OK) {
       status = try_variant(how, checked, &source, *out_done, open);
     } else {
-      open->variant = NULL;
+      open->variant = nullptr;
       settle_error(open, made, checked);
     }
   }
@@ -198,19 +200,19 @@ static shrink_answer try_candidate(void *user, const sweep_case *candidate) {
       found.outcome == OUTCOME_TIMEOUT)
     return SHRINK_STOP;
   at->deaths += found.was_barred;
-  return found.outcome == at->failure->outcome && found.variant != NULL ? SHRINK_FAILS
-                                                                        : SHRINK_PASSES;
+  return found.outcome == at->failure->outcome && found.variant != nullptr ? SHRINK_FAILS
+                                                                           : SHRINK_PASSES;
 }
 
 // A pinned case has no smaller form, and each smaller hang would take a whole time-out.
 static void shrink_failure(const checker *how, const sweep_case *checked, result *failure) {
   const double most_seconds = 20;
   if ((failure->outcome != OUTCOME_FAIL && failure->outcome != OUTCOME_CRASH) ||
-      failure->variant == NULL || case_needs_grid(checked) || how->options->no_shrink)
+      failure->variant == nullptr || case_needs_grid(checked) || how->options->no_shrink)
     return;
   const double start = seconds_now();
   sweep_options plain = *how->options;
-  plain.dump = NULL;
+  plain.dump = nullptr;
   plain.time = false;
   shrinking state = {*how, failure, strcmp(failure->data, "exact") == 0 ? DATA_EXACT : DATA_REAL,
                      start + most_seconds};
@@ -225,9 +227,9 @@ static tenon_status report_target(const checker *how, const sweep_case *checked,
   result *refusal = first;
   bool reported = false;
   for (result *each = first; each < end; each++) {
-    if (each->outcome == OUTCOME_UNSUPPORTED && strstr(each->message, "refuses") != NULL)
+    if (each->outcome == OUTCOME_UNSUPPORTED && strstr(each->message, "refuses") != nullptr)
       refusal = each;
-    if (each->outcome == OUTCOME_UNSUPPORTED || (reported && each->variant == NULL)) continue;
+    if (each->outcome == OUTCOME_UNSUPPORTED || (reported && each->variant == nullptr)) continue;
     each->is_weak &= each->outcome == OUTCOME_PASS && !checked->expects_error;
     shrink_failure(how, checked, each);
     TENON_TRY(how->report(how->user, checked, each));
@@ -235,7 +237,7 @@ static tenon_status report_target(const checker *how, const sweep_case *checked,
   }
   if (reported) return TENON_OK;
   refusal->is_weak = false;
-  if (wants(how, "all")) refusal->variant = NULL;
+  if (wants(how, "all")) refusal->variant = nullptr;
   return how->report(how->user, checked, refusal);
 }
 
@@ -271,7 +273,7 @@ static tenon_status check_by_builder(const checker *how, const sweep_case *check
     if (is_admitted(how, checked, &open)) {
       const tenon_status status = checked->builder->check(how, checked, &open);
       if (status != TENON_OK) settle_error(&open, status, checked);
-      if (how->leave != NULL) how->leave(how->user, &open, status);
+      if (how->leave != nullptr) how->leave(how->user, &open, status);
     }
     TENON_TRY(how->report(how->user, checked, &open));
   }
@@ -279,15 +281,15 @@ static tenon_status check_by_builder(const checker *how, const sweep_case *check
 }
 
 tenon_status check_case(const checker *how, const sweep_case *checked) {
-  if (checked->builder->check != NULL) return check_by_builder(how, checked);
+  if (checked->builder->check != nullptr) return check_by_builder(how, checked);
   int64_t room = how->target_count;
   for (int32_t i = 0; i < how->target_count; i++) {
-    for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != NULL; row++)
+    for (int32_t row = 0; tenon_backend_variant(how->targets[i].backend, row) != nullptr; row++)
       room++;
   }
-  pool owner = {NULL};
+  pool owner = {nullptr};
   lineup all = {.results = pool_take(&owner, room * (int64_t)sizeof(result))};
-  tenon_status status = all.results != NULL ? TENON_OK : out_of_memory();
+  tenon_status status = all.results != nullptr ? TENON_OK : out_of_memory();
   for (int32_t i = 0; status == TENON_OK && i < how->target_count; i++)
     add_target(how, checked, &how->targets[i], &all);
   if (status == TENON_OK) status = check_lineup(how, checked, &all);

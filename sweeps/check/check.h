@@ -25,7 +25,7 @@ typedef struct target {
 
 typedef struct result {
   const target *target;
-  const tenon_variant_info *variant;  // NULL where no kernel ran
+  const tenon_variant_info *variant;  // nullptr where no kernel ran
   outcome outcome;
   double error_ratio;
   bool is_weak, limit_raised;
@@ -45,7 +45,7 @@ typedef struct checker {
   tenon_backend *interpreter;
   const target *targets;
   int32_t target_count;
-  const tenon_tile *tile;  // if not NULL, only the variants with this tile
+  const tenon_tile *tile;  // if not nullptr, only the variants with this tile
   tenon_status (*report)(void *user, const sweep_case *checked, const result *found);
   void *user;
 
@@ -54,7 +54,7 @@ typedef struct checker {
   // false, and the backend is then left alone. `leave` gets the backend's status.
   bool (*admit)(void *user, const sweep_case *checked, result *open);
   void (*leave)(void *user, const result *open, tenon_status status);
-  char *last_words;  // if not NULL, the message for a crash, with the size of a result's
+  char *last_words;  // if not nullptr, the message for a crash, with the size of a result's
 
   workbench *bench;
 } checker;

@@ -42,7 +42,7 @@ static inline bool same_value(double a, double b) {
 }
 
 static bool has_images(const problem *drawn) {
-  return strstr(drawn->op->name, "2d") != NULL;
+  return strstr(drawn->op->name, "2d") != nullptr;
 }
 
 // Widens the chunk at `first` of both sides, and returns its length.
@@ -82,9 +82,9 @@ static void compare_within_bounds(comparison *made) {
   for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
     const int64_t count = load_chunk(made, first, got, wanted);
     for (int64_t i = 0; i < count; i++) {
-      const double center = exact != NULL ? exact[first + i] : wanted[i];
+      const double center = exact != nullptr ? exact[first + i] : wanted[i];
       const double bound = made->against->bounds[first + i];
-      const double allowed = bound + step_at(dtype, center) * (exact != NULL ? 0.5 : 1);
+      const double allowed = bound + step_at(dtype, center) * (exact != nullptr ? 0.5 : 1);
       double ratio = fabs(got[i] - center) / allowed;
       // Where the format overflows, saturates or widens its step, the ends of the bound decide.
       if (!(ratio <= 1) && same_value(got[i], wanted[i])) ratio = 0;
@@ -171,14 +171,15 @@ TENON_VECTORIZED static void compare_to_limit(comparison *made) {
   double allowed[CHUNK];
   for (int64_t first = 0; first < made->tensor->elements; first += CHUNK) {
     const int64_t count = load_chunk(made, first, got, centers);
-    const double worst = made->map != NULL ? 0 : fmin(made->worst, 1);
+    const double worst = made->map != nullptr ? 0 : fmin(made->worst, 1);
     const double raised_above = made->limit_raised ? INFINITY : limit;
     int64_t notable = 0;
     for (int64_t i = 0; i < count; i++) {
       const double least = loss + step_in(format, centers[i]) * scale;
       allowed[i] = least > limit ? least : limit;
       got[i] = (got[i] - zero_point) * scale;
-      centers[i] = unconverted != NULL ? unconverted[first + i] : (centers[i] - zero_point) * scale;
+      centers[i] =
+          unconverted != nullptr ? unconverted[first + i] : (centers[i] - zero_point) * scale;
       const double error = fabs(got[i] - centers[i]);
       notable += (error > worst * allowed[i]) | (error > raised_above);
     }
@@ -193,7 +194,7 @@ TENON_VECTORIZED static void compare_to_limit(comparison *made) {
 
 static void compare_values(comparison *made) {
   const trial *against = made->against;
-  const bool has_bounds = made->output == 0 && against->bounds != NULL;
+  const bool has_bounds = made->output == 0 && against->bounds != nullptr;
   if (against->problem.judge == JUDGE_FFT) {
     compare_transforms(made);
   } else if (has_bounds && made->numerics == TENON_NUMERICS_TRANSFORM) {
@@ -236,7 +237,7 @@ static void judge_with(comparison start, void (*compare)(comparison *), verdict 
 
 static void judge_expected(const trial *against, int32_t output, view got, tenon_numerics numerics,
                            verdict *out) {
-  judge_with((comparison){against, output, NULL, got, against->expected[output],
+  judge_with((comparison){against, output, nullptr, got, against->expected[output],
                           "the expected value", against->wide_expected, numerics},
              compare_values, out);
 }
@@ -246,13 +247,13 @@ void judge_results(const trial *against, const view *results, tenon_numerics num
   out->ratio = 0;
   out->limit_raised = false;
   for (int32_t i = 0; i < against->problem.output_count; i++) {
-    judge_with((comparison){against, i, NULL, results[i], against->reference[i], "the reference",
+    judge_with((comparison){against, i, nullptr, results[i], against->reference[i], "the reference",
                             against->unrounded, numerics},
                compare_values, out);
-    if (against->expected[i] != NULL) judge_expected(against, i, results[i], numerics, out);
+    if (against->expected[i] != nullptr) judge_expected(against, i, results[i], numerics, out);
   }
   if (against->limit < 0) return;
-  judge_with((comparison){against, 0, NULL, results[0], against->reference[0],
+  judge_with((comparison){against, 0, nullptr, results[0], against->reference[0],
                           "the value that the grid's limit is about"},
              compare_to_limit, out);
 }
@@ -261,7 +262,7 @@ void judge_reference(const trial *against, verdict *out) {
   out->ratio = 0;
   out->limit_raised = false;
   for (int32_t i = 0; i < against->problem.output_count; i++) {
-    if (against->expected[i] == NULL) continue;
+    if (against->expected[i] == nullptr) continue;
     judge_expected(against, i, packed_view(&against->problem.outputs[i], against->reference[i]),
                    TENON_NUMERICS_DIRECT, out);
   }

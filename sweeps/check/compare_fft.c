@@ -4,7 +4,9 @@
 #include "check/comparison.h"
 #include "check/fft_reference.h"
 
-enum { LANES = 16, LARGEST_DIRECT_PRIME = 31, UNDERFLOWS = 8 };
+static constexpr int32_t LANES = 16;
+static constexpr int32_t LARGEST_DIRECT_PRIME = 31;
+static constexpr int32_t UNDERFLOWS = 8;
 
 // What all transforms of a case share.
 typedef struct rules {
@@ -175,7 +177,7 @@ static double inspect_transform(comparison *made, inspection seen, int64_t index
   }
   if (seen.largest == 0) return 0;
   const double norm_ratio = sqrt(seen.squares) / seen.allowed.norm;
-  if (made->map != NULL) inspect(made, &seen, true);
+  if (made->map != nullptr) inspect(made, &seen, true);
   if (norm_ratio > 1 && seen.largest <= seen.allowed.peak) {
     (void)snprintf(made->remark, sizeof made->remark,
                    "; the L2 error of transform %" PRId64 " is %.3g times its bound", index,
@@ -192,7 +194,7 @@ void compare_transforms(comparison *made) {
   for (int64_t first = 0, index = 0; first < made->tensor->elements; first += by.count, index++) {
     const bounds allowed = bounds_of(&by, &made->against->spectra[index]);
     double ratio = quick_ratio(&made->got, wanted, first, by.count, allowed);
-    if (!isfinite(ratio) || made->map != NULL)
+    if (!isfinite(ratio) || made->map != nullptr)
       ratio = inspect_transform(made, (inspection){&by, allowed, wanted, first}, index);
     worst = fmax(worst, ratio < WORST_RATIO ? ratio : WORST_RATIO);
   }

@@ -4,7 +4,8 @@
 
 #include "check/compare.h"
 
-enum { CHUNK = 1024, TRANSFORM_PEAK = 8 };
+static constexpr int32_t CHUNK = 1024;
+static constexpr int32_t TRANSFORM_PEAK = 8;
 
 // One output against one set of right values.
 typedef struct comparison {
@@ -14,7 +15,7 @@ typedef struct comparison {
   view got;
   const char *wanted;
   const char *source;       // of `wanted`, for messages
-  const double *unrounded;  // `wanted` in f64 and before its rounding, or NULL
+  const double *unrounded;  // `wanted` in f64 and before its rounding, or nullptr
   tenon_numerics numerics;
   error_map *map;  // set for a second look at a failure, which notes every element
 
@@ -28,7 +29,7 @@ static inline void note(comparison *made, int64_t at, double ratio, double got, 
                         double allowed) {
   if (!(ratio < WORST_RATIO)) ratio = WORST_RATIO;
   made->wrong += ratio > 1;
-  if (made->map != NULL) error_map_mark(made->map, at, ratio);
+  if (made->map != nullptr) error_map_mark(made->map, at, ratio);
   if (ratio <= made->worst) return;
   made->worst = ratio;
   made->worst_at = at;

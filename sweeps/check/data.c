@@ -119,14 +119,14 @@ static tenon_status choose_quantization(problem *drawn, problem_input *input, co
   const int64_t channels = per_channel ? type->shape[type->quantization.channel_axis] : 1;
   const int64_t stride = per_channel ? tenon_channel_stride(type) : input->tensor.elements;
   float *scales = pool_take(drawn->owner, channels * (int64_t)sizeof(float));
-  if (scales == NULL) return out_of_memory();
+  if (scales == nullptr) return out_of_memory();
   for (int64_t channel = 0; channel < channels; channel++) {
     double range[2] = {0, 0};
-    if (reals == NULL) {
+    if (reals == nullptr) {
       range[0] = -1 - random_fraction(drawn) / 8;
       range[1] = 1 + random_fraction(drawn) / 8;
     }
-    for (int64_t i = channel * stride; reals != NULL && i < input->tensor.elements;
+    for (int64_t i = channel * stride; reals != nullptr && i < input->tensor.elements;
          i += channels * stride) {
       tenon_finite_range(reals + i, stride, range);
     }
@@ -181,12 +181,12 @@ TENON_VECTORIZED static void derive_reals(const problem *drawn, const problem_in
 static void draw_chunks(problem *drawn, problem_input *input, const distribution *from, char *to) {
   const tenon_dtype dtype = input->tensor.type.dtype;
   const bool via_f32 =
-      from == &input->distribution && input->reals != NULL &&
+      from == &input->distribution && input->reals != nullptr &&
       (is_quantized(input) || tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_FP8));
   double values[CHUNK];
   for (int64_t first = 0; first < input->tensor.elements; first += CHUNK) {
     const int32_t count = (int32_t)tenon_min(input->tensor.elements - first, CHUNK);
-    if (from != NULL) {
+    if (from != nullptr) {
       draw_values(drawn, from, count, values);
     } else {
       draw_small_integers(drawn, dtype == TENON_U8, count, values);
@@ -198,26 +198,26 @@ static void draw_chunks(problem *drawn, problem_input *input, const distribution
     }
     tenon_narrow(dtype, values, count, to + first * tenon_dtype_size(dtype));
   }
-  if (!via_f32 && input->reals != NULL) derive_reals(drawn, input);
+  if (!via_f32 && input->reals != nullptr) derive_reals(drawn, input);
 }
 
 static tenon_status draw_quantized(const sweep_case *described, problem *drawn,
                                    problem_input *input, char *to) {
   const bool is_addend = input->tensor.type.dtype == TENON_I32;
-  const bool is_fixed = is_addend || case_setting(described, input->name, true) != NULL;
+  const bool is_fixed = is_addend || case_setting(described, input->name, true) != nullptr;
   // Integer sums are exact at any size, so exact data is the whole range of codes. So is real data
   // where the grid fixes scales and says nothing of the values.
   const char *scaled = is_addend ? drawn->inputs[1].name : input->name;
   const bool as_codes = drawn->kind == DATA_EXACT || input->distribution.bits ||
-                        input->reals == NULL ||
-                        (case_setting(described, scaled, true) != NULL &&
-                         case_setting(described, input->name, false) == NULL);
+                        input->reals == nullptr ||
+                        (case_setting(described, scaled, true) != nullptr &&
+                         case_setting(described, input->name, false) == nullptr);
   if (as_codes && is_addend) {
     draw_chunks(drawn, input, &(distribution){-0x1p13, 0x1p13}, to);
   } else if (as_codes) {
-    if (!is_fixed) TENON_TRY(choose_quantization(drawn, input, NULL));
+    if (!is_fixed) TENON_TRY(choose_quantization(drawn, input, nullptr));
     draw_bits(drawn, &input->tensor, to);
-    if (input->reals != NULL) derive_reals(drawn, input);
+    if (input->reals != nullptr) derive_reals(drawn, input);
   } else {
     draw_chunks(drawn, input, &input->distribution, to);
     if (!is_fixed) TENON_TRY(choose_quantization(drawn, input, input->reals));
@@ -230,16 +230,16 @@ static tenon_status draw_input(const sweep_case *described, problem *drawn, prob
   const tenon_tensor *tensor = &input->tensor;
   const bool is_value = input->role != ROLE_MADE && input->role != ROLE_OLD_OUTPUT;
   const bool has_reals = drawn->has_f32_form && is_value && tensor->type.dtype != TENON_F32;
-  if (input->storage == NULL) input->storage = pool_take(drawn->owner, tensor->bytes);
+  if (input->storage == nullptr) input->storage = pool_take(drawn->owner, tensor->bytes);
   char *data = input->storage;
   if (has_reals) input->reals = pool_take(drawn->owner, tensor->elements * (int64_t)sizeof(float));
-  if (data == NULL || (has_reals && input->reals == NULL)) return out_of_memory();
+  if (data == nullptr || (has_reals && input->reals == nullptr)) return out_of_memory();
   input->tensor.data = data;
 
   const distribution *from = &input->distribution;
   const cJSON *pin = find_pin(described->inputs, input->name);
-  input->is_pinned = pin != NULL;
-  if (pin != NULL) {
+  input->is_pinned = pin != nullptr;
+  if (pin != nullptr) {
     TENON_TRY(pin_read(described->scope, pin, tensor, data));
   } else if (input->role == ROLE_MADE) {
     return TENON_OK;
@@ -250,7 +250,8 @@ static tenon_status draw_input(const sweep_case *described, problem *drawn, prob
   } else {
     input->is_zero_mean =
         drawn->kind == DATA_EXACT || (from->low == -from->high && from->levels == 0);
-    if (!input->is_drawn) draw_chunks(drawn, input, drawn->kind == DATA_REAL ? from : NULL, data);
+    if (!input->is_drawn)
+      draw_chunks(drawn, input, drawn->kind == DATA_REAL ? from : nullptr, data);
     return TENON_OK;
   }
   if (has_reals) derive_reals(drawn, input);
@@ -261,5 +262,6 @@ tenon_status problem_draw(const sweep_case *described, problem *drawn) {
   for (problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
     if (!input->is_absent) TENON_TRY(draw_input(described, drawn, input));
   }
-  return described->builder->fill != NULL ? described->builder->fill(described, drawn) : TENON_OK;
+  return described->builder->fill != nullptr ? described->builder->fill(described, drawn)
+                                             : TENON_OK;
 }

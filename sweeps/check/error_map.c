@@ -67,7 +67,7 @@ static int64_t common_divisor(int64_t a, int64_t b) {
 }
 
 static void mark_wrong(error_map *map, int64_t element) {
-  int64_t index[TENON_MAX_RANK] = {0};
+  int64_t index[TENON_MAX_RANK] = {};
   unravel(&map->type, element, index);
   if (map->wrong++ == 0) {
     map->first_wrong = element;

@@ -5,7 +5,7 @@
 #include "support.h"
 
 // The error ratio of a wrong NaN or infinity, and the cap on all others.
-#define WORST_RATIO 1e30
+static constexpr double WORST_RATIO = 1e30;
 
 enum { PICTURE_ROWS = 32, PICTURE_COLUMNS = 64 };
 

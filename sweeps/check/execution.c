@@ -14,14 +14,14 @@ tenon_status execution_compile(const trial *source, tenon_backend *backend, cons
                                char *last_words, execution *out) {
   const tenon_compile_options options = {TENON_SIZED(tenon_compile_options), .variant = variant};
   *out = (execution){.source = source, .backend = backend, .last_words = last_words};
-  slots_watch(source->constants, (slot_list){NULL}, last_words, FAULT_SIZE);
+  slots_watch(source->constants, (slot_list){nullptr}, last_words, FAULT_SIZE);
   return tenon_compile(source->graph.function, backend, &options, &out->executable);
 }
 
 void execution_free(execution *freed) {
   tenon_context_destroy(freed->context);
   tenon_executable_destroy(freed->executable);
-  slots_watch((slot_list){NULL}, (slot_list){NULL}, NULL, 0);
+  slots_watch((slot_list){nullptr}, (slot_list){nullptr}, nullptr, 0);
   for (int32_t i = 0; i < freed->slot_count; i++) slot_free(&freed->slots[i]);
   pool_free(&freed->owner);
 }
@@ -31,35 +31,35 @@ static const storage *storage_of(const execution *run) {
 }
 
 static bool is_in_place(const execution *run) {
-  return storage_of(run) != NULL && storage_of(run)->in_place;
+  return storage_of(run) != nullptr && storage_of(run)->in_place;
 }
 
 // The problem whose tensors are the function's ports.
 static const problem *node_of(const execution *run) {
-  return storage_of(run) != NULL ? &storage_of(run)->node : &run->source->problem;
+  return storage_of(run) != nullptr ? &storage_of(run)->node : &run->source->problem;
 }
 
 static const tenon_tensor *tensor_of(const execution *run, const operand *asked) {
-  return asked->input != NULL ? &asked->input->tensor
-                              : &run->source->problem.outputs[asked->output];
+  return asked->input != nullptr ? &asked->input->tensor
+                                 : &run->source->problem.outputs[asked->output];
 }
 
 static port_name port_of(const execution *run, const operand *asked, int32_t part) {
   const problem *node = node_of(run);
   const int64_t index =
-      asked->input != NULL ? asked->input - run->source->problem.inputs : asked->output;
+      asked->input != nullptr ? asked->input - run->source->problem.inputs : asked->output;
   return name_in_clone(
-      asked->input != NULL ? node->inputs[index + part].name : node->op->outputs[index + part],
+      asked->input != nullptr ? node->inputs[index + part].name : node->op->outputs[index + part],
       asked->clone);
 }
 
 static void add_operand(execution *run, operand added) {
   const storage *stored = storage_of(run);
-  const bool is_input = added.input != NULL;
+  const bool is_input = added.input != nullptr;
   int64_t bytes = tensor_of(run, &added)->bytes;
   added.slots = &run->slots[run->slot_count];
   added.slot_count = 1;
-  if (stored != NULL) {
+  if (stored != nullptr) {
     bytes = is_input ? stored->node.inputs[0].tensor.bytes : stored->node.outputs[0].bytes;
     added.slot_count += (is_input ? stored->in : stored->out).is_planar;
   }
@@ -81,14 +81,15 @@ static tenon_status list_operands(execution *run) {
   const int64_t most = (int64_t)clones * (drawn->input_count + drawn->output_count);
   run->operands = pool_take(&run->owner, most * (int64_t)sizeof(operand));
   run->slots = pool_take(&run->owner, (2 * most + 1) * (int64_t)sizeof(slot));
-  if (run->operands == NULL || run->slots == NULL) return out_of_memory();
+  if (run->operands == nullptr || run->slots == nullptr) return out_of_memory();
   for (int32_t clone = 0; clone < clones; clone++) {
     for (int32_t i = 0; i < drawn->input_count; i++) {
       if (is_port(&drawn->inputs[i])) add_operand(run, (operand){&drawn->inputs[i], 0, clone});
     }
   }
   for (int32_t clone = 0; clone < clones; clone++) {
-    for (int32_t i = 0; i < drawn->output_count; i++) add_operand(run, (operand){NULL, i, clone});
+    for (int32_t i = 0; i < drawn->output_count; i++)
+      add_operand(run, (operand){nullptr, i, clone});
   }
   run->slots[run->slot_count++] =
       (slot){"the workspace", SLOT_WORKSPACE,
@@ -111,7 +112,7 @@ static tenon_status place_slots(execution *run, workbench *bench) {
     TENON_TRY(slots_place(run->slots, together, 0, bench, area_number++, run->backend));
   for (const operand *each = run->operands; each < run->operands + run->operand_count; each++) {
     for (int32_t part = 0; part < each->slot_count; part++) {
-      if (each->slots[part].buffer != NULL) continue;
+      if (each->slots[part].buffer != nullptr) continue;
       TENON_TRY(slots_place(&each->slots[part], 1, misalignment(drawn, tensor_of(run, each)), bench,
                             area_number++, run->backend));
     }
@@ -132,10 +133,10 @@ static tenon_status bind_operands(execution *run) {
       TENON_TRY(tenon_bind_buffer(run->context, port_of(run, each, part).text,
                                   each->slots[part].buffer, each->slots[part].offset));
     }
-    each->view = stored != NULL
-                     ? side_view(run, each, each->input != NULL ? &stored->in : &stored->out)
+    each->view = stored != nullptr
+                     ? side_view(run, each, each->input != nullptr ? &stored->in : &stored->out)
                      : packed_view(tensor_of(run, each), each->slots->data);
-    if (each->input == NULL && each->clone == 0) run->results[each->output] = each->view;
+    if (each->input == nullptr && each->clone == 0) run->results[each->output] = each->view;
   }
   return TENON_OK;
 }
@@ -147,7 +148,7 @@ static int64_t gap_count(const operand *held, const view *covered) {
 
 // What memory holds that a kernel must not read, or has yet to write.
 static uint8_t poison_of(const execution *run, const operand *held) {
-  const bool holds_input = held != NULL && (held->input != NULL || is_in_place(run));
+  const bool holds_input = held != nullptr && (held->input != nullptr || is_in_place(run));
   return holds_input || run->source->problem.kind == DATA_EXACT ? NOT_A_NUMBER : LARGE_NUMBER;
 }
 
@@ -161,17 +162,17 @@ TENON_VECTORIZED static void invert(const uint8_t *restrict from, int64_t bytes,
 static void load_operand(const execution *run, const operand *loaded) {
   const trial *source = run->source;
   const problem_input *from = loaded->input;
-  if (from == NULL && is_in_place(run)) return;
-  if (from == NULL && loaded->output == 0) from = old_output(&source->problem);
-  if (from == NULL && storage_of(run) == NULL && !source->is_refused) {
+  if (from == nullptr && is_in_place(run)) return;
+  if (from == nullptr && loaded->output == 0) from = old_output(&source->problem);
+  if (from == nullptr && storage_of(run) == nullptr && !source->is_refused) {
     invert(source->reference[loaded->output], loaded->slots->bytes, (uint8_t *)loaded->slots->data);
     return;
   }
   for (int32_t part = 0; part < loaded->slot_count; part++) {
-    if (from == NULL || gap_count(loaded, &loaded->view) != 0 || source->overlaps)
+    if (from == nullptr || gap_count(loaded, &loaded->view) != 0 || source->overlaps)
       slot_fill(&loaded->slots[part], poison_of(run, loaded));
   }
-  if (from != NULL) view_write(&loaded->view, from->tensor.data);
+  if (from != nullptr) view_write(&loaded->view, from->tensor.data);
 }
 
 // A second run finds the inputs as they were, and the workspace as the first left it.
@@ -180,7 +181,7 @@ static tenon_status load_and_run(const execution *run, bool is_first) {
   for (const operand *each = run->operands; each < run->operands + run->operand_count; each++) {
     if (is_first || each->slots->role == SLOT_OUTPUT) load_operand(run, each);
   }
-  if (is_first) slot_fill(end - 1, poison_of(run, NULL));
+  if (is_first) slot_fill(end - 1, poison_of(run, nullptr));
   for (slot *each = run->slots; each < end; each++) {
     if (is_first || each->role == SLOT_OUTPUT) TENON_TRY(slot_upload(each));
     if (is_first && each->role == SLOT_INPUT && each->is_alone && !each->on_device &&
@@ -207,7 +208,7 @@ tenon_status execution_run(execution *run, workbench *bench) {
 static int64_t poison_between(const execution *run, const operand *held, const view *covered) {
   int64_t count = -view_count(covered, poison_of(run, held));
   for (const slot *each = held->slots; each < held->slots + held->slot_count; each++) {
-    const view all = {each->data, NULL, covered->size, each->bytes / covered->size, true};
+    const view all = {each->data, nullptr, covered->size, each->bytes / covered->size, true};
     count += view_count(&all, poison_of(run, held));
   }
   return count;
@@ -216,7 +217,7 @@ static int64_t poison_between(const execution *run, const operand *held, const v
 // In place, the complex side covers the real one and the padding of its rows.
 static bool has_intact_gaps(const execution *run, const operand *held, char *fault) {
   const storage *stored = storage_of(run);
-  if (stored == NULL || (held->input != NULL && run->source->overlaps)) return true;
+  if (stored == nullptr || (held->input != nullptr && run->source->overlaps)) return true;
   const view covered =
       stored->in_place && stored->in.is_complex ? side_view(run, held, &stored->in) : held->view;
   const int64_t gaps = gap_count(held, &covered);
@@ -264,8 +265,8 @@ bool execution_is_clean(const execution *run, char fault[FAULT_SIZE]) {
     if (!slot_check(&run->slots[i], fault, FAULT_SIZE)) return false;
   }
   for (const operand *each = run->operands; each < run->operands + run->operand_count; each++) {
-    if (each->input != NULL && (is_in_place(run) || is_sealed(each))) continue;
-    if (each->input != NULL && !is_unchanged(run, each, fault)) return false;
+    if (each->input != nullptr && (is_in_place(run) || is_sealed(each))) continue;
+    if (each->input != nullptr && !is_unchanged(run, each, fault)) return false;
     if (!has_intact_gaps(run, each, fault)) return false;
   }
   const int32_t odd = run->source->clones > 1 ? odd_clone(run, 1, hash_outputs(run, 0)) : -1;

@@ -10,7 +10,7 @@ enum { FAULT_SIZE = 256 };
 
 // A logical input or output of one clone.
 typedef struct operand {
-  const problem_input *input;  // NULL for an output
+  const problem_input *input;  // nullptr for an output
   int32_t output, clone;
   slot *slots;
   int32_t slot_count;  // 2 where it is planar
@@ -31,8 +31,8 @@ typedef struct execution {
   view results[TENON_MAX_OUTPUTS];  // of the first clone, until the next run
 } execution;
 
-// `variant` is NULL for the best. A crash in a guard page is explained in `last_words`, which has
-// FAULT_SIZE bytes or is NULL. The caller calls execution_free even after a failure.
+// `variant` is nullptr for the best. A crash in a guard page is explained in `last_words`, which
+// has FAULT_SIZE bytes or is nullptr. The caller calls execution_free even after a failure.
 tenon_status execution_compile(const trial *source, tenon_backend *backend, const char *variant,
                                char *last_words, execution *out);
 void execution_free(execution *freed);

@@ -37,7 +37,7 @@ static tenon_status resolve_overlaps(problem *drawn) {
   const int64_t bytes = drawn->storage->node.inputs[0].tensor.bytes;
   char *stored = pool_take(drawn->owner, 2 * bytes);
   char *copy = pool_take(drawn->owner, x->tensor.bytes);
-  if (stored == NULL || copy == NULL) return out_of_memory();
+  if (stored == nullptr || copy == nullptr) return out_of_memory();
   const view side = layout_view(&drawn->storage->in, x->tensor.type.dtype, stored, stored + bytes);
   view_write(&side, x->tensor.data);
   const void *resolved = view_read(&side, 0, side.values, copy);
@@ -68,9 +68,9 @@ static inline void measure_one(double value, double unit, double *largest, doubl
 
 TENON_VECTORIZED static measures measure(values of, double unit) {
   double bias[LANES];
-  double largest[LANES] = {0};
-  double squares[LANES] = {0};
-  double others[LANES] = {0};
+  double largest[LANES] = {};
+  double squares[LANES] = {};
+  double others[LANES] = {};
   for (int32_t i = 0; i < LANES; i++) bias[i] = (i & (of.period - 1)) == 0 ? of.bias : 0;
   int64_t at = 0;
   for (; at + LANES <= of.count; at += LANES) {
@@ -112,7 +112,7 @@ static tenon_status compute(const problem *drawn, tenon_backend *interpreter, po
   wide.inputs = &x;
   if (x.tensor.type.dtype != TENON_F64) {
     double *widened = pool_take(scratch, 2 * x.tensor.bytes);
-    if (widened == NULL) return out_of_memory();
+    if (widened == nullptr) return out_of_memory();
     tenon_widen(TENON_F32, x.tensor.data, x.tensor.elements, widened);
     retype(&x, TENON_F64, widened);
   }
@@ -148,7 +148,7 @@ tenon_status fft_reference(const sweep_case *tried, const trial_options *options
   const int64_t batch = batch_of(drawn);
   if (drawn->outputs[0].elements == 0) {
     made->unrounded = pool_take(&made->owner, 0);
-    return made->unrounded != NULL ? problem_draw(tried, drawn) : out_of_memory();
+    return made->unrounded != nullptr ? problem_draw(tried, drawn) : out_of_memory();
   }
   const int64_t y_count = drawn->outputs[0].elements / batch;
   const int64_t each_bytes = y_count * (int64_t)sizeof(double) + (int64_t)sizeof(spectrum);
@@ -156,13 +156,13 @@ tenon_status fft_reference(const sweep_case *tried, const trial_options *options
   cached own[2] = {{.bytes = batch * each_bytes}};
   cached *reference = &own[0];
   cached *data = &own[1];
-  if (tried->inputs == NULL && !made->overlaps) {
+  if (tried->inputs == nullptr && !made->overlaps) {
     reference = find_block(options, made, false, reference->bytes);
     data = find_block(options, made, true, x->tensor.bytes);
   } else {
     reference->data = pool_take(&made->owner, reference->bytes);
   }
-  if (reference == NULL || data == NULL || reference->data == NULL) return out_of_memory();
+  if (reference == nullptr || data == nullptr || reference->data == nullptr) return out_of_memory();
   x->storage = data->data;
   x->is_drawn = data->is_filled;
   TENON_TRY(problem_draw(tried, drawn));
@@ -175,7 +175,7 @@ tenon_status fft_reference(const sweep_case *tried, const trial_options *options
   made->unrounded = y;
   made->spectra = spectra;
   if (reference->is_filled) return TENON_OK;
-  pool scratch = {NULL};
+  pool scratch = {nullptr};
   const tenon_status status = compute(drawn, options->interpreter, &scratch, y, spectra);
   pool_free(&scratch);
   reference->is_filled = status == TENON_OK;

@@ -4,7 +4,7 @@
 
 const problem_input *old_output(const problem *source) {
   const problem_input *last = &source->inputs[source->input_count - 1];
-  return source->input_count > 0 && last->role == ROLE_OLD_OUTPUT ? last : NULL;
+  return source->input_count > 0 && last->role == ROLE_OLD_OUTPUT ? last : nullptr;
 }
 
 port_name name_in_clone(const char *name, int32_t clone) {
@@ -17,9 +17,9 @@ port_name name_in_clone(const char *name, int32_t clone) {
 static tenon_status add_input(tenon_module *module, const problem_input *input, int32_t clone,
                               const tenon_value **out_value) {
   const tenon_tensor *tensor = &input->tensor;
-  *out_value = NULL;
+  *out_value = nullptr;
   if (input->is_absent) return TENON_OK;
-  if (input->is_constant && tensor->data != NULL) {
+  if (input->is_constant && tensor->data != nullptr) {
     return tenon_module_borrow_constant(module, &tensor->type, tensor->data, tensor->bytes,
                                         out_value);
   }
@@ -29,21 +29,22 @@ static tenon_status add_input(tenon_module *module, const problem_input *input, 
 
 static tenon_status add_clone(const problem *source, int32_t clone, graph *out) {
   const port_name name = name_in_clone(source->op->outputs[0], clone);
-  const int32_t count = source->input_count - (old_output(source) != NULL);
+  const int32_t count = source->input_count - (old_output(source) != nullptr);
   const tenon_value **inputs = pool_zeros(source->owner, count, sizeof(tenon_value *));
-  if (inputs == NULL) return out_of_memory();
+  if (inputs == nullptr) return out_of_memory();
   for (int32_t i = 0; i < count; i++)
     TENON_TRY(add_input(out->module, &source->inputs[i], clone, &inputs[i]));
-  const tenon_node_options options = {TENON_SIZED(tenon_node_options),
-                                      .op = source->op->name,
-                                      .name = name.text,
-                                      .inputs = inputs,
-                                      .input_count = count,
-                                      .attrs = source->op->attrs_size > 0 ? &source->attrs : NULL,
-                                      .attrs_size = source->op->attrs_size,
-                                      .quantization = source->result_quantization};
+  const tenon_node_options options = {
+      TENON_SIZED(tenon_node_options),
+      .op = source->op->name,
+      .name = name.text,
+      .inputs = inputs,
+      .input_count = count,
+      .attrs = source->op->attrs_size > 0 ? &source->attrs : nullptr,
+      .attrs_size = source->op->attrs_size,
+      .quantization = source->result_quantization};
   TENON_TRY(tenon_function_add_node(out->function, &options, out->outputs));
-  for (int32_t i = 0; i < TENON_MAX_OUTPUTS && out->outputs[i] != NULL; i++) {
+  for (int32_t i = 0; i < TENON_MAX_OUTPUTS && out->outputs[i] != nullptr; i++) {
     TENON_TRY(tenon_function_add_output(
         out->function, name_in_clone(source->op->outputs[i], clone).text, out->outputs[i]));
   }
@@ -51,7 +52,7 @@ static tenon_status add_clone(const problem *source, int32_t clone, graph *out) 
 }
 
 tenon_status graph_build(const problem *source, int32_t clones, graph *out) {
-  *out = (graph){NULL};
+  *out = (graph){nullptr};
   TENON_TRY(tenon_module_create(&out->module));
   TENON_TRY(tenon_module_add_function(out->module, &out->function));
   for (int32_t clone = 0; clone < clones; clone++) TENON_TRY(add_clone(source, clone, out));
@@ -71,7 +72,7 @@ static tenon_status bind_inputs(const problem *source, int32_t clone, tenon_cont
 tenon_status graph_build_converted(const problem *plain, int32_t clones, tenon_dtype dtype,
                                    tenon_backend *interpreter, graph *out) {
   TENON_TRY(graph_build(plain, clones, out));
-  tenon_profile *profile = NULL;
+  tenon_profile *profile = nullptr;
   tenon_status status = TENON_OK;
   if (tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED)) {
     status = tenon_profile_create(out->function, interpreter, &profile);
@@ -89,11 +90,11 @@ tenon_status graph_build_converted(const problem *plain, int32_t clones, tenon_d
 static tenon_status bind_and_run(const problem *source, const graph *built, tenon_context *context,
                                  void **results) {
   TENON_TRY(bind_inputs(source, 0, context));
-  for (int32_t i = 0; i < TENON_MAX_OUTPUTS && built->outputs[i] != NULL; i++) {
+  for (int32_t i = 0; i < TENON_MAX_OUTPUTS && built->outputs[i] != nullptr; i++) {
     const int64_t bytes = tenon_value_tensor(built->outputs[i])->bytes;
-    if (results[i] == NULL) results[i] = pool_take(source->owner, bytes);
-    if (results[i] == NULL) return out_of_memory();
-    if (i == 0 && old_output(source) != NULL)
+    if (results[i] == nullptr) results[i] = pool_take(source->owner, bytes);
+    if (results[i] == nullptr) return out_of_memory();
+    if (i == 0 && old_output(source) != nullptr)
       memcpy(results[i], old_output(source)->tensor.data, bytes);
     TENON_TRY(tenon_bind_output(context, source->op->outputs[i], results[i], bytes));
   }
@@ -104,8 +105,8 @@ tenon_status run_reference(const problem *source, tenon_backend *interpreter,
                            void *results[TENON_MAX_OUTPUTS]) {
   const tenon_compile_options plain = {TENON_SIZED(tenon_compile_options), .unoptimized = true};
   graph built;
-  tenon_executable *executable = NULL;
-  tenon_context *context = NULL;
+  tenon_executable *executable = nullptr;
+  tenon_context *context = nullptr;
   tenon_status status = graph_build(source, 1, &built);
   if (status == TENON_OK) status = tenon_compile(built.function, interpreter, &plain, &executable);
   if (status == TENON_OK) status = tenon_context_create(executable, &context);

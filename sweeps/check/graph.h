@@ -25,11 +25,11 @@ tenon_status graph_build(const problem *source, int32_t clones, graph *out);
 tenon_status graph_build_converted(const problem *plain, int32_t clones, tenon_dtype dtype,
                                    tenon_backend *interpreter, graph *out);
 
-// Runs a problem unoptimised on host memory. Results that are NULL are allocated from its pool.
+// Runs a problem unoptimised on host memory. Results that are nullptr are allocated from its pool.
 tenon_status run_reference(const problem *source, tenon_backend *interpreter,
                            void *results[TENON_MAX_OUTPUTS]);
 
-// The input that gives the first output's contents before a run, or NULL.
+// The input that gives the first output's contents before a run, or nullptr.
 const problem_input *old_output(const problem *source);
 
 // Whether a run binds the input.

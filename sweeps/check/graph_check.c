@@ -13,7 +13,7 @@ typedef struct graph_run {
   random_graph graph;
   tenon_executable *executable;
   tenon_context *context;
-  void **results;  // by value; NULL but for the outputs
+  void **results;  // by value; nullptr but for the outputs
 } graph_run;
 
 typedef struct graph_trial {
@@ -38,14 +38,14 @@ static tenon_status start_run(tenon_backend *backend, const char *variant, bool 
   TENON_TRY(tenon_compile(built->function, backend, &options, &run->executable));
   TENON_TRY(tenon_context_create(run->executable, &run->context));
   run->results = pool_zeros(&built->owner, built->value_count, sizeof(void *));
-  if (run->results == NULL) return out_of_memory();
+  if (run->results == nullptr) return out_of_memory();
   for (int32_t i = 0; i < built->value_count; i++) {
     const graph_value *each = &built->values[i];
     const int64_t bytes = each->tensor->bytes;
     if (each->node == 0) TENON_TRY(tenon_bind_input(run->context, each->name, each->data, bytes));
     if (!each->is_output) continue;
     run->results[i] = pool_take(&built->owner, bytes);
-    if (run->results[i] == NULL) return out_of_memory();
+    if (run->results[i] == nullptr) return out_of_memory();
     TENON_TRY(tenon_bind_output(run->context, each->name, run->results[i], bytes));
   }
   return TENON_OK;
@@ -54,7 +54,8 @@ static tenon_status start_run(tenon_backend *backend, const char *variant, bool 
 // Outputs start as NaN.
 static tenon_status run_once(const graph_run *run) {
   for (int32_t i = 0; i < run->graph.value_count; i++) {
-    if (run->results[i] != NULL) memset(run->results[i], 0xff, run->graph.values[i].tensor->bytes);
+    if (run->results[i] != nullptr)
+      memset(run->results[i], 0xff, run->graph.values[i].tensor->bytes);
   }
   return tenon_run(run->context);
 }
@@ -97,11 +98,11 @@ static void compare(const graph_value *output, const void *got, const void *want
 // caller frees the run even after a failure.
 static tenon_status try_nodes(const graph_trial *tried, int32_t nodes, bool unoptimized,
                               graph_run *run, result *out) {
-  *run = (graph_run){.executable = NULL};
+  *run = (graph_run){.executable = nullptr};
   TENON_TRY(random_graph_build(tried->checked, tried->seed, nodes, false, &run->graph));
   TENON_TRY(start_run(tried->backend, tried->variant, unoptimized, run));
-  const tenon_step_info *step = NULL;
-  for (int64_t i = 0; (step = tenon_executable_step(run->executable, i)) != NULL; i++) {
+  const tenon_step_info *step = nullptr;
+  for (int64_t i = 0; (step = tenon_executable_step(run->executable, i)) != nullptr; i++) {
     if (step->variant->numerics != TENON_NUMERICS_DIRECT) {
       return tenon_fail(TENON_UNSUPPORTED,
                         "variant '%s' is a transform, whose results are not exact",
@@ -113,7 +114,7 @@ static tenon_status try_nodes(const graph_trial *tried, int32_t nodes, bool unop
   for (int32_t turn = 0; turn < 2 && out->outcome == OUTCOME_PASS; turn++) {
     TENON_TRY(run_once(run));
     for (int32_t i = 0; i < run->graph.value_count && out->outcome == OUTCOME_PASS; i++) {
-      if (run->results[i] != NULL)
+      if (run->results[i] != nullptr)
         compare(&run->graph.values[i], run->results[i], tried->reference.results[i], out);
     }
   }
@@ -130,7 +131,7 @@ static bool diverges(const graph_trial *tried, int32_t nodes, bool unoptimized, 
 
 static tenon_status name_shorter_case(const sweep_case *checked, int32_t nodes, result *open) {
   sweep_case shorter = *checked;
-  shorter.id = NULL;
+  shorter.id = nullptr;
   ((graph_params *)&shorter.params)->nodes = nodes;
   const tenon_status status = case_make_id(&shorter);
   if (status == TENON_OK) (void)snprintf(open->shrunk, sizeof open->shrunk, "%s", shorter.id);
@@ -168,7 +169,7 @@ static tenon_status blame(const graph_trial *tried, int32_t all_nodes, result *o
 static bool has_only_zeros(const graph_run *run) {
   for (int32_t i = 0; i < run->graph.value_count; i++) {
     const tenon_tensor *tensor = run->graph.values[i].tensor;
-    for (int64_t at = 0; run->results[i] != NULL && at < tensor->elements; at++) {
+    for (int64_t at = 0; run->results[i] != nullptr && at < tensor->elements; at++) {
       if (element(tensor, run->results[i], at) != 0) return false;
     }
   }
@@ -179,7 +180,7 @@ tenon_status choose_graph_variant(const char *wanted, result *open, const char *
   static const tenon_variant_info best = {.name = "best", .op = "graph"};
   open->variant = &best;
   if (strcasecmp(wanted, "all") == 0 || strcasecmp(wanted, "best") == 0) return TENON_OK;
-  for (int32_t i = 0; (open->variant = tenon_backend_variant(open->target->backend, i)) != NULL;
+  for (int32_t i = 0; (open->variant = tenon_backend_variant(open->target->backend, i)) != nullptr;
        i++) {
     *out_name = open->variant->name;
     if (strcasecmp(*out_name, wanted) == 0) return TENON_OK;
@@ -192,7 +193,7 @@ static tenon_status judge_graph(const checker *how, graph_trial *tried, graph_ru
   const int32_t nodes = (int32_t)((const graph_params *)&tried->checked->params)->nodes;
   TENON_TRY(choose_graph_variant(how->options->variant, open, &tried->variant));
   TENON_TRY(random_graph_build(tried->checked, tried->seed, nodes, true, &tried->reference.graph));
-  TENON_TRY(start_run(how->interpreter, NULL, true, &tried->reference));
+  TENON_TRY(start_run(how->interpreter, nullptr, true, &tried->reference));
   TENON_TRY(run_once(&tried->reference));
   TENON_TRY(try_nodes(tried, nodes, false, run, open));
   if (open->outcome == OUTCOME_FAIL) return blame(tried, nodes, open);
@@ -202,7 +203,7 @@ static tenon_status judge_graph(const checker *how, graph_trial *tried, graph_ru
 
 tenon_status check_random_graph(const checker *how, const sweep_case *checked, result *open) {
   graph_trial tried = {checked, how->options->seed, open->target->backend};
-  graph_run run = {.executable = NULL};
+  graph_run run = {.executable = nullptr};
   const tenon_status status = judge_graph(how, &tried, &run, open);
   graph_run_free(&run);
   graph_run_free(&tried.reference);

@@ -29,14 +29,15 @@ static distribution usual_distribution(tenon_dtype dtype) {
 }
 
 void *problem_take(problem *owner, int64_t count, size_t size) {
-  void *taken =
-      count <= owner->room / (int64_t)size ? pool_take(owner->owner, count * (int64_t)size) : NULL;
-  if (taken != NULL) return taken;
+  void *taken = count <= owner->room / (int64_t)size
+                    ? pool_take(owner->owner, count * (int64_t)size)
+                    : nullptr;
+  if (taken != nullptr) return taken;
   (void)tenon_fail(
       TENON_OUT_OF_MEMORY,
       "checking it needs more than %.1f GiB of memory, which this machine cannot spare",
       COPIES_OF_SCALES * (double)count * (double)size * 0x1p-30);
-  return NULL;
+  return nullptr;
 }
 
 // Until the data is drawn, every scale is 1.
@@ -46,7 +47,7 @@ static tenon_status describe_tensor(problem *owner, tenon_type type, tenon_tenso
     TENON_TRY(tenon_tensor_describe(
         &(tenon_type){TENON_F32, 1, {type.shape[type.quantization.channel_axis]}}, out));
     float *scales = problem_take(owner, out->elements, sizeof(float));
-    if (scales == NULL) return TENON_OUT_OF_MEMORY;
+    if (scales == nullptr) return TENON_OUT_OF_MEMORY;
     for (int64_t i = 0; i < out->elements; i++) scales[i] = 1;
     type.quantization.channel_scales = scales;
   }
@@ -58,14 +59,15 @@ tenon_status problem_add(problem *grown, const char *name, const tenon_type *typ
   if (grown->input_count == grown->input_room) {
     grown->input_room = 2 * grown->input_room + 6;
     problem_input *inputs = pool_take(grown->owner, grown->input_room * (int64_t)sizeof *inputs);
-    if (inputs == NULL) return out_of_memory();
-    if (grown->inputs != NULL) memcpy(inputs, grown->inputs, grown->input_count * sizeof *inputs);
+    if (inputs == nullptr) return out_of_memory();
+    if (grown->inputs != nullptr)
+      memcpy(inputs, grown->inputs, grown->input_count * sizeof *inputs);
     grown->inputs = inputs;
   }
   problem_input *added = &grown->inputs[grown->input_count++];
-  *added = (problem_input){.role = role, .is_constant = is_constant, .is_absent = type == NULL};
+  *added = (problem_input){.role = role, .is_constant = is_constant, .is_absent = type == nullptr};
   (void)snprintf(added->name, sizeof added->name, "%s", name);
-  if (type == NULL) return TENON_OK;
+  if (type == nullptr) return TENON_OK;
   // An i32 addend is a quantized real.
   added->distribution =
       usual_distribution(role == ROLE_ADDEND && type->dtype == TENON_I32 ? TENON_F32 : type->dtype);
@@ -73,11 +75,11 @@ tenon_status problem_add(problem *grown, const char *name, const tenon_type *typ
 }
 
 tenon_status problem_infer(problem *checked) {
-  graph built = {NULL};
+  graph built = {nullptr};
   const tenon_status status = graph_build(checked, 1, &built);
   checked->output_count = 0;
   while (status == TENON_OK && checked->output_count < TENON_MAX_OUTPUTS &&
-         built.outputs[checked->output_count] != NULL) {
+         built.outputs[checked->output_count] != nullptr) {
     checked->outputs[checked->output_count] =
         *tenon_value_tensor(built.outputs[checked->output_count]);
     checked->output_count++;
@@ -90,14 +92,14 @@ static tenon_status fix_quantization(const sweep_case *described, pool *owner,
                                      problem_input *input) {
   const tensor_setting *setting = case_setting(described, input->name, true);
   tenon_type type = input->tensor.type;
-  if (setting == NULL || input->is_absent || !tenon_dtype_in(type.dtype, TENON_DTYPES_QUANTIZED))
+  if (setting == nullptr || input->is_absent || !tenon_dtype_in(type.dtype, TENON_DTYPES_QUANTIZED))
     return TENON_OK;
   type.quantization.scale = (float)setting->scale;
   type.quantization.zero_point = (int32_t)setting->zero_point;
   if (type.dtype == TENON_QC8) {
     const int64_t count = type.shape[type.quantization.channel_axis];
     float *scales = pool_take(owner, count * (int64_t)sizeof(float));
-    if (scales == NULL) return out_of_memory();
+    if (scales == nullptr) return out_of_memory();
     for (int64_t i = 0; i < count; i++) scales[i] = type.quantization.scale;
     type.quantization.channel_scales = scales;
   }
@@ -115,14 +117,14 @@ static tenon_status add_inputs(const sweep_case *described, uint64_t seed, data_
       .result_quantization.scale = 1,
       .random = XXH3_64bits_withSeed(&described->reference_key, sizeof(uint64_t), seed) + kind};
   const tensor_setting *result = case_setting(described, described->op->outputs[0], true);
-  if (result != NULL) {
+  if (result != nullptr) {
     out->result_quantization =
         (tenon_quantization){(float)result->scale, (int32_t)result->zero_point};
   }
   TENON_TRY(described->builder->describe(described, out));
   for (problem_input *input = out->inputs; input < out->inputs + out->input_count; input++) {
     const tensor_setting *setting = case_setting(described, input->name, false);
-    if (setting != NULL) input->distribution = setting->distribution;
+    if (setting != nullptr) input->distribution = setting->distribution;
     TENON_TRY(fix_quantization(described, owner, input));
   }
   return TENON_OK;
@@ -140,8 +142,9 @@ static bool is_stem(const char *stem, const char *name) {
 }
 
 const cJSON *find_pin(const cJSON *pins, const char *name) {
-  const cJSON *found = NULL;
-  for (const cJSON *pin = pins != NULL ? pins->child : NULL; pin != NULL; pin = pin->next) {
+  const cJSON *found = nullptr;
+  for (const cJSON *pin = pins != nullptr ? pins->child : nullptr; pin != nullptr;
+       pin = pin->next) {
     if (strcasecmp(pin->string, name) == 0) return pin;
     if (is_stem(pin->string, name)) found = pin;
   }
@@ -168,23 +171,23 @@ static tenon_status check_pins(const sweep_case *checked, const problem *describ
     TENON_TRY(in_context(check_name(described, each->name, true, !each->has_distribution),
                          each->has_distribution ? "distribution" : "params.quant"));
   }
-  for (const cJSON *pin = checked->inputs != NULL ? checked->inputs->child : NULL; pin != NULL;
-       pin = pin->next) {
+  for (const cJSON *pin = checked->inputs != nullptr ? checked->inputs->child : nullptr;
+       pin != nullptr; pin = pin->next) {
     TENON_TRY(in_context(check_name(described, pin->string, true, false), "inputs"));
   }
   for (const problem_input *input = described->inputs;
        input < described->inputs + described->input_count; input++) {
-    const cJSON *pin = input->is_absent ? NULL : find_pin(checked->inputs, input->name);
-    if (pin != NULL)
-      TENON_TRY(in_context(pin_read(checked->scope, pin, &input->tensor, NULL), "inputs.%s",
+    const cJSON *pin = input->is_absent ? nullptr : find_pin(checked->inputs, input->name);
+    if (pin != nullptr)
+      TENON_TRY(in_context(pin_read(checked->scope, pin, &input->tensor, nullptr), "inputs.%s",
                            input->name));
   }
-  for (const cJSON *pin = checked->expect != NULL ? checked->expect->child : NULL; pin != NULL;
-       pin = pin->next) {
+  for (const cJSON *pin = checked->expect != nullptr ? checked->expect->child : nullptr;
+       pin != nullptr; pin = pin->next) {
     TENON_TRY(in_context(check_name(described, pin->string, false, true), "expect"));
     const int32_t index =
         hint_offer_all(&(name_hint){.wrong = pin->string}, described->op->outputs);
-    TENON_TRY(in_context(pin_read(checked->scope, pin, &described->outputs[index], NULL),
+    TENON_TRY(in_context(pin_read(checked->scope, pin, &described->outputs[index], nullptr),
                          "expect.%s", pin->string));
   }
   return TENON_OK;
@@ -192,9 +195,9 @@ static tenon_status check_pins(const sweep_case *checked, const problem *describ
 
 tenon_status case_validate(const sweep_case *checked, bool *out_impossible) {
   *out_impossible = false;
-  if (checked->builder->check != NULL)
-    return in_context(checked->builder->describe(checked, NULL), "case %.400s", checked->id);
-  pool owner = {NULL};
+  if (checked->builder->check != nullptr)
+    return in_context(checked->builder->describe(checked, nullptr), "case %.400s", checked->id);
+  pool owner = {nullptr};
   problem described;
   tenon_status status =
       problem_describe(checked, 0, DATA_REAL, VALIDATION_ROOM, &owner, &described);

@@ -50,7 +50,7 @@ struct problem {
   int32_t output_count;
   tenon_quantization result_quantization;
 
-  struct storage *storage;  // NULL where backends get these very tensors
+  struct storage *storage;  // nullptr where backends get these very tensors
 
   judge judge;
   int64_t terms;
@@ -71,18 +71,18 @@ typedef struct storage {
 
 // Whether the last axis of the input, or of the output, is the two parts of complex elements.
 static inline bool is_complex(const problem *asked, bool is_output) {
-  return asked->storage != NULL &&
+  return asked->storage != nullptr &&
          (is_output ? asked->storage->out : asked->storage->in).is_complex;
 }
 
 // Describing a case holds about so many copies of its channels' scales.
-enum { COPIES_OF_SCALES = 4 };
+static constexpr int32_t COPIES_OF_SCALES = 4;
 
-// For builders. `type` is NULL for an absent input.
+// For builders. `type` is nullptr for an absent input.
 tenon_status problem_add(problem *grown, const char *name, const tenon_type *type, input_role role,
                          bool is_constant);
-// Memory whose size depends on the shapes. Where that is over `room` or runs out, returns NULL and
-// sets the message for TENON_OUT_OF_MEMORY.
+// Memory whose size depends on the shapes. Where that is over `room` or runs out, returns nullptr
+// and sets the message for TENON_OUT_OF_MEMORY.
 void *problem_take(problem *owner, int64_t count, size_t size);
 // Has the core check the node, and sets the outputs.
 tenon_status problem_infer(problem *checked);
@@ -105,8 +105,8 @@ tenon_status problem_describe(const sweep_case *described, uint64_t seed, data_k
 // an invalid combination. A case that expects an error may be one.
 tenon_status case_validate(const sweep_case *checked, bool *out_impossible);
 
-// Returns the pin of a tensor in "inputs" or "expect", or NULL. "x" also stands for x0, x1 and so
-// on.
+// Returns the pin of a tensor in "inputs" or "expect", or nullptr. "x" also stands for x0, x1 and
+// so on.
 const cJSON *find_pin(const cJSON *pins, const char *name);
 
 // Gives every input its data and its quantization.

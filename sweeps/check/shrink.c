@@ -43,7 +43,7 @@ static bool attempt(shrinker *state, draft *candidate) {
   bool is_impossible = false;
   shrink_answer answer = SHRINK_PASSES;
   body->shapes = candidate->shapes;
-  body->id = NULL;
+  body->id = nullptr;
   if (!state->is_stopped && case_make_id(body) == TENON_OK &&
       case_validate(body, &is_impossible) == TENON_OK && is_new(state, body->id))
     answer = state->test(state->user, body);
@@ -58,7 +58,7 @@ static bool attempt(shrinker *state, draft *candidate) {
 }
 
 typedef struct parameter {
-  const tenon_field *field;  // NULL past the last
+  const tenon_field *field;  // nullptr past the last
   void *value;
   const void *usual;
 } parameter;
@@ -67,7 +67,7 @@ static parameter parameter_at(draft *of, int32_t index) {
   sweep_case *body = &of->body;
   const bool is_attribute = index >= body->builder->field_count;
   if (is_attribute) index -= body->builder->field_count;
-  if (is_attribute && index >= body->op->field_count) return (parameter){NULL};
+  if (is_attribute && index >= body->op->field_count) return (parameter){nullptr};
   const tenon_field *field = (is_attribute ? body->op->fields : body->builder->fields) + index;
   return (parameter){
       field, (is_attribute ? body->attrs.bytes : body->params.bytes) + field->offset,
@@ -84,9 +84,10 @@ static void reset(shrinker *state, const tenon_field *field, bool all_alike) {
   draft candidate = state->best;
   const char *ending = strrchr(field->name, '_');
   parameter each;
-  for (int32_t i = 0; (each = parameter_at(&candidate, i)).field != NULL; i++) {
+  for (int32_t i = 0; (each = parameter_at(&candidate, i)).field != nullptr; i++) {
     const char *own = strrchr(each.field->name, '_');
-    const bool is_alike = all_alike && ending != NULL && own != NULL && strcmp(own, ending) == 0;
+    const bool is_alike =
+        all_alike && ending != nullptr && own != nullptr && strcmp(own, ending) == 0;
     if ((each.field == field || is_alike) && is_optional(&candidate, each))
       memcpy(each.value, each.usual, field_size(each.field));
   }
@@ -112,8 +113,8 @@ static void simplify(shrinker *state) {
     remove_at(candidate.shapes, &candidate.body.shape_count, i, sizeof(tenon_list));
     attempt(state, &candidate);
   }
-  const tenon_field *field = NULL;
-  for (int32_t i = 0; (field = parameter_at(&state->best, i).field) != NULL; i++) {
+  const tenon_field *field = nullptr;
+  for (int32_t i = 0; (field = parameter_at(&state->best, i).field) != nullptr; i++) {
     reset(state, field, true);
     reset(state, field, false);
   }
@@ -122,7 +123,7 @@ static void simplify(shrinker *state) {
 // Lists keep their last value.
 static void drop_axes(shrinker *state) {
   parameter each;
-  for (int32_t i = 0; (each = parameter_at(&state->best, i)).field != NULL; i++) {
+  for (int32_t i = 0; (each = parameter_at(&state->best, i)).field != nullptr; i++) {
     if (each.field->kind != TENON_FIELD_LIST) continue;
     for (int32_t at = 0; at < ((tenon_list *)each.value)->count;) {
       draft candidate = state->best;
@@ -146,7 +147,7 @@ static void add_numbers(numbers *all, int64_t *values, int32_t count) {
 static numbers numbers_of(draft *of) {
   numbers all = {.count = 0};
   parameter each;
-  for (int32_t i = 0; (each = parameter_at(of, i)).field != NULL; i++) {
+  for (int32_t i = 0; (each = parameter_at(of, i)).field != nullptr; i++) {
     tenon_list *list = each.value;
     if (each.field->kind == TENON_FIELD_INT) add_numbers(&all, each.value, each.field->count);
     if (each.field->kind == TENON_FIELD_LIST) add_numbers(&all, list->values, list->count);

@@ -21,7 +21,7 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
     bytes += each->bytes + each->after;
   }
   const area room = workbench_area(bench, area_number, bytes + INT64_C(2) * MARGIN);
-  if (room.start == NULL) return out_of_memory();
+  if (room.start == nullptr) return out_of_memory();
   // Memory that ends at the guard page is aligned as its size is. So each tensor lies there on one
   // kind of data, and at the other guard page on the other.
   const bool at_end = (bytes % LINE == 0) == (element_size == 0);
@@ -29,10 +29,10 @@ tenon_status slots_place(slot *slots, int32_t count, int32_t element_size, workb
   slots->before = at_end ? MARGIN + (int64_t)((uintptr_t)data % LINE) : element_size;
   last->after = at_end ? 0 : MARGIN;
 
-  const bool on_device = backend != NULL && tenon_backend_describe(backend)->has_device_memory;
+  const bool on_device = backend != nullptr && tenon_backend_describe(backend)->has_device_memory;
   const int64_t window = slots->before + bytes + last->after;
-  tenon_buffer *buffer = NULL;
-  if (backend != NULL) {
+  tenon_buffer *buffer = nullptr;
+  if (backend != nullptr) {
     TENON_TRY(on_device ? tenon_buffer_create(backend, window, &buffer)
                         : tenon_buffer_wrap(backend, data - slots->before, window, &buffer));
   }
@@ -136,13 +136,13 @@ static struct {
 // The access is repeated when this returns, and the previous handler gets it.
 static void explain_fault(int number, siginfo_t *info, void *context) {
   int64_t nearest = GUARD_BYTES;
-  for (const slot_list *list = watch.lists; list < watch.lists + 2 && watch.last_words != NULL;
+  for (const slot_list *list = watch.lists; list < watch.lists + 2 && watch.last_words != nullptr;
        list++) {
     for (int32_t i = 0; i < list->count; i++) {
       const slot *each = &list->slots[i];
       const int64_t at = (int64_t)((uintptr_t)info->si_addr - (uintptr_t)each->data);
       const int64_t distance = at < 0 ? -at : at - each->bytes;
-      if (each->data == NULL || distance >= nearest) continue;
+      if (each->data == nullptr || distance >= nearest) continue;
       nearest = distance;
       describe_access(each, "read or write", at, watch.last_words, watch.size);
       if (distance < 0)
@@ -150,7 +150,7 @@ static void explain_fault(int number, siginfo_t *info, void *context) {
                        each->role == SLOT_CONSTANT ? "constant" : "input", each->name);
     }
   }
-  (void)sigaction(number, &watch.previous, NULL);
+  (void)sigaction(number, &watch.previous, nullptr);
   if (info->si_code <= 0) (void)raise(number);  // it was sent, so nothing would repeat it
 }
 
@@ -159,7 +159,7 @@ void slots_watch(slot_list constants, slot_list ports, char *last_words, size_t 
   watch.lists[1] = ports;
   watch.last_words = last_words;
   watch.size = size;
-  if (last_words == NULL || watch.is_installed) return;
+  if (last_words == nullptr || watch.is_installed) return;
   const struct sigaction action = {.sa_sigaction = explain_fault,
                                    .sa_flags = SA_SIGINFO | SA_ONSTACK};
   watch.is_installed = sigaction(SIGSEGV, &action, &watch.previous) == 0;

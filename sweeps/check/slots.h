@@ -47,7 +47,7 @@ typedef struct slot_list {
 } slot_list;
 
 // Until the next call, a fault in or near these slots is explained in `last_words`, if that is not
-// NULL.
+// nullptr.
 void slots_watch(slot_list constants, slot_list ports, char *last_words, size_t size);
 
 #endif

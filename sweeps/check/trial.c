@@ -9,7 +9,7 @@
 static tenon_status copy_problem(const problem *source, problem *out) {
   *out = *source;
   out->inputs = pool_take(source->owner, source->input_count * (int64_t)sizeof(problem_input));
-  if (out->inputs == NULL) return out_of_memory();
+  if (out->inputs == nullptr) return out_of_memory();
   memcpy(out->inputs, source->inputs, source->input_count * sizeof(problem_input));
   return TENON_OK;
 }
@@ -31,10 +31,10 @@ static tenon_status f32_form(const problem *source, problem *out) {
   TENON_TRY(copy_problem(source, out));
   reset_attribute(out, "to", sizeof(tenon_dtype));
   for (problem_input *input = out->inputs; input < out->inputs + out->input_count; input++) {
-    if (input->reals != NULL) retype(input, TENON_F32, input->reals);
+    if (input->reals != nullptr) retype(input, TENON_F32, input->reals);
     if (input->role != ROLE_OLD_OUTPUT) continue;
     retype(input, TENON_F32, pool_zeros(out->owner, input->tensor.elements, sizeof(float)));
-    if (input->tensor.data == NULL) return out_of_memory();
+    if (input->tensor.data == nullptr) return out_of_memory();
   }
   return TENON_OK;
 }
@@ -46,7 +46,7 @@ static tenon_status f64_form(const problem *source, problem *out, double **value
     problem_input *input = &out->inputs[i];
     if (input->is_absent || input->role == ROLE_MADE) continue;
     values[i] = pool_take(out->owner, input->tensor.elements * (int64_t)sizeof(double));
-    if (values[i] == NULL) return out_of_memory();
+    if (values[i] == nullptr) return out_of_memory();
     tenon_widen(input->tensor.type.dtype, input->tensor.data, input->tensor.elements, values[i]);
     retype(input, TENON_F64, values[i]);
   }
@@ -65,7 +65,9 @@ static bool has_zero_mean_terms(const problem *drawn) {
 }
 
 // docs/checking.md derives these. A unit is one rounding of the sum of the terms' magnitudes.
-enum { EXTRA_ROUNDINGS = 3, SMALL_SUM_UNITS = 4, ADDEND_WEIGHT = 4 };
+static constexpr int32_t EXTRA_ROUNDINGS = 3;
+static constexpr int32_t SMALL_SUM_UNITS = 4;
+static constexpr int32_t ADDEND_WEIGHT = 4;
 
 static double worst_units(const problem *drawn) {
   return (double)drawn->terms + EXTRA_ROUNDINGS;
@@ -98,7 +100,7 @@ static tenon_status reference_in_f64(trial *made, tenon_backend *interpreter, bo
   const tenon_tensor *y = &drawn->outputs[0];
   double **values = pool_zeros(&made->owner, drawn->input_count, sizeof(double *));
   void *rounded = pool_take(&made->owner, y->bytes);
-  if (values == NULL || rounded == NULL) return out_of_memory();
+  if (values == nullptr || rounded == nullptr) return out_of_memory();
   problem wide;
   TENON_TRY(f64_form(drawn, &wide, values));
   TENON_TRY(run_reference(&wide, interpreter, made->reference));
@@ -112,12 +114,12 @@ static tenon_status reference_in_f64(trial *made, tenon_backend *interpreter, bo
   for (int32_t i = 0; i < wide.input_count; i++) {
     const input_role role = wide.inputs[i].role;
     const double weight = role == ROLE_ADDEND ? addend_weight : role != ROLE_OLD_OUTPUT;
-    for (int64_t j = 0; values[i] != NULL && j < wide.inputs[i].tensor.elements; j++) {
+    for (int64_t j = 0; values[i] != nullptr && j < wide.inputs[i].tensor.elements; j++) {
       values[i][j] = fabs(values[i][j]) * weight;
     }
   }
   remove_clamp(&wide);
-  void *magnitudes[TENON_MAX_OUTPUTS] = {NULL};
+  void *magnitudes[TENON_MAX_OUTPUTS] = {nullptr};
   TENON_TRY(run_reference(&wide, interpreter, magnitudes));
   scale_to_bounds(made, magnitudes[0]);
   return TENON_OK;
@@ -142,14 +144,14 @@ static tenon_status compute_reference(const sweep_case *tried, const trial_optio
   made->is_exact =
       !is_sum || (drawn->kind == DATA_EXACT && !drawn->never_exact && !has_pinned_values(drawn));
   const bool wants_bounds = is_sum && (!made->is_exact || options->for_transforms);
-  if (is_sum && tried->builder->magnitudes == NULL && tried->builder->bounds == NULL)
+  if (is_sum && tried->builder->magnitudes == nullptr && tried->builder->bounds == nullptr)
     return reference_in_f64(made, options->interpreter, wants_bounds);
   TENON_TRY(run_reference(drawn, options->interpreter, made->reference));
   if (!wants_bounds) return TENON_OK;
   double *magnitudes =
       pool_take(&made->owner, drawn->outputs[0].elements * (int64_t)sizeof(double));
-  if (magnitudes == NULL) return out_of_memory();
-  if (tried->builder->bounds != NULL) {
+  if (magnitudes == nullptr) return out_of_memory();
+  if (tried->builder->bounds != nullptr) {
     const tenon_tensor *y = &drawn->outputs[0];
     tenon_widen(y->type.dtype, made->reference[0], y->elements, magnitudes);
     tried->builder->bounds(drawn, magnitudes);
@@ -169,11 +171,11 @@ static tenon_status run_unconverted(const sweep_case *tried, tenon_backend *inte
   problem *drawn = &made->problem;
   const tenon_tensor *y = &drawn->outputs[0];
   const bool needs_range = tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED) &&
-                           case_setting(tried, drawn->op->outputs[0], true) == NULL;
+                           case_setting(tried, drawn->op->outputs[0], true) == nullptr;
   const bool is_narrow = y->type.dtype != TENON_F32 || tried->dtype != TENON_F32;
   if (!drawn->has_f32_form || !(needs_range || (made->limit >= 0 && is_narrow))) return TENON_OK;
   problem plain;
-  void *results[TENON_MAX_OUTPUTS] = {NULL};
+  void *results[TENON_MAX_OUTPUTS] = {nullptr};
   TENON_TRY(f32_form(drawn, &plain));
   // A range that ends where the clamp does would leave the clamp untested.
   if (drawn->kind == DATA_EXACT) remove_clamp(&plain);
@@ -192,9 +194,9 @@ TENON_VECTORIZED static void measure_loss(trial *made) {
   const bool is_quantized = tenon_dtype_in(y->type.dtype, TENON_DTYPES_QUANTIZED);
   const double scale = is_quantized ? y->type.quantization.scale : 1;
   const float *unconverted = made->unconverted;
-  made->loss = y->type.dtype == TENON_F32 && unconverted == NULL ? -1 : 0;
+  made->loss = y->type.dtype == TENON_F32 && unconverted == nullptr ? -1 : 0;
   double values[CHUNK];
-  for (int64_t first = 0; unconverted != NULL && made->limit >= 0 && first < y->elements;
+  for (int64_t first = 0; unconverted != nullptr && made->limit >= 0 && first < y->elements;
        first += CHUNK) {
     const int64_t count = tenon_min(y->elements - first, CHUNK);
     tenon_widen(y->type.dtype,
@@ -214,9 +216,9 @@ TENON_VECTORIZED static void measure_loss(trial *made) {
 static tenon_status read_expected(const sweep_case *tried, trial *made) {
   for (int32_t i = 0; i < made->problem.output_count; i++) {
     const cJSON *pin = find_pin(tried->expect, tried->op->outputs[i]);
-    if (pin == NULL) continue;
+    if (pin == nullptr) continue;
     made->expected[i] = pool_take(&made->owner, made->problem.outputs[i].bytes);
-    if (made->expected[i] == NULL) return out_of_memory();
+    if (made->expected[i] == nullptr) return out_of_memory();
     TENON_TRY(pin_read(tried->scope, pin, &made->problem.outputs[i], made->expected[i]));
   }
   return TENON_OK;
@@ -226,12 +228,12 @@ static tenon_status read_expected(const sweep_case *tried, trial *made) {
 // fixes something that the pass would choose. The reference does not, so the pass is checked too.
 static tenon_status build_graph(const sweep_case *tried, tenon_backend *interpreter, trial *made) {
   const problem *drawn = &made->problem;
-  bool converts = drawn->takes_pass && drawn->kind == DATA_REAL && tried->inputs == NULL &&
+  bool converts = drawn->takes_pass && drawn->kind == DATA_REAL && tried->inputs == nullptr &&
                   tenon_dtype_in(tried->dtype, TENON_DTYPES_HALF | TENON_DTYPES_QUANTIZED);
   for (int32_t i = 0; i < tried->setting_count; i++) {
     converts &= !tried->settings[i].has_quantization && !tried->settings[i].distribution.bits;
   }
-  if (drawn->storage != NULL) drawn = &drawn->storage->node;
+  if (drawn->storage != nullptr) drawn = &drawn->storage->node;
   if (!converts) return graph_build(drawn, made->clones, &made->graph);
   problem plain;
   TENON_TRY(f32_form(drawn, &plain));
@@ -257,8 +259,8 @@ static tenon_status reserve_memory(const problem *described, const trial_options
   double bytes = tensor_bytes(described, &elements);
   double shared = 0;
   double own = bytes + 16 * elements;
-  if (described->storage != NULL) {
-    shared = DATA_KINDS * fft_shared_bytes(described);
+  if (described->storage != nullptr) {
+    shared = (double)DATA_KINDS * fft_shared_bytes(described);
     own = shared + 8 * elements;
     bytes = tensor_bytes(&described->storage->node, &elements);
   }
@@ -268,9 +270,9 @@ static tenon_status reserve_memory(const problem *described, const trial_options
 static tenon_status draw_fft(const sweep_case *tried, const trial_options *options, trial *made) {
   const tenon_tensor *y = &made->problem.outputs[0];
   TENON_TRY(fft_reference(tried, options, made));
-  if (made->limit >= 0 || tried->expect != NULL) {
+  if (made->limit >= 0 || tried->expect != nullptr) {
     made->reference[0] = pool_take(&made->owner, y->bytes);
-    if (made->reference[0] == NULL) return out_of_memory();
+    if (made->reference[0] == nullptr) return out_of_memory();
     tenon_narrow(y->type.dtype, made->unrounded, y->elements, made->reference[0]);
   }
   return build_graph(tried, options->interpreter, made);
@@ -282,14 +284,14 @@ static tenon_status draw_guarded(const sweep_case *tried, workbench *bench, tria
   slot_list *constants = &made->constants;
   for (problem_input *input = drawn->inputs; input < drawn->inputs + drawn->input_count; input++) {
     if (!input->is_constant || input->is_absent) continue;
-    if (constants->slots == NULL)
+    if (constants->slots == nullptr)
       constants->slots = pool_take(&made->owner, drawn->input_count * (int64_t)sizeof(slot));
-    if (constants->slots == NULL) return out_of_memory();
+    if (constants->slots == nullptr) return out_of_memory();
     slot *placed = &constants->slots[constants->count];
     *placed = (slot){.role = SLOT_CONSTANT, .bytes = input->tensor.bytes};
     memcpy(placed->name, input->name, sizeof input->name);
     TENON_TRY(slots_place(placed, 1, misalignment(drawn, &input->tensor), bench, constants->count++,
-                          NULL));
+                          nullptr));
     input->storage = placed->data;
   }
   TENON_TRY(problem_draw(tried, drawn));
@@ -309,7 +311,7 @@ static tenon_status draw_plain(const sweep_case *tried, const trial_options *opt
 static tenon_status widen_expected(trial *made) {
   const tenon_tensor *y = &made->problem.outputs[0];
   double *wide = pool_take(&made->owner, y->elements * (int64_t)sizeof(double));
-  if (wide == NULL) return out_of_memory();
+  if (wide == nullptr) return out_of_memory();
   tenon_widen(y->type.dtype, made->expected[0], y->elements, wide);
   made->wide_expected = wide;
   return TENON_OK;
@@ -328,7 +330,7 @@ tenon_status trial_create(const sweep_case *tried, const trial_options *options,
   if (out->is_refused) return TENON_OK;
   measure_loss(out);
   TENON_TRY(read_expected(tried, out));
-  return is_fft && out->expected[0] != NULL ? widen_expected(out) : TENON_OK;
+  return is_fft && out->expected[0] != nullptr ? widen_expected(out) : TENON_OK;
 }
 
 void trial_free(trial *freed) {

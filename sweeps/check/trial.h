@@ -19,12 +19,12 @@ typedef struct trial {
 
   void *reference[TENON_MAX_OUTPUTS];  // the interpreter's results, in the outputs' dtypes; an
                                        // fft has them only for a limit or "expect"
-  void *expected[TENON_MAX_OUTPUTS];   // the grid's, or NULL
+  void *expected[TENON_MAX_OUTPUTS];   // the grid's, or nullptr
 
   // These are about the first output.
-  const double *unrounded;  // the reference in f64, or NULL
-  const double *
-      bounds;  // on the error before the last rounding, or NULL; -0 marks a term that is not finite
+  const double *unrounded;  // the reference in f64, or nullptr
+  const double *bounds;  // on the error before the last rounding, or nullptr; -0 marks a term that
+                         // is not finite
   const double *wide_expected;     // of an fft
   const struct spectrum *spectra;  // of an fft, one for each transform
   const void *unconverted;         // what `limit` is measured from: f32, or else the reference

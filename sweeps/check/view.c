@@ -6,7 +6,7 @@
 enum { CHUNK_WORDS = 2048 };
 
 view packed_view(const tenon_tensor *tensor, const void *data) {
-  return (view){(char *)(uintptr_t)data, NULL, tenon_dtype_size(tensor->type.dtype),
+  return (view){(char *)(uintptr_t)data, nullptr, tenon_dtype_size(tensor->type.dtype),
                 tensor->elements, true};
 }
 
@@ -14,7 +14,7 @@ view layout_view(const tenon_fft_layout *layout, tenon_dtype dtype, void *storag
   const int32_t size = tenon_dtype_size(dtype);
   const int64_t start = layout->elements > 0 ? layout->offset * size : 0;
   view made = {(char *)storage + start,
-               NULL,
+               nullptr,
                size,
                layout->elements * (layout->is_complex ? 2 : 1),
                .shape = {1, 1, 1, 1},
@@ -40,9 +40,9 @@ static inline void move_value(char *stored, char *packed, int64_t size, bool wri
 // Inlined with constants for its last two or three arguments, so that the compiler vectorizes it.
 static TENON_INLINED void move_elements(char *restrict re, char *restrict im, char *restrict packed,
                                         int64_t count, int64_t stride, int64_t size, bool writes) {
-  for (int64_t i = 0; im == NULL && i < count; i++)
+  for (int64_t i = 0; im == nullptr && i < count; i++)
     move_value(re + i * stride * size, packed + i * size, size, writes);
-  for (int64_t i = 0; im != NULL && i < count; i++) {
+  for (int64_t i = 0; im != nullptr && i < count; i++) {
     move_value(re + i * stride * size, packed + 2 * i * size, size, writes);
     move_value(im + i * stride * size, packed + (2 * i + 1) * size, size, writes);
   }
@@ -51,7 +51,7 @@ static TENON_INLINED void move_elements(char *restrict re, char *restrict im, ch
 static TENON_INLINED void move_rows(const view *moved, int64_t first, int64_t count, char *packed,
                                     int64_t size, bool writes) {
   const view at = *moved;
-  const int64_t parts = at.imag != NULL ? 2 : 1;
+  const int64_t parts = at.imag != nullptr ? 2 : 1;
   const bool is_run = at.strides[3] == parts && (parts == 1 || at.imag == at.first + size);
   int64_t index[4];
   first /= parts;
@@ -60,7 +60,7 @@ static TENON_INLINED void move_rows(const view *moved, int64_t first, int64_t co
     const int64_t length = tenon_min(count, at.shape[3] - index[3]);
     int64_t offset = 0;
     for (int32_t axis = 0; axis < 4; axis++) offset += index[axis] * at.strides[axis] * size;
-    char *imag = parts == 2 ? at.imag + offset : NULL;
+    char *imag = parts == 2 ? at.imag + offset : nullptr;
     if (is_run) {
       move_value(at.first + offset, packed, length * parts * size, writes);
     } else if (at.strides[3] == 1) {

@@ -8,7 +8,7 @@
 
 typedef struct view {
   char *first;  // the first value, or its real part
-  char *imag;   // its imaginary part, or NULL
+  char *imag;   // its imaginary part, or nullptr
   int32_t size;
   int64_t values;
   bool is_packed;

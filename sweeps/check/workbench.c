@@ -22,7 +22,7 @@ struct workbench {
 
 workbench *workbench_create(int32_t workers) {
   workbench *made = calloc(1, sizeof *made);
-  if (made == NULL) return NULL;
+  if (made == nullptr) return nullptr;
   made->workers = workers;
   made->budget = tenon_host_memory() / 4 * 3 / workers;
   // A fresh page costs more than all that a case does with it.
@@ -32,10 +32,10 @@ workbench *workbench_create(int32_t workers) {
 }
 
 static void unmap(workbench *bench, area *freed) {
-  if (freed->start != NULL)
+  if (freed->start != nullptr)
     (void)munmap(freed->start - GUARD_BYTES, freed->bytes + INT64_C(2) * GUARD_BYTES);
   bench->area_bytes -= freed->bytes;
-  *freed = (area){NULL};
+  *freed = (area){nullptr};
 }
 
 static void unmap_all(workbench *bench) {
@@ -45,12 +45,12 @@ static void unmap_all(workbench *bench) {
 static void evict(workbench *bench, int32_t index) {
   free(bench->blocks[index].data);
   bench->cache_bytes -= bench->blocks[index].bytes;
-  bench->blocks[index] = (cached){0};
+  bench->blocks[index] = (cached){};
   bench->last_use[index] = 0;
 }
 
 void workbench_destroy(workbench *destroyed) {
-  if (destroyed == NULL) return;
+  if (destroyed == nullptr) return;
   unmap_all(destroyed);
   for (int32_t i = 0; i < MAX_BLOCKS; i++) evict(destroyed, i);
   free(destroyed->areas);
@@ -94,12 +94,12 @@ tenon_status workbench_reserve(workbench *bench, double bytes, double shared) {
 }
 
 static area map_area(int64_t bytes) {
-  char *mapping =
-      mmap(NULL, bytes + INT64_C(2) * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return (area){NULL};
+  char *mapping = mmap(nullptr, bytes + INT64_C(2) * GUARD_BYTES, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return (area){nullptr};
   if (mprotect(mapping + GUARD_BYTES, bytes, PROT_READ | PROT_WRITE) != 0) {
     (void)munmap(mapping, bytes + INT64_C(2) * GUARD_BYTES);
-    return (area){NULL};
+    return (area){nullptr};
   }
   prefer_huge_pages(mapping + GUARD_BYTES, bytes);
   return (area){mapping + GUARD_BYTES, bytes};
@@ -108,12 +108,12 @@ static area map_area(int64_t bytes) {
 area workbench_area(workbench *bench, int32_t number, int64_t bytes) {
   if (number >= bench->area_count) {
     area *areas = reallocarray(bench->areas, 2 * (size_t)number + 8, sizeof(area));
-    if (areas == NULL) return (area){NULL};
+    if (areas == nullptr) return (area){nullptr};
     bench->areas = areas;
-    while (bench->area_count < 2 * number + 8) areas[bench->area_count++] = (area){NULL};
+    while (bench->area_count < 2 * number + 8) areas[bench->area_count++] = (area){nullptr};
   }
   area *kept = &bench->areas[number];
-  if (kept->start != NULL && kept->bytes >= bytes) return *kept;
+  if (kept->start != nullptr && kept->bytes >= bytes) return *kept;
   unmap(bench, kept);
   *kept = map_area(tenon_round_up(bytes + bytes / 4 + 1, sysconf(_SC_PAGESIZE)));
   bench->area_bytes += kept->bytes;
@@ -132,7 +132,7 @@ cached *workbench_block(workbench *bench, uint64_t key, int64_t bytes) {
     evict(bench, chosen);
     trim_cache(bench, bench->cache_room - bytes);
     void *data = allocate(bytes);
-    if (data == NULL) return NULL;
+    if (data == nullptr) return nullptr;
     *block = (cached){key, data, bytes};
     bench->cache_bytes += bytes;
   }

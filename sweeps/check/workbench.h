@@ -8,7 +8,7 @@
 typedef struct workbench workbench;
 
 // Its budget is a share of the machine's memory, for one of `workers` processes. From here on the
-// process keeps the pages that it frees. Returns NULL when memory runs out.
+// process keeps the pages that it frees. Returns nullptr when memory runs out.
 workbench *workbench_create(int32_t workers);
 void workbench_destroy(workbench *destroyed);
 
@@ -26,7 +26,7 @@ typedef struct area {
   int64_t bytes;
 } area;
 
-// Returns the area with this number, with at least `bytes` undefined bytes; `start` is NULL when
+// Returns the area with this number, with at least `bytes` undefined bytes; `start` is nullptr when
 // memory runs out. It stays valid until its number is asked for again, or the next reservation.
 area workbench_area(workbench *bench, int32_t number, int64_t bytes);
 
@@ -37,8 +37,8 @@ typedef struct cached {
   bool is_filled;  // the caller sets it
 } cached;
 
-// Returns the block with this key and at least `bytes`, which may be new, or NULL when memory runs
-// out. A block stays valid during the next call, but not during the one after.
+// Returns the block with this key and at least `bytes`, which may be new, or nullptr when memory
+// runs out. A block stays valid during the next call, but not during the one after.
 cached *workbench_block(workbench *bench, uint64_t key, int64_t bytes);
 
 #endif

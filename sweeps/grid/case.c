@@ -31,9 +31,9 @@ tenon_status case_source_read(const cJSON *suite_json, case_source *out_source) 
                               .expect = cJSON_GetObjectItem(suite_json, "expect")};
   TENON_TRY(find_builder(op->valuestring, &out_source->builder));
   const cJSON *params = out_source->params;
-  if (params == NULL) return TENON_OK;
+  if (params == nullptr) return TENON_OK;
   if (!cJSON_IsObject(params)) return in_context(wrong_value(params, "an object"), "params");
-  for (const cJSON *item = params->child; item != NULL; item = item->next) {
+  for (const cJSON *item = params->child; item != nullptr; item = item->next) {
     name_hint hint = {.wrong = item->string};
     if (!offer_parameters(out_source->builder, &hint))
       return in_context(hint_fail(&hint, "parameter"), "params");
@@ -44,7 +44,7 @@ tenon_status case_source_read(const cJSON *suite_json, case_source *out_source) 
 static const cJSON *find_parameter(const case_source *source, const scope *within,
                                    const char *name) {
   const cJSON *value = cJSON_GetObjectItem(source->params, name);
-  return value != NULL ? value : scope_find(within, name);
+  return value != nullptr ? value : scope_find(within, name);
 }
 
 static tenon_status read_integers(const scope *within, const cJSON *value, int32_t count,
@@ -75,9 +75,9 @@ static tenon_status read_fields(const case_source *source, const scope *within,
                                 const tenon_field *fields, int32_t count, field_storage *storage) {
   for (const tenon_field *field = fields; count-- > 0; field++) {
     const cJSON *value = find_parameter(source, within, field->name);
-    ENSURE(value != NULL || !builder_requires(source->builder, field->name),
+    ENSURE(value != nullptr || !builder_requires(source->builder, field->name),
            "params: %s needs '%s'", source->builder->op, field->name);
-    if (value == NULL) continue;
+    if (value == nullptr) continue;
     TENON_TRY(in_context(read_field(within, value, field, storage->bytes + field->offset),
                          "params.%s", field->name));
   }
@@ -86,10 +86,11 @@ static tenon_status read_fields(const case_source *source, const scope *within,
 
 static tenon_status read_shapes(const scope *within, const cJSON *value, sweep_case *read) {
   TENON_TRY(scope_resolve(within, &value));
-  if (!cJSON_IsArray(value) || value->child == NULL) return wrong_value(value, "a list of shapes");
+  if (!cJSON_IsArray(value) || value->child == nullptr)
+    return wrong_value(value, "a list of shapes");
   read->shapes = calloc(cJSON_GetArraySize(value), sizeof(tenon_list));
-  if (read->shapes == NULL) return out_of_memory();
-  for (const cJSON *item = value->child; item != NULL; item = item->next) {
+  if (read->shapes == nullptr) return out_of_memory();
+  for (const cJSON *item = value->child; item != nullptr; item = item->next) {
     const cJSON *shape = item;
     TENON_TRY(scope_resolve(within, &shape));
     if (!cJSON_IsArray(shape)) return wrong_value(value, "a list of shapes");
@@ -118,7 +119,7 @@ static tenon_status add_setting(sweep_case *read, const char *name, tensor_setti
 
 static tenon_status read_quantization(const scope *within, const cJSON *value,
                                       tensor_setting *setting) {
-  double pair[2] = {0};
+  double pair[2] = {};
   TENON_TRY(read_reals(within, value, 2, pair));
   ENSURE(pair[1] == floor(pair[1]) && fabs(pair[1]) < 0x1p31,
          "the zero point %g is not a small whole number", pair[1]);
@@ -131,16 +132,16 @@ static tenon_status read_quantization(const scope *within, const cJSON *value,
 static tenon_status read_range(const scope *within, const cJSON *value, distribution *read) {
   const cJSON *uniform = cJSON_GetObjectItem(value, "uniform");
   const cJSON *constant = cJSON_GetObjectItem(value, "constant");
-  ENSURE((uniform != NULL) + (constant != NULL) + read->bits == 1,
+  ENSURE((uniform != nullptr) + (constant != nullptr) + read->bits == 1,
          "one of 'uniform', 'constant' and 'bits' is needed");
   if (read->bits) return TENON_OK;
-  const cJSON *ends = uniform != NULL ? uniform : constant;
+  const cJSON *ends = uniform != nullptr ? uniform : constant;
   TENON_TRY(scope_resolve(within, &ends));
-  double pair[2] = {0};
-  const bool has_both = uniform != NULL && cJSON_IsArray(ends);
+  double pair[2] = {};
+  const bool has_both = uniform != nullptr && cJSON_IsArray(ends);
   TENON_TRY(read_reals(within, ends, has_both ? 2 : 1, has_both ? pair : pair + 1));
   read->high = pair[1];
-  read->low = has_both ? pair[0] : (uniform != NULL ? -pair[1] : pair[1]);
+  read->low = has_both ? pair[0] : (uniform != nullptr ? -pair[1] : pair[1]);
   ENSURE(read->low <= read->high && isfinite(read->high - read->low),
          "the range from %g to %g is empty or not finite", read->low, read->high);
   return TENON_OK;
@@ -149,11 +150,11 @@ static tenon_status read_range(const scope *within, const cJSON *value, distribu
 static tenon_status read_distribution(const scope *within, const cJSON *value,
                                       tensor_setting *setting) {
   TENON_TRY(scope_resolve(within, &value));
-  TENON_TRY(json_check_keys(
-      value, (const char *const[]){"uniform", "constant", "bits", "levels", "nans", "infs", NULL}));
+  TENON_TRY(json_check_keys(value, (const char *const[]){"uniform", "constant", "bits", "levels",
+                                                         "nans", "infs", nullptr}));
   distribution *read = &setting->distribution;
   setting->has_distribution = true;
-  for (const cJSON *item = value->child; item != NULL; item = item->next) {
+  for (const cJSON *item = value->child; item != nullptr; item = item->next) {
     if (strcasecmp(item->string, "bits") == 0) TENON_TRY(read_bool(within, item, &read->bits));
     if (strcasecmp(item->string, "levels") == 0) TENON_TRY(read_int(within, item, &read->levels));
     if (strcasecmp(item->string, "nans") == 0) TENON_TRY(read_real(within, item, &read->nans));
@@ -170,11 +171,11 @@ typedef tenon_status setting_reader(const scope *within, const cJSON *value,
 
 static tenon_status read_settings(const cJSON *object, const char *key, setting_reader *reader,
                                   sweep_case *read) {
-  if (object == NULL) return TENON_OK;
+  if (object == nullptr) return TENON_OK;
   TENON_TRY(in_context(scope_resolve(read->scope, &object), "%s", key));
   if (!cJSON_IsObject(object)) return in_context(wrong_value(object, "an object"), "%s", key);
-  for (const cJSON *item = object->child; item != NULL; item = item->next) {
-    tensor_setting *setting = NULL;
+  for (const cJSON *item = object->child; item != nullptr; item = item->next) {
+    tensor_setting *setting = nullptr;
     tenon_status status = add_setting(read, item->string, &setting);
     if (status == TENON_OK) status = reader(read->scope, item, setting);
     TENON_TRY(in_context(status, "%s.%.80s", key, item->string));
@@ -183,12 +184,12 @@ static tenon_status read_settings(const cJSON *object, const char *key, setting_
 }
 
 static tenon_status read_limit(const cJSON *value, sweep_case *read) {
-  if (value != NULL) TENON_TRY(scope_resolve(read->scope, &value));
+  if (value != nullptr) TENON_TRY(scope_resolve(read->scope, &value));
   if (cJSON_IsObject(value)) {
     TENON_TRY(json_check_keys(value, tenon_dtype_names));
     value = cJSON_GetObjectItem(value, tenon_dtype_names[read->dtype]);
   }
-  if (value == NULL) return TENON_OK;
+  if (value == nullptr) return TENON_OK;
   TENON_TRY(read_real(read->scope, value, &read->limit));
   ENSURE(read->limit >= 0, "%g is not 0 or more", read->limit);
   return TENON_OK;
@@ -196,15 +197,16 @@ static tenon_status read_limit(const cJSON *value, sweep_case *read) {
 
 static tenon_status read_pins(const cJSON *value, const scope *within, const cJSON **out_pins,
                               bool *out_error) {
-  if (value == NULL) return TENON_OK;
+  if (value == nullptr) return TENON_OK;
   TENON_TRY(scope_resolve(within, &value));
-  if (out_error != NULL && cJSON_IsString(value) && strcasecmp(value->valuestring, "error") == 0) {
+  if (out_error != nullptr && cJSON_IsString(value) &&
+      strcasecmp(value->valuestring, "error") == 0) {
     *out_error = true;
     return TENON_OK;
   }
   if (!cJSON_IsObject(value))
-    return wrong_value(value, out_error != NULL ? "an object or \"error\"" : "an object");
-  *out_pins = value->child != NULL ? value : NULL;
+    return wrong_value(value, out_error != nullptr ? "an object or \"error\"" : "an object");
+  *out_pins = value->child != nullptr ? value : nullptr;
   return TENON_OK;
 }
 
@@ -212,24 +214,25 @@ tenon_status case_read(const case_source *source, const scope *within, sweep_cas
   const case_builder *builder = source->builder;
   const tenon_op_info *op = builder_op(builder);
   *out_case = (sweep_case){.builder = builder, .op = op, .limit = -1, .scope = within};
-  if (builder->defaults != NULL)
+  if (builder->defaults != nullptr)
     memcpy(out_case->params.bytes, builder->defaults, builder->params_size);
-  if (op->defaults != NULL) memcpy(out_case->attrs.bytes, op->defaults, op->attrs_size);
+  if (op->defaults != nullptr) memcpy(out_case->attrs.bytes, op->defaults, op->attrs_size);
   TENON_TRY(read_fields(source, within, builder->fields, builder->field_count, &out_case->params));
   TENON_TRY(read_fields(source, within, op->fields, op->field_count, &out_case->attrs));
 
   const cJSON *dtype = find_parameter(source, within, "dtype");
   int32_t index = TENON_F32;
-  if (dtype != NULL)
+  if (dtype != nullptr)
     TENON_TRY(in_context(read_word(within, dtype, tenon_dtype_names, &index), "params.dtype"));
   out_case->dtype = (tenon_dtype)index;
-  const cJSON *shapes = builder->takes_shapes ? find_parameter(source, within, "shapes") : NULL;
-  if (shapes != NULL) TENON_TRY(in_context(read_shapes(within, shapes, out_case), "params.shapes"));
+  const cJSON *shapes = builder->takes_shapes ? find_parameter(source, within, "shapes") : nullptr;
+  if (shapes != nullptr)
+    TENON_TRY(in_context(read_shapes(within, shapes, out_case), "params.shapes"));
   TENON_TRY(read_settings(find_parameter(source, within, "quant"), "params.quant",
                           read_quantization, out_case));
   TENON_TRY(read_settings(source->distribution, "distribution", read_distribution, out_case));
   TENON_TRY(in_context(read_limit(source->limit, out_case), "limit"));
-  TENON_TRY(in_context(read_pins(source->inputs, within, &out_case->inputs, NULL), "inputs"));
+  TENON_TRY(in_context(read_pins(source->inputs, within, &out_case->inputs, nullptr), "inputs"));
   TENON_TRY(in_context(
       read_pins(source->expect, within, &out_case->expect, &out_case->expects_error), "expect"));
   return case_make_id(out_case);
@@ -241,7 +244,7 @@ void case_free(sweep_case *freed) {
 }
 
 const tensor_setting *case_setting(const sweep_case *asked, const char *name, bool quantization) {
-  const tensor_setting *found = NULL;
+  const tensor_setting *found = nullptr;
   const size_t stem = strcspn(name, "0123456789");
   for (const tensor_setting *each = asked->settings; each < asked->settings + asked->setting_count;
        each++) {

@@ -66,10 +66,10 @@ tenon_status case_read(const case_source *source, const scope *within, sweep_cas
 void case_free(sweep_case *freed);
 
 static inline bool case_needs_grid(const sweep_case *asked) {
-  return asked->inputs != NULL || asked->expect != NULL || asked->expects_error;
+  return asked->inputs != nullptr || asked->expect != nullptr || asked->expects_error;
 }
 
-// Returns the setting for a tensor that has a quantization, or else a distribution, or NULL.
+// Returns the setting for a tensor that has a quantization, or else a distribution, or nullptr.
 const tensor_setting *case_setting(const sweep_case *asked, const char *name, bool quantization);
 
 #endif

@@ -68,7 +68,7 @@ static void print_distribution(FILE *to, const char *name, const distribution *f
 }
 
 static uint64_t hash_text(const char *text, uint64_t hash) {
-  for (; text != NULL && *text != '\0'; text++) {
+  for (; text != nullptr && *text != '\0'; text++) {
     hash = XXH3_64bits_withSeed(&(char){(char)tolower((unsigned char)*text)}, 1, hash);
   }
   return hash;
@@ -76,11 +76,11 @@ static uint64_t hash_text(const char *text, uint64_t hash) {
 
 // Depends neither on letter case nor on the order of keys. Valid pins are at most two deep.
 static uint64_t hash_json(const scope *within, const cJSON *value, uint64_t seed, int32_t depth) {
-  if (value == NULL || depth > 2 || scope_resolve(within, &value) != TENON_OK) return seed;
+  if (value == nullptr || depth > 2 || scope_resolve(within, &value) != TENON_OK) return seed;
   if (cJSON_IsNumber(value)) return XXH3_64bits_withSeed(&value->valuedouble, sizeof(double), seed);
   uint64_t hash = hash_text(value->valuestring, seed + 1);
-  for (const cJSON *item = depth < 2 ? value->child : NULL; item != NULL; item = item->next) {
-    hash = item->string != NULL
+  for (const cJSON *item = depth < 2 ? value->child : nullptr; item != nullptr; item = item->next) {
+    hash = item->string != nullptr
                ? hash + hash_json(within, item, hash_text(item->string, seed), depth + 1)
                : hash_json(within, item, hash, depth + 1);
   }
@@ -121,12 +121,12 @@ static void print_id(FILE *to, sweep_case *named, size_t data_part[2]) {
 tenon_status case_make_id(sweep_case *named) {
   size_t size = 0;
   FILE *stream = open_memstream(&named->id, &size);
-  if (stream == NULL) return out_of_memory();
+  if (stream == nullptr) return out_of_memory();
   size_t data_part[2];
   print_id(stream, named, data_part);
   const bool failed = ferror(stream) != 0;
   if (fclose(stream) != 0 || failed) return out_of_memory();
-  const bool has_key = named->builder->logical_key != NULL;
+  const bool has_key = named->builder->logical_key != nullptr;
   const size_t start = has_key ? data_part[0] : 0;
   named->reference_key = XXH3_64bits_withSeed(named->id + start, data_part[1] - start,
                                               has_key ? named->builder->logical_key(named) : 0);
@@ -134,23 +134,23 @@ tenon_status case_make_id(sweep_case *named) {
 }
 
 bool id_needs_grid(const char *id) {
-  return strcasestr(id, PINNED_KEY) != NULL;
+  return strcasestr(id, PINNED_KEY) != nullptr;
 }
 
-// Reads numbers with "x" between them into a list, or returns NULL.
+// Reads numbers with "x" between them into a list, or returns nullptr.
 static cJSON *parse_numbers(const char *text) {
   cJSON *list = cJSON_CreateArray();
   while (*text != '\0') {
     // Each is cut out first, since strtod would read 0x3 as hexadecimal.
     const int length = (int)strcspn(text, "xX");
     char digits[64];
-    char *end = NULL;
+    char *end = nullptr;
     (void)snprintf(digits, sizeof digits, "%.*s", length, text);
     const double value = strtod(digits, &end);
     if (length == 0 || end != digits + tenon_min(length, sizeof digits) ||
         strcasecmp(text + length, "x") == 0) {
       cJSON_Delete(list);
-      return NULL;
+      return nullptr;
     }
     cJSON_AddItemToArray(list, cJSON_CreateNumber(value));
     text += length + (text[length] != '\0');
@@ -159,19 +159,19 @@ static cJSON *parse_numbers(const char *text) {
 }
 
 static cJSON *parse_value(char *text) {
-  if (strchr(text, ':') != NULL) {
+  if (strchr(text, ':') != nullptr) {
     cJSON *lists = cJSON_CreateArray();
-    while (text != NULL && *text != '\0') {
+    while (text != nullptr && *text != '\0') {
       const char *part = strsep(&text, ":");
       cJSON *list = parse_numbers(part);
-      cJSON_AddItemToArray(lists, list != NULL ? list : cJSON_CreateString(part));
+      cJSON_AddItemToArray(lists, list != nullptr ? list : cJSON_CreateString(part));
     }
     return lists;
   }
   if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
     return cJSON_CreateBool(strlen(text) == 4);
   cJSON *list = parse_numbers(text);
-  if (list == NULL) return cJSON_CreateString(text);
+  if (list == nullptr) return cJSON_CreateString(text);
   if (cJSON_GetArraySize(list) != 1) return list;
   cJSON *only = cJSON_DetachItemFromArray(list, 0);
   cJSON_Delete(list);
@@ -180,18 +180,18 @@ static cJSON *parse_value(char *text) {
 
 static cJSON *member_object(cJSON *object, const char *key) {
   cJSON *member = cJSON_GetObjectItem(object, key);
-  return member != NULL ? member : cJSON_AddObjectToObject(object, key);
+  return member != nullptr ? member : cJSON_AddObjectToObject(object, key);
 }
 
 // Turns an id into the suite that has just that case.
 static tenon_status parse_id(char *text, cJSON *suite_json) {
   cJSON_AddStringToObject(suite_json, "op", strsep(&text, ","));
-  while (text != NULL) {
+  while (text != nullptr) {
     char *value = strsep(&text, ",");
     char *key = strsep(&value, "=");
-    ENSURE(value != NULL, "'%.80s' is not of the form name=value", key);
+    ENSURE(value != nullptr, "'%.80s' is not of the form name=value", key);
     cJSON *owner = strcasecmp(key, "limit") == 0 ? suite_json : member_object(suite_json, "params");
-    if (strchr(key, '.') != NULL) {
+    if (strchr(key, '.') != nullptr) {
       const char *outer = strsep(&key, ".");
       if (strcasecmp(outer, "quant") != 0) owner = member_object(suite_json, "distribution");
       owner = member_object(owner, outer);
@@ -204,12 +204,12 @@ static tenon_status parse_id(char *text, cJSON *suite_json) {
 
 tenon_status case_from_id(const char *id, sweep_case *out_case) {
   static const scope no_axes = {.folder = "."};
-  *out_case = (sweep_case){.id = NULL};
+  *out_case = (sweep_case){.id = nullptr};
   char *text = strdup(id);
   cJSON *suite_json = cJSON_CreateObject();
   case_source source;
   tenon_status status =
-      text != NULL && suite_json != NULL ? parse_id(text, suite_json) : out_of_memory();
+      text != nullptr && suite_json != nullptr ? parse_id(text, suite_json) : out_of_memory();
   if (status == TENON_OK) status = case_source_read(suite_json, &source);
   if (status == TENON_OK) status = case_read(&source, &no_axes, out_case);
   cJSON_Delete(suite_json);
@@ -262,7 +262,7 @@ cJSON *case_params_json(const sweep_case *described) {
   add_fields(params, described->builder->fields, described->builder->field_count,
              described->params.bytes);
   add_fields(params, described->op->fields, described->op->field_count, described->attrs.bytes);
-  cJSON *shapes = described->shape_count > 0 ? cJSON_AddArrayToObject(params, "shapes") : NULL;
+  cJSON *shapes = described->shape_count > 0 ? cJSON_AddArrayToObject(params, "shapes") : nullptr;
   for (int32_t i = 0; i < described->shape_count; i++) {
     cJSON_AddItemToArray(shapes,
                          integers_json(described->shapes[i].values, described->shapes[i].count));

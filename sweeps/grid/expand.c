@@ -17,7 +17,7 @@ static tenon_status read_range(const scope *within, axis *read) {
   TENON_TRY(
       in_context(read_int(within, cJSON_GetObjectItem(read->json, "from"), &read->from), "from"));
   TENON_TRY(in_context(read_int(within, cJSON_GetObjectItem(read->json, "to"), &to), "to"));
-  if (step != NULL) TENON_TRY(in_context(read_int(within, step, &read->step), "step"));
+  if (step != nullptr) TENON_TRY(in_context(read_int(within, step, &read->step), "step"));
   ENSURE(read->step != 0, "step is 0");
   const bool is_empty = read->step > 0 ? to < read->from : to > read->from;
   ENSURE(!is_empty || mentions_tile(read->json),
@@ -48,7 +48,7 @@ static tenon_status start_walk(const suite *walked, tenon_tile tile, walk *out) 
   const scope empty = {.tile = tile};
   out->axis_count = 0;
   out->combinations = 1;
-  for (const cJSON *json = walked->axes != NULL ? walked->axes->child : NULL; json != NULL;
+  for (const cJSON *json = walked->axes != nullptr ? walked->axes->child : nullptr; json != nullptr;
        json = json->next) {
     axis *each = &out->axes[out->axis_count++];
     *each = (axis){.json = json, .count = cJSON_GetArraySize(json)};
@@ -76,7 +76,7 @@ tenon_status suite_count(const suite *counted, tenon_tile tile, int64_t *out_cou
 }
 
 static tenon_status bind(scope *within, const char *name, const cJSON *value) {
-  ENSURE(scope_find(within, name) == NULL, "axes: two axes set '%.80s'", name);
+  ENSURE(scope_find(within, name) == nullptr, "axes: two axes set '%.80s'", name);
   ENSURE(within->count < MAX_BINDINGS, "axes: they set more than %d names", MAX_BINDINGS);
   within->bindings[within->count].name = name;
   within->bindings[within->count++].value = value;
@@ -89,7 +89,7 @@ static tenon_status read_case(const suite *expanded, const walk *at, scope *with
   for (int32_t i = 0; i < at->axis_count; i++) {
     const axis *each = &at->axes[i];
     if (!expanded->spreads[i]) TENON_TRY(bind(within, each->json->string, each->current));
-    for (const cJSON *member = each->current->child; expanded->spreads[i] && member != NULL;
+    for (const cJSON *member = each->current->child; expanded->spreads[i] && member != nullptr;
          member = member->next) {
       TENON_TRY(bind(within, member->string, member));
     }
@@ -105,7 +105,7 @@ tenon_status suite_expand(const suite *expanded, tenon_tile tile, case_visitor v
          expanded->grid->path);
   scope within = {.tile = tile, .folder = expanded->grid->folder};
   for (int64_t i = 0; i < at.combinations; i++, advance(&at)) {
-    sweep_case each = {.id = NULL};
+    sweep_case each = {.id = nullptr};
     bool is_impossible = false;
     tenon_status status = read_case(expanded, &at, &within, &each);
     if (status == TENON_OK) status = case_validate(&each, &is_impossible);

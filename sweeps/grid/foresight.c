@@ -1,8 +1,7 @@
-// An item is the place in the text where a key or a value starts, or NULL after the last.
+// An item is the place in the text where a key or a value starts, or nullptr after the last.
 #include "grid/foresight.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,17 +9,17 @@
 
 static const char *item_from(const char *at) {
   while (*at != '\0' && (unsigned char)*at <= ' ') at++;
-  return *at == '\0' || *at == ']' || *at == '}' ? NULL : at;
+  return *at == '\0' || *at == ']' || *at == '}' ? nullptr : at;
 }
 
 static const char *first_item(const char *container, char bracket) {
-  return container != NULL && *container == bracket ? item_from(container + 1) : NULL;
+  return container != nullptr && *container == bracket ? item_from(container + 1) : nullptr;
 }
 
 // After a key comes its value.
 static const char *next_item(const char *at) {
   bool in_string = false;
-  for (int32_t depth = 0; at != NULL && *at != '\0' && depth >= 0; at++) {
+  for (int32_t depth = 0; at != nullptr && *at != '\0' && depth >= 0; at++) {
     in_string ^= *at == '"';
     if (in_string) {
       at += *at == '\\' && at[1] != '\0';
@@ -30,18 +29,18 @@ static const char *next_item(const char *at) {
       depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
     }
   }
-  return NULL;
+  return nullptr;
 }
 
 static const char *member(const char *object, const char *quoted_key) {
   const char *key = first_item(object, '{');
-  while (key != NULL && strncasecmp(key, quoted_key, strlen(quoted_key)) != 0)
+  while (key != nullptr && strncasecmp(key, quoted_key, strlen(quoted_key)) != 0)
     key = next_item(next_item(key));
   return next_item(key);
 }
 
 static double number(const char *item, double absent) {
-  return item == NULL ? absent : *item == '"' ? NAN : strtod(item, NULL);
+  return item == nullptr ? absent : *item == '"' ? NAN : strtod(item, nullptr);
 }
 
 static double count_values(const char *axis) {
@@ -51,16 +50,17 @@ static double count_values(const char *axis) {
     return isfinite(steps) && steps >= 0 ? floor(steps) + 1 : 0;
   }
   int64_t count = 0;
-  for (const char *value = first_item(axis, '['); value != NULL; value = next_item(value)) count++;
+  for (const char *value = first_item(axis, '['); value != nullptr; value = next_item(value))
+    count++;
   return (double)count;
 }
 
 double foresee_cases(const char *text) {
   double total = 0;
-  for (const char *suite = first_item(member(strchr(text, '{'), "\"suites\""), '['); suite != NULL;
-       suite = next_item(suite)) {
+  for (const char *suite = first_item(member(strchr(text, '{'), "\"suites\""), '[');
+       suite != nullptr; suite = next_item(suite)) {
     double product = 1;
-    for (const char *axis = next_item(first_item(member(suite, "\"axes\""), '{')); axis != NULL;
+    for (const char *axis = next_item(first_item(member(suite, "\"axes\""), '{')); axis != nullptr;
          axis = next_item(next_item(axis)))
       product *= count_values(axis);
     total += product;

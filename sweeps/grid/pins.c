@@ -7,13 +7,13 @@
 #include "npy.h"
 
 static bool names_file(const cJSON *pin) {
-  const char *dot = cJSON_IsString(pin) ? strrchr(pin->valuestring, '.') : NULL;
-  return dot != NULL && strcasecmp(dot, ".npy") == 0;
+  const char *dot = cJSON_IsString(pin) ? strrchr(pin->valuestring, '.') : nullptr;
+  return dot != nullptr && strcasecmp(dot, ".npy") == 0;
 }
 
 static tenon_status load_file(const scope *within, const char *name, pool *owner, tenon_tensor *out,
                               bool *out_is_complex) {
-  ENSURE(name[0] != '/' && strncmp(name, "../", 3) != 0 && strstr(name, "/../") == NULL,
+  ENSURE(name[0] != '/' && strncmp(name, "../", 3) != 0 && strstr(name, "/../") == nullptr,
          "'%s' is not inside the grid's folder", name);
   char path[PATH_MAX];
   (void)snprintf(path, sizeof path, "%s/%s", within->folder, name);
@@ -24,7 +24,7 @@ tenon_status pin_count(const scope *within, const cJSON *pin, int64_t *out_count
   TENON_TRY(scope_resolve(within, &pin));
   *out_count = cJSON_IsArray(pin) ? cJSON_GetArraySize(pin) : -1;
   if (!names_file(pin)) return TENON_OK;
-  pool owner = {NULL};
+  pool owner = {nullptr};
   tenon_tensor file = {.elements = 0};
   bool is_complex = false;
   const tenon_status status = load_file(within, pin->valuestring, &owner, &file, &is_complex);
@@ -42,7 +42,7 @@ static tenon_status store(tenon_dtype dtype, double value, int64_t index, void *
   ENSURE(stored == value || tenon_dtype_in(dtype, TENON_DTYPES_FLOAT),
          "value %" PRId64 " is %s, which is not an integer that %s can store", index + 1,
          format_number(value).text, tenon_dtype_names[dtype]);
-  if (to != NULL)
+  if (to != nullptr)
     memcpy((char *)to + index * tenon_dtype_size(dtype), &element, tenon_dtype_size(dtype));
   return TENON_OK;
 }
@@ -54,7 +54,8 @@ static bool fits_shape(const tenon_type *file, bool is_complex, const tenon_type
   for (int32_t axis = 0; file->rank > 1 + is_complex && axis < file->rank; axis++) {
     if (file->shape[axis] == 1) continue;
     while (at < wanted->rank && wanted->shape[at] == 1) at++;
-    if (at == wanted->rank || wanted->shape[at++] != file->shape[axis]) return false;
+    if (at == wanted->rank || wanted->shape[at] != file->shape[axis]) return false;
+    at++;
   }
   return true;
 }
@@ -82,7 +83,7 @@ tenon_status pin_read(const scope *within, const cJSON *pin, const tenon_tensor 
   double value = 0;
   TENON_TRY(scope_resolve(within, &pin));
   if (names_file(pin)) {
-    pool owner = {NULL};
+    pool owner = {nullptr};
     const tenon_status status = read_file(within, pin->valuestring, tensor, &owner, to);
     pool_free(&owner);
     return status;
@@ -90,8 +91,8 @@ tenon_status pin_read(const scope *within, const cJSON *pin, const tenon_tensor 
   if (!cJSON_IsArray(pin)) {
     if (read_real(within, pin, &value) != TENON_OK)
       return wrong_value(pin, "a number, a flat list or a .npy file");
-    TENON_TRY(store(dtype, value, 0, NULL));
-    for (int64_t i = 0; to != NULL && i < tensor->elements; i++)
+    TENON_TRY(store(dtype, value, 0, nullptr));
+    for (int64_t i = 0; to != nullptr && i < tensor->elements; i++)
       TENON_TRY(store(dtype, value, i, to));
     return TENON_OK;
   }
@@ -100,7 +101,7 @@ tenon_status pin_read(const scope *within, const cJSON *pin, const tenon_tensor 
          "the list has %d values, but the tensor has %" PRId64, cJSON_GetArraySize(pin),
          tensor->elements);
   int64_t index = 0;
-  for (const cJSON *item = pin->child; item != NULL; item = item->next) {
+  for (const cJSON *item = pin->child; item != nullptr; item = item->next) {
     TENON_TRY(read_real(within, item, &value));
     TENON_TRY(store(dtype, value, index++, to));
   }

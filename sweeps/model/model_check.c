@@ -21,7 +21,7 @@ static tenon_status run_on(model_trial *tried, tenon_backend *backend, const cha
   model_run_free(run);
   TENON_TRY(model_run_build(run, tried->model, &tried->options));
   TENON_TRY(model_run_compile(run, backend, &options));
-  tenon_onnx_input *ports = NULL;
+  tenon_onnx_input *ports = nullptr;
   TENON_TRY(select_ports(tried->model, tried->options.inputs, &run->owner, &ports));
   TENON_TRY(bind_model_inputs(run->context, ports));
   return tenon_run(run->context);
@@ -30,8 +30,8 @@ static tenon_status run_on(model_trial *tried, tenon_backend *backend, const cha
 // Of the relative L2 error. It follows the narrowest format in which the model rounds.
 static double tolerance_of(const tenon_executable *executable) {
   double tolerance = 1e-4;
-  const tenon_step_info *step = NULL;
-  for (int64_t i = 0; (step = tenon_executable_step(executable, i)) != NULL; i++) {
+  const tenon_step_info *step = nullptr;
+  for (int64_t i = 0; (step = tenon_executable_step(executable, i)) != nullptr; i++) {
     const tenon_dtype dtype = step->outputs[0]->type.dtype;
     if (dtype == TENON_F16) tolerance = fmax(tolerance, 1e-2);
     if (tenon_dtype_in(dtype, TENON_DTYPE_BIT(TENON_BF16) | TENON_DTYPES_QUANTIZED))
@@ -61,7 +61,7 @@ static void compare_outputs(const model_trial *tried, result *out) {
   const double tolerance = tolerance_of(tried->reference.executable);
   out->is_weak = true;
   for (int64_t i = 0; i < tried->reference.port_count; i++) {
-    if (tried->reference.ports[i].data == NULL) continue;
+    if (tried->reference.ports[i].data == nullptr) continue;
     const double error =
         relative_error(&tried->tested.ports[i], &tried->reference.ports[i], &out->is_weak);
     if (error / tolerance <= out->error_ratio) continue;
@@ -78,7 +78,7 @@ static void compare_outputs(const model_trial *tried, result *out) {
 static tenon_status try_nodes(model_trial *tried, int64_t count, result *out) {
   tried->options.node_count = count;
   TENON_TRY(run_on(tried, tried->backend, tried->variant, false, &tried->tested));
-  TENON_TRY(run_on(tried, tried->interpreter, NULL, true, &tried->reference));
+  TENON_TRY(run_on(tried, tried->interpreter, nullptr, true, &tried->reference));
   compare_outputs(tried, out);
   return TENON_OK;
 }
@@ -88,7 +88,7 @@ static tenon_status try_nodes(model_trial *tried, int64_t count, result *out) {
 static void blame(model_trial *tried, result *open) {
   int64_t right = 0;
   int64_t wrong = 0;
-  while (tenon_onnx_node_at(tried->model, wrong) != NULL) wrong++;
+  while (tenon_onnx_node_at(tried->model, wrong) != nullptr) wrong++;
   if (wrong == 0) return;
   result shortest = *open;
   while (wrong - right > 1) {
@@ -115,8 +115,8 @@ static tenon_status judge_model(const checker *how, const sweep_case *checked, m
   TENON_TRY(draw_model_inputs(tried->model, cJSON_GetObjectItem(checked->inputs, "dimensions"),
                               how->options->seed, &tried->owner, &tried->options));
   TENON_TRY(try_nodes(tried, 0, open));
-  const tenon_step_info *step = NULL;
-  for (int64_t i = 0; (step = tenon_executable_step(tried->tested.executable, i)) != NULL; i++) {
+  const tenon_step_info *step = nullptr;
+  for (int64_t i = 0; (step = tenon_executable_step(tried->tested.executable, i)) != nullptr; i++) {
     open->operations += step->operations;
     open->bytes += step->bytes;
   }
@@ -144,5 +144,5 @@ static tenon_status validate(const sweep_case *checked, problem *none) {
 
 static const tenon_op_info info = {.name = "onnx", .summary = "a whole ONNX model"};
 
-const case_builder onnx_cases = {"onnx", .required = (const char *const[]){NULL},
+const case_builder onnx_cases = {"onnx", .required = (const char *const[]){nullptr},
                                  .describe = validate, .info = &info, .check = check_model};

@@ -12,11 +12,12 @@
 // Names and paths may both hold "=", so the longest name that starts the word counts.
 static int32_t find_input(const tenon_onnx_model *model, const char *word, const char **out_path) {
   int32_t found =
-      count_model_inputs(model) == 1 && (strchr(word, '=') == NULL || access(word, F_OK) == 0) ? 0
-                                                                                               : -1;
+      count_model_inputs(model) == 1 && (strchr(word, '=') == nullptr || access(word, F_OK) == 0)
+          ? 0
+          : -1;
   *out_path = word;
-  const tenon_onnx_port *port = NULL;
-  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != NULL; i++) {
+  const tenon_onnx_port *port = nullptr;
+  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != nullptr; i++) {
     const size_t length = strlen(port->name);
     if (strncmp(word, port->name, length) != 0 || word[length] != '=' || word + length < *out_path)
       continue;
@@ -32,14 +33,14 @@ const char *sample_path(const tenon_onnx_model *model, const char *word) {
 }
 
 static tenon_status list_inputs(const tenon_onnx_model *model) {
-  const tenon_onnx_port *port = NULL;
-  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != NULL; i++) {
+  const tenon_onnx_port *port = nullptr;
+  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != nullptr; i++) {
     (void)tenon_fail(TENON_INVALID, "%s%s %.200s %s[", tenon_error_message(),
                      i == 0 ? "; the model's inputs are" : ",", port->name,
                      tenon_dtype_names[port->type.dtype]);
     for (int32_t axis = 0; axis < port->type.rank; axis++) {
       const int64_t size = port->type.shape[axis];
-      const char *open = port->symbols[axis] != NULL ? port->symbols[axis] : "?";
+      const char *open = port->symbols[axis] != nullptr ? port->symbols[axis] : "?";
       (void)tenon_fail(TENON_INVALID, "%s%s%.80s", tenon_error_message(), axis > 0 ? "," : "",
                        size < 0 ? open : format_number((double)size).text);
     }
@@ -58,7 +59,7 @@ static tenon_status read_input(const tenon_onnx_port *port, const char *path, po
   *out = (tenon_onnx_input){port->name, tensor.type, tensor.data};
   if (port->type.dtype != TENON_BF16 || tensor.type.dtype != TENON_F32) return TENON_OK;
   uint16_t *narrow = pool_take(owner, tensor.bytes / 2);
-  if (narrow == NULL) return out_of_memory();
+  if (narrow == nullptr) return out_of_memory();
   for (int64_t i = 0; i < tensor.elements; i++)
     tenon_narrow(TENON_BF16, &(double){((const float *)tensor.data)[i]}, 1, &narrow[i]);
   out->type.dtype = TENON_BF16;
@@ -70,12 +71,12 @@ tenon_status read_model_samples(const tenon_onnx_model *model, const char *flag,
                                 const char *const *words, pool *owner, model_samples *out) {
   const int64_t width = count_model_inputs(model);
   int64_t word_count = 0;
-  while (words[word_count] != NULL) word_count++;
+  while (words[word_count] != nullptr) word_count++;
   int32_t *counts = pool_zeros(owner, width, sizeof *counts);
   *out = (model_samples){pool_zeros(owner, width * (word_count + 1), sizeof(tenon_onnx_input)), 1};
-  if (counts == NULL || out->inputs == NULL) return out_of_memory();
-  for (; *words != NULL; words++) {
-    const char *path = NULL;
+  if (counts == nullptr || out->inputs == nullptr) return out_of_memory();
+  for (; *words != nullptr; words++) {
+    const char *path = nullptr;
     const int32_t i = find_input(model, *words, &path);
     if (i < 0) {
       (void)tenon_fail(TENON_INVALID, "%s takes NAME=FILE, and '%.200s' names no input", flag,
@@ -114,11 +115,11 @@ static void name_files(const model_run *run, file_name *names) {
   for (int32_t turn = 0; turn < 2; turn++) {
     for (int64_t i = 0; i < run->port_count; i++) {
       const tenon_port_info *port = tenon_executable_port(run->executable, i);
-      const bool changes = strchr(port->name, '/') != NULL || strlen(port->name) > LONGEST_STEM;
+      const bool changes = strchr(port->name, '/') != nullptr || strlen(port->name) > LONGEST_STEM;
       if (!port->is_output || changes != (turn == 1)) continue;
       file_name name;
       const int length = snprintf(name.text, sizeof name.text, "%.*s", LONGEST_STEM, port->name);
-      for (char *slash = name.text; (slash = strchr(slash, '/')) != NULL;) *slash = '_';
+      for (char *slash = name.text; (slash = strchr(slash, '/')) != nullptr;) *slash = '_';
       for (int32_t copy = 2; changes && is_taken(names, run->port_count, name.text); copy++)
         (void)snprintf(name.text + length, sizeof name.text - length, "~%d", copy);
       names[i] = name;
@@ -129,7 +130,7 @@ static void name_files(const model_run *run, file_name *names) {
 static tenon_status check_not_kept(const char *path, const char *const *kept) {
   struct stat own;
   struct stat other;
-  for (; *kept != NULL && lstat(path, &own) == 0; kept++) {
+  for (; *kept != nullptr && lstat(path, &own) == 0; kept++) {
     ENSURE(stat(*kept, &other) != 0 || own.st_dev != other.st_dev || own.st_ino != other.st_ino,
            "an output would overwrite %s, which is an input", *kept);
   }
@@ -138,12 +139,12 @@ static tenon_status check_not_kept(const char *path, const char *const *kept) {
 
 tenon_status write_model_outputs(model_run *run, const char *folder, const char *const *kept) {
   file_name *names = pool_zeros(&run->owner, run->port_count, sizeof *names);
-  if (names == NULL) return out_of_memory();
+  if (names == nullptr) return out_of_memory();
   name_files(run, names);
   TENON_TRY(make_folder(folder));
   for (int32_t writes = 0; writes < 2; writes++) {
     for (int64_t i = 0; i < run->port_count; i++) {
-      if (run->ports[i].data == NULL) continue;
+      if (run->ports[i].data == nullptr) continue;
       char path[PATH_MAX + sizeof *names + 8];
       (void)snprintf(path, sizeof path, "%s/%s.npy", folder, names[i].text);
       TENON_TRY(check_not_kept(path, kept));

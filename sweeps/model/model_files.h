@@ -10,8 +10,8 @@ typedef struct model_samples {
   int32_t count;
 } model_samples;
 
-// Each word is NAME=FILE, or FILE if the model has one input. The list ends with NULL. The nth file
-// of each name belongs to the nth set.
+// Each word is NAME=FILE, or FILE if the model has one input. The list ends with nullptr. The nth
+// file of each name belongs to the nth set.
 tenon_status read_model_samples(const tenon_onnx_model *model, const char *flag,
                                 const char *const *words, pool *owner, model_samples *out);
 
@@ -19,7 +19,7 @@ tenon_status read_model_samples(const tenon_onnx_model *model, const char *flag,
 const char *sample_path(const tenon_onnx_model *model, const char *word);
 
 // Writes FOLDER/NAME.npy for each output, and prints where. `kept` lists files that must not be
-// overwritten, and ends with NULL.
+// overwritten, and ends with nullptr.
 tenon_status write_model_outputs(model_run *run, const char *folder, const char *const *kept);
 
 #endif

@@ -15,7 +15,7 @@ static tenon_status settle_sizes(const tenon_onnx_port *port, const cJSON *sizes
     if (type->shape[axis] >= 0) continue;
     const cJSON *given = cJSON_GetObjectItemCaseSensitive(sizes, port->symbols[axis]);
     type->shape[axis] = axis == 0 ? 1 : USUAL_SIZE;
-    if (given != NULL) TENON_TRY(read_int(&(scope){.count = 0}, given, &type->shape[axis]));
+    if (given != nullptr) TENON_TRY(read_int(&(scope){.count = 0}, given, &type->shape[axis]));
   }
   return TENON_OK;
 }
@@ -25,8 +25,8 @@ static tenon_status draw_input(problem *drawn, pool *owner, tenon_onnx_input *in
   tenon_tensor tensor;
   TENON_TRY(tenon_tensor_describe(&input->type, &tensor));
   const tenon_dtype dtype = input->type.dtype;
-  char *data = tensor.bytes <= tenon_host_memory() / 4 ? pool_take(owner, tensor.bytes) : NULL;
-  if (data == NULL) return out_of_memory();
+  char *data = tensor.bytes <= tenon_host_memory() / 4 ? pool_take(owner, tensor.bytes) : nullptr;
+  if (data == nullptr) return out_of_memory();
   for (int64_t i = 0; i < tensor.elements; i++) {
     const double value =
         tenon_dtype_in(dtype, TENON_DTYPES_FLOAT)
@@ -43,7 +43,8 @@ static tenon_status check_symbol(const tenon_onnx_model *model, const char *name
   for (int32_t i = 0; i < count_model_inputs(model) * TENON_MAX_RANK; i++) {
     const char *symbol =
         tenon_onnx_input_at(model, i / TENON_MAX_RANK)->symbols[i % TENON_MAX_RANK];
-    if (symbol != NULL && hint_offer(&hint, symbol) && strcmp(symbol, name) == 0) return TENON_OK;
+    if (symbol != nullptr && hint_offer(&hint, symbol) && strcmp(symbol, name) == 0)
+      return TENON_OK;
   }
   return hint_fail(&hint, "dimension");
 }
@@ -52,10 +53,10 @@ tenon_status draw_model_inputs(const tenon_onnx_model *model, const cJSON *sizes
                                pool *owner, tenon_onnx_options *out_options) {
   const int32_t count = count_model_inputs(model);
   tenon_onnx_input *inputs = pool_zeros(owner, count, sizeof *inputs);
-  if (inputs == NULL) return out_of_memory();
+  if (inputs == nullptr) return out_of_memory();
   *out_options = (tenon_onnx_options){TENON_SIZED(tenon_onnx_options), inputs, count};
-  ENSURE(sizes == NULL || cJSON_IsObject(sizes), "its dimensions must be an object");
-  const cJSON *size = NULL;
+  ENSURE(sizes == nullptr || cJSON_IsObject(sizes), "its dimensions must be an object");
+  const cJSON *size = nullptr;
   cJSON_ArrayForEach(size, sizes) TENON_TRY(check_symbol(model, size->string));
   problem drawn = {.random = seed};
   for (int32_t i = 0; i < count; i++) {
@@ -91,7 +92,7 @@ static void set_shape(sweep_case *layer, const char *name, const tenon_tensor *t
 
 // The axes of y along which x is broadcast.
 static tenon_list broadcast_axes(const tenon_type *x, const tenon_type *y) {
-  tenon_list axes = {0};
+  tenon_list axes = {};
   for (int32_t axis = 0; axis < y->rank; axis++) {
     const int32_t own = axis - y->rank + x->rank;
     if (y->shape[axis] != 1 && (own < 0 || x->shape[own] == 1)) axes.values[axes.count++] = axis;
@@ -111,7 +112,7 @@ static void set_attention(sweep_case *layer, const tenon_step_info *step) {
     set_parameter(layer, TENON_NAMES("batch", "heads", "m", "n")[axis], &scores.shape[axis]);
   set_parameter(layer, "depth", &q[3]);
   set_parameter(layer, "width", &v[3]);
-  if (mask == NULL) return;
+  if (mask == nullptr) return;
   const tenon_list axes = broadcast_axes(&mask->type, &scores);
   set_parameter(layer, "mask", &(bool){true});
   set_parameter(layer, "mask_ones", &axes);
@@ -128,12 +129,12 @@ static void set_parameters(sweep_case *layer, const tenon_step_info *step) {
   set_parameter(layer, "channel_axis", &(int64_t){y->quantization.channel_axis});
   for (int32_t i = 0; i < step->input_count; i++) {
     const tenon_tensor *input = step->inputs[i];
-    set_parameter(layer, layer->op->inputs[i], &(bool){input != NULL});
-    if (input == NULL || !broadcasts) continue;
+    set_parameter(layer, layer->op->inputs[i], &(bool){input != nullptr});
+    if (input == nullptr || !broadcasts) continue;
     const tenon_list axes = broadcast_axes(&input->type, y);
     set_parameter(layer, TENON_NAMES("a_ones", "b_ones", "condition_ones")[i], &axes);
   }
-  if (step->input_count < 2 || step->inputs[1] == NULL) return;
+  if (step->input_count < 2 || step->inputs[1] == nullptr) return;
   const tenon_type *w = &step->inputs[1]->type;
   if (w->dtype == TENON_QC8) layer->dtype = TENON_QC8;
   set_shape(layer, "index_shape", step->inputs[1]);
@@ -161,12 +162,12 @@ static tenon_status add_layer(const tenon_step_info *step, const char *op, cJSON
                               cJSON *seen) {
   sweep_case layer = {.op = tenon_op_find(op), .dtype = step->inputs[0]->type.dtype, .limit = -1};
   TENON_TRY(find_builder(op, &layer.builder));
-  if (layer.builder->defaults != NULL)
+  if (layer.builder->defaults != nullptr)
     memcpy(layer.params.bytes, layer.builder->defaults, layer.builder->params_size);
   if (layer.op->attrs_size > 0) memcpy(layer.attrs.bytes, step->attrs, layer.op->attrs_size);
   if (layer.builder->takes_shapes) {
     layer.shapes = calloc(step->input_count, sizeof(tenon_list));
-    if (layer.shapes == NULL) return out_of_memory();
+    if (layer.shapes == nullptr) return out_of_memory();
     for (; layer.shape_count < step->input_count; layer.shape_count++)
       layer.shapes[layer.shape_count] = shape_list(step->inputs[layer.shape_count]);
   } else if (strcmp(op, "attention") == 0) {
@@ -215,10 +216,10 @@ static tenon_status add_layers(const cJSON *sizes, survey *work, cJSON *suites) 
   tenon_onnx_options options;
   TENON_TRY(draw_model_inputs(work->model, sizes, 0, &work->run.owner, &options));
   TENON_TRY(model_run_build(&work->run, work->model, &options));
-  TENON_TRY(tenon_backend_open("interp", NULL, &work->interpreter));
-  TENON_TRY(tenon_compile(work->run.function, work->interpreter, NULL, &work->run.executable));
-  const tenon_step_info *step = NULL;
-  for (int64_t i = 0; (step = tenon_executable_step(work->run.executable, i)) != NULL; i++) {
+  TENON_TRY(tenon_backend_open("interp", nullptr, &work->interpreter));
+  TENON_TRY(tenon_compile(work->run.function, work->interpreter, nullptr, &work->run.executable));
+  const tenon_step_info *step = nullptr;
+  for (int64_t i = 0; (step = tenon_executable_step(work->run.executable, i)) != nullptr; i++) {
     const char *op = step->variant->op;
     TENON_TRY(strcmp(op, "chain") == 0 ? add_links(step, suites, work->seen)
                                        : add_layer(step, op, suites, work->seen));
@@ -229,19 +230,19 @@ static tenon_status add_layers(const cJSON *sizes, survey *work, cJSON *suites) 
 // The grid goes through text, since its numbers are written to be printed.
 tenon_status model_as_grid(const char *path, const tenon_option *sizes, int32_t size_count,
                            cJSON **out_grid) {
-  *out_grid = NULL;
-  survey work = {NULL};
+  *out_grid = nullptr;
+  survey work = {nullptr};
   TENON_TRY(tenon_onnx_open(path, &work.model));
   work.seen = cJSON_CreateObject();
   cJSON *made = cJSON_CreateObject();
   cJSON *suites = cJSON_AddArrayToObject(made, "suites");
   cJSON *pins = cJSON_CreateObject();
   const char *slash = strrchr(path, '/');
-  cJSON_AddStringToObject(pins, "model", slash != NULL ? slash + 1 : path);
+  cJSON_AddStringToObject(pins, "model", slash != nullptr ? slash + 1 : path);
   cJSON *dimensions = cJSON_AddObjectToObject(pins, "dimensions");
   for (int32_t i = 0; i < size_count; i++) {
     cJSON_DeleteItemFromObjectCaseSensitive(dimensions, sizes[i].key);
-    cJSON_AddNumberToObject(dimensions, sizes[i].key, strtod(sizes[i].value, NULL));
+    cJSON_AddNumberToObject(dimensions, sizes[i].key, strtod(sizes[i].value, nullptr));
   }
   const tenon_status status = in_context(add_layers(dimensions, &work, suites), "%s", path);
   cJSON_AddItemToObject(add_suite(suites, "model", "onnx"), "inputs", pins);
@@ -253,5 +254,5 @@ tenon_status model_as_grid(const char *path, const tenon_option *sizes, int32_t 
   model_run_free(&work.run);
   tenon_backend_close(work.interpreter);
   tenon_onnx_close(work.model);
-  return status == TENON_OK && *out_grid == NULL ? out_of_memory() : status;
+  return status == TENON_OK && *out_grid == nullptr ? out_of_memory() : status;
 }

@@ -11,7 +11,7 @@ tenon_status model_as_grid(const char *path, const tenon_option *sizes, int32_t 
                            cJSON **out_grid);
 
 // Gives each input of the model a type and seeded values. `sizes` is an object with those of
-// symbolic dimensions, or NULL. Another open size is 1 on the first axis, and 32 elsewhere.
+// symbolic dimensions, or nullptr. Another open size is 1 on the first axis, and 32 elsewhere.
 tenon_status draw_model_inputs(const tenon_onnx_model *model, const cJSON *sizes, uint64_t seed,
                                pool *owner, tenon_onnx_options *out_options);
 

@@ -13,10 +13,10 @@ static bool wants_more(int32_t count, int32_t most, double start) {
 // getrusage would give the peak of the parent, if that was higher when it started this program.
 static double peak_megabytes(void) {
   FILE *status = fopen("/proc/self/status", "re");
-  if (status == NULL) return NAN;
+  if (status == nullptr) return NAN;
   double kibibytes = NAN;
-  for (char line[256]; fgets(line, sizeof line, status) != NULL;) {
-    if (strncmp(line, "VmHWM:", 6) == 0) kibibytes = strtod(line + 6, NULL);
+  for (char line[256]; fgets(line, sizeof line, status) != nullptr;) {
+    if (strncmp(line, "VmHWM:", 6) == 0) kibibytes = strtod(line + 6, nullptr);
   }
   (void)fclose(status);
   return kibibytes * 1024e-6;
@@ -52,8 +52,8 @@ static void print_step(const tenon_step_info *step, double seconds, double total
 
 static void print_operators(const tenon_executable *executable, const double *seconds,
                             double total) {
-  const tenon_op_info *op = NULL;
-  for (int32_t i = 0; (op = tenon_op_at(i)) != NULL; i++) {
+  const tenon_op_info *op = nullptr;
+  for (int32_t i = 0; (op = tenon_op_at(i)) != nullptr; i++) {
     double sum = 0;
     int64_t count = 0;
     for (int64_t j = 0; j < tenon_executable_step_count(executable); j++) {
@@ -71,7 +71,7 @@ tenon_status print_profile(model_run *run) {
   enum { MOST_RUNS = 25 };
   const int64_t steps = tenon_executable_step_count(run->executable);
   double *times = pool_zeros(&run->owner, steps * MOST_RUNS, sizeof *times);
-  if (times == NULL) return out_of_memory();
+  if (times == nullptr) return out_of_memory();
   int32_t count = 0;
   for (const double start = seconds_now(); wants_more(count, MOST_RUNS, start); count++)
     TENON_TRY(tenon_run_timed(run->context, times + count * steps, steps));

@@ -19,14 +19,14 @@ void changes_free(changes *found) {
 
 static tenon_status note_records(void *user, const case_records *read) {
   changes *found = user;
-  for (const cJSON *record = read->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = read->list->child; record != nullptr; record = record->next) {
     const outcome was = outcome_of(record);
     const bool ran = was == OUTCOME_PASS || is_failure(was);
     earlier *any = table_add(&found->before, backend_case_key(record));
-    if (any == NULL) return out_of_memory();
+    if (any == nullptr) return out_of_memory();
     any->ran |= ran;
     earlier *same = table_add(&found->before, result_key(record));
-    if (same == NULL) return out_of_memory();
+    if (same == nullptr) return out_of_memory();
     found->results_before += ran - same->ran;
     *same = (earlier){(float)number_of(record, "time_us"), ran, is_failure(was)};
   }
@@ -55,24 +55,24 @@ static void compare_times(changes *found, const cJSON *record, double before) {
 }
 
 tenon_status changes_add(changes *found, const case_records *added) {
-  for (const cJSON *record = added->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = added->list->child; record != nullptr; record = record->next) {
     earlier *same = table_find(&found->before, result_key(record));
     const earlier *any = table_find(&found->before, backend_case_key(record));
     const outcome now = outcome_of(record);
-    const bool failed_before = same != NULL && same->failed;
-    if (same != NULL) {
+    const bool failed_before = same != nullptr && same->failed;
+    if (same != nullptr) {
       found->results_met += same->ran && !same->is_met;
       same->is_met = true;
     }
     if (now == OUTCOME_PASS) {
       found->fixed += failed_before;
-      if (same != NULL) compare_times(found, record, same->time_us);
+      if (same != nullptr) compare_times(found, record, same->time_us);
     } else if (is_failure(now)) {
       if (failed_before || is_known(record)) continue;
       found->new_failures++;
       print_title("NEW FAILURE", record);
       print_failure(stdout, record, TEXT_TERMINAL);
-    } else if (any != NULL && any->ran) {
+    } else if (any != nullptr && any->ran) {
       found->new_unsupported++;
       print_title(now == OUTCOME_SKIPPED ? "NEWLY SKIPPED" : "NEWLY UNSUPPORTED", record);
       print_texts(stdout, TEXT_TERMINAL, "  %s\n", text_of(record, "message"));

@@ -5,7 +5,7 @@
 enum { REASONS_SHOWN = 10 };
 
 void console_start(console *shown, const cJSON *header) {
-  const cJSON *each = NULL;
+  const cJSON *each = nullptr;
   cJSON_ArrayForEach(each, cJSON_GetObjectItem(header, "backends")) {
     print_texts(stdout, TEXT_LINE, "backend %s: %s", text_of(each, "backend"),
                 text_of(each, "device"));
@@ -82,7 +82,7 @@ static uint64_t variant_key(const char *backend, const char *op, const char *var
 }
 
 tenon_status console_add(console *shown, const case_records *added) {
-  for (const cJSON *record = added->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = added->list->child; record != nullptr; record = record->next) {
     const outcome found = outcome_of(record);
     const bool known = is_known(record);
     shown->passed += found == OUTCOME_PASS;
@@ -97,8 +97,8 @@ tenon_status console_add(console *shown, const case_records *added) {
     const uint64_t variant =
         variant_key(text_of(record, "backend"), op, text_of(record, "variant"));
     const bool ran = found == OUTCOME_PASS || is_failure(found);
-    if (table_add(&shown->reached, key_of(TENON_NAMES(op))) == NULL ||
-        (ran && table_add(&shown->reached, variant) == NULL))
+    if (table_add(&shown->reached, key_of(TENON_NAMES(op))) == nullptr ||
+        (ran && table_add(&shown->reached, variant) == nullptr))
       return out_of_memory();
     if (!shown->hides_results) print_result(shown, record, found);
   }
@@ -113,10 +113,10 @@ static void print_unreached_variants(const console *shown, const char *backend,
                                      const cJSON *first) {
   const char *op = text_of(first, "op");
   bool has_line = false;
-  for (const cJSON *each = first; each != NULL; each = each->next) {
+  for (const cJSON *each = first; each != nullptr; each = each->next) {
     const char *variant = text_of(each, "name");
     if (strcmp(text_of(each, "op"), op) != 0 ||
-        table_find(&shown->reached, variant_key(backend, op, variant)) != NULL)
+        table_find(&shown->reached, variant_key(backend, op, variant)) != nullptr)
       continue;
     if (!has_line)
       print_texts(stdout, TEXT_LINE, "variants of %s that no case reached on %s:", op, backend);
@@ -131,12 +131,12 @@ static void print_unreached(const console *shown, const cJSON *backend) {
   const char *name = text_of(backend, "backend");
   bool has_line = false;
   for (int32_t pass = 0; pass < 2; pass++) {
-    key_table listed = {0};
-    const cJSON *each = NULL;
+    key_table listed = {};
+    const cJSON *each = nullptr;
     cJSON_ArrayForEach(each, cJSON_GetObjectItem(backend, "variants")) {
       const uint64_t op = key_of(TENON_NAMES(text_of(each, "op")));
-      if ((table_find(&shown->reached, op) == NULL) != (pass == 1) ||
-          table_find(&listed, op) != NULL)
+      if ((table_find(&shown->reached, op) == nullptr) != (pass == 1) ||
+          table_find(&listed, op) != nullptr)
         continue;
       (void)table_add(&listed, op);
       if (pass == 0) {
@@ -159,7 +159,7 @@ static void print_count(const char *label, int64_t count) {
 
 void console_summary(console *shown, const cJSON *header) {
   progress_hide(&shown->bar);
-  const cJSON *backend = NULL;
+  const cJSON *backend = nullptr;
   cJSON_ArrayForEach(backend, cJSON_GetObjectItem(header, "backends")) {
     if (shown->cases > 1 && !cJSON_HasObjectItem(header, "rerun")) print_unreached(shown, backend);
   }

@@ -12,7 +12,7 @@ tenon_status make_folder(const char *path) {
   char partial[PATH_MAX];
   ENSURE(path[0] != '\0' && snprintf(partial, sizeof partial, "%s/", path) < PATH_MAX,
          "a folder's name is empty or too long");
-  for (char *slash = strchr(partial + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+  for (char *slash = strchr(partial + 1, '/'); slash != nullptr; slash = strchr(slash + 1, '/')) {
     *slash = '\0';
     struct stat facts;
     ENSURE(mkdir(partial, 0777) == 0 ||
@@ -51,7 +51,7 @@ static tenon_status write_output(const char *folder, const trial *source, int32_
   const char *name = drawn->op->outputs[index];
   tenon_tensor tensor = drawn->outputs[index];
   void *gathered = pool_take(owner, got->is_packed ? 0 : tensor.bytes);
-  if (gathered == NULL) return out_of_memory();
+  if (gathered == nullptr) return out_of_memory();
   TENON_TRY(write_tensor(folder, name, "", tensor, view_read(got, 0, got->values, gathered),
                          is_complex(drawn, true)));
   TENON_TRY(write_quantization(folder, name, &tensor.type));
@@ -69,7 +69,7 @@ tenon_status dump_result(const char *root, const sweep_case *checked, const tria
   char label[128];
   (void)snprintf(label, sizeof label, "%.40s-%.60s",
                  tenon_backend_describe(dumped->target->backend)->name,
-                 dumped->variant != NULL ? dumped->variant->name : "none");
+                 dumped->variant != nullptr ? dumped->variant->name : "none");
   for (char *each = label; *each != '\0'; each++)
     *each = isalnum((unsigned char)*each) || *each == '-' ? *each : '_';
   // The hash covers the data too, so a run with another seed does not overwrite this one's files.
@@ -86,7 +86,7 @@ tenon_status dump_result(const char *root, const sweep_case *checked, const tria
                            input->tensor, input->tensor.data, is_complex(drawn, false)));
     TENON_TRY(write_quantization(folder, input->name, &input->tensor.type));
   }
-  pool owner = {NULL};
+  pool owner = {nullptr};
   tenon_status status = TENON_OK;
   for (int32_t i = 0; i < drawn->output_count && status == TENON_OK; i++)
     status = write_output(folder, source, i, &results[i], &owner);

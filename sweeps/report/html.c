@@ -1,10 +1,19 @@
 // One self-contained page. page/report.js builds it from the records, which follow it in the file.
 #include <stdlib.h>
 #include <string.h>
+#include <uchar.h>
 
 #include "report/report.h"
 
-extern const char source_report_html[], source_report_css[], source_report_js[];
+static const char8_t report_html[] = {
+#embed "page/report.html"
+    , 0};
+static const char8_t report_css[] = {
+#embed "page/report.css"
+    , 0};
+static const char8_t report_js[] = {
+#embed "page/report.js"
+    , 0};
 
 // To keep the file small, a line has only what differs from the record before it, with null for
 // what is gone. An id or a command is a list: the length of the start that stays, and the rest.
@@ -34,8 +43,8 @@ static tenon_status print_line(page *self, FILE *to, cJSON *value) {
 }
 
 static tenon_status page_open(void *state, FILE *to, const cJSON *header) {
-  (void)fprintf(to, "%s<style>\n%s</style>\n<script>\n%s</script>\n", source_report_html,
-                source_report_css, source_report_js);
+  (void)fprintf(to, "%s<style>\n%s</style>\n<script>\n%s</script>\n", report_html, report_css,
+                report_js);
   (void)fputs("<script id=\"records\" type=\"application/x-ndjson\">\n", to);
   return print_line(state, to, cJSON_Duplicate(header, true));
 }
@@ -63,12 +72,12 @@ static cJSON *short_ratio(const cJSON *ratio) {
 
 static cJSON *changes(page *self, const cJSON *before, const cJSON *now, bool is_record) {
   cJSON *changed = cJSON_CreateObject();
-  const cJSON *member = NULL;
+  const cJSON *member = nullptr;
   cJSON_ArrayForEach(member, now) {
     const char *key = member->string;
-    const cJSON *old = key != NULL ? cJSON_GetObjectItemCaseSensitive(before, key) : NULL;
-    if (key == NULL || cJSON_Compare(old, member, true)) continue;
-    cJSON *value = NULL;
+    const cJSON *old = key != nullptr ? cJSON_GetObjectItemCaseSensitive(before, key) : nullptr;
+    if (key == nullptr || cJSON_Compare(old, member, true)) continue;
+    cJSON *value = nullptr;
     if (is_record && is_long_text(key)) {
       value = text_change(text_of(before, key), text_of(now, key));
     } else if (is_record && strcmp(key, "params") == 0) {
@@ -86,7 +95,8 @@ static cJSON *changes(page *self, const cJSON *before, const cJSON *now, bool is
     if (!cJSON_AddItemToObject(changed, key, value)) cJSON_Delete(value);
   }
   cJSON_ArrayForEach(member, before) {
-    if (member->string != NULL && cJSON_GetObjectItemCaseSensitive(now, member->string) == NULL)
+    if (member->string != nullptr &&
+        cJSON_GetObjectItemCaseSensitive(now, member->string) == nullptr)
       cJSON_AddNullToObject(changed, member->string);
   }
   return changed;
@@ -95,14 +105,14 @@ static cJSON *changes(page *self, const cJSON *before, const cJSON *now, bool is
 static tenon_status page_add(void *state, FILE *to, const case_records *added) {
   page *self = state;
   const cJSON *before = self->last;
-  for (const cJSON *record = added->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = added->list->child; record != nullptr; record = record->next) {
     TENON_TRY(print_line(self, to, changes(self, before, record, true)));
     before = record;
   }
   if (before == self->last) return TENON_OK;
   cJSON_Delete(self->last);
   self->last = cJSON_Duplicate(before, true);
-  return self->last != NULL ? TENON_OK : out_of_memory();
+  return self->last != nullptr ? TENON_OK : out_of_memory();
 }
 
 static tenon_status page_close(void *state, FILE *to, const console *counts) {

@@ -14,7 +14,7 @@ typedef struct junit {
 static tenon_status junit_open(void *state, FILE *to, const cJSON *header) {
   junit *self = state;
   *self = (junit){tmpfile(), header};
-  ENSURE(self->cases != NULL, "cannot make a temporary file: %s", strerror(errno));
+  ENSURE(self->cases != nullptr, "cannot make a temporary file: %s", strerror(errno));
   return TENON_OK;
 }
 
@@ -49,7 +49,7 @@ static void print_case(junit *self, const cJSON *record) {
 }
 
 static tenon_status junit_add(void *state, FILE *to, const case_records *added) {
-  for (const cJSON *record = added->list->child; record != NULL; record = record->next)
+  for (const cJSON *record = added->list->child; record != nullptr; record = record->next)
     print_case(state, record);
   return TENON_OK;
 }
@@ -65,13 +65,13 @@ static void print_counts(const junit *self, FILE *to, const char *tag, const con
 
 static tenon_status junit_close(void *state, FILE *to, const console *counts) {
   const junit *self = state;
-  if (self->cases == NULL) return TENON_OK;
+  if (self->cases == nullptr) return TENON_OK;
   (void)fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", to);
   print_counts(self, to, "testsuites", counts);
   print_counts(self, to, "testsuite", counts);
   (void)fprintf(to, "<properties>\n<property name=\"seed\" value=\"%.0f\"/>\n",
                 number_of(self->header, "seed"));
-  const cJSON *backend = NULL;
+  const cJSON *backend = nullptr;
   cJSON_ArrayForEach(backend, cJSON_GetObjectItem(self->header, "backends")) {
     print_texts(to, TEXT_XML, "<property name=\"device.%s\" value=\"%s\"/>\n",
                 text_of(backend, "backend"), text_of(backend, "device"));

@@ -6,7 +6,7 @@
 
 uint64_t key_of(const char *const *names) {
   uint64_t hash = 0;
-  for (; *names != NULL; names++) hash = XXH3_64bits_withSeed(*names, strlen(*names) + 1, hash);
+  for (; *names != nullptr; names++) hash = XXH3_64bits_withSeed(*names, strlen(*names) + 1, hash);
   return hash;
 }
 
@@ -22,9 +22,9 @@ static int64_t place_of(const key_table *table, uint64_t key) {
 }
 
 void *table_find(const key_table *table, uint64_t key) {
-  if (table->count == 0) return NULL;
+  if (table->count == 0) return nullptr;
   const int64_t at = place_of(table, key);
-  return table->keys[at] != 0 ? table->values + at * table->value_size : NULL;
+  return table->keys[at] != 0 ? table->values + at * table->value_size : nullptr;
 }
 
 static void *put(key_table *table, uint64_t key) {
@@ -39,9 +39,9 @@ void *table_add(key_table *table, uint64_t key) {
   const size_t size = table->value_size;
   const int64_t room = tenon_max(2 * table->room, 64);
   key_table grown = {size, calloc(room, sizeof(uint64_t)), calloc(room * size + 1, 1), 0, room};
-  if (grown.keys == NULL || grown.values == NULL) {
+  if (grown.keys == nullptr || grown.values == nullptr) {
     table_free(&grown);
-    return NULL;
+    return nullptr;
   }
   for (int64_t i = 0; i < table->room; i++) {
     if (table->keys[i] != 0) memcpy(put(&grown, table->keys[i]), table->values + i * size, size);

@@ -12,12 +12,12 @@ typedef struct key_table {
   int64_t count, room;
 } key_table;
 
-// The key of a list of names, which ends with NULL.
+// The key of a list of names, which ends with nullptr.
 uint64_t key_of(const char *const *names);
 
-// A value stays in its place until the next key is added. Returns NULL if the key is missing.
+// A value stays in its place until the next key is added. Returns nullptr if the key is missing.
 void *table_find(const key_table *table, uint64_t key);
-// Adds the key, with a value of zeros, if it is missing. Returns NULL when memory runs out.
+// Adds the key, with a value of zeros, if it is missing. Returns nullptr when memory runs out.
 void *table_add(key_table *table, uint64_t key);
 void table_free(key_table *table);
 

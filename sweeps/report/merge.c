@@ -30,11 +30,11 @@ typedef struct merge {
 static void add_new_items(cJSON *header, const cJSON *other, const char *key,
                           bool (*same)(const cJSON *a, const cJSON *b)) {
   cJSON *list = cJSON_GetObjectItem(header, key);
-  const cJSON *item = NULL;
+  const cJSON *item = nullptr;
   cJSON_ArrayForEach(item, cJSON_GetObjectItem(other, key)) {
-    const cJSON *each = cJSON_IsArray(list) ? list->child : NULL;
-    while (each != NULL && !same(each, item)) each = each->next;
-    if (each == NULL && cJSON_IsArray(list))
+    const cJSON *each = cJSON_IsArray(list) ? list->child : nullptr;
+    while (each != nullptr && !same(each, item)) each = each->next;
+    if (each == nullptr && cJSON_IsArray(list))
       cJSON_AddItemToArray(list, cJSON_Duplicate(item, true));
   }
 }
@@ -45,9 +45,9 @@ static bool same_value(const cJSON *a, const cJSON *b) {
 
 static tenon_status start_header(merge *all, const cJSON *first) {
   all->header = cJSON_Duplicate(first, true);
-  if (all->header == NULL) return out_of_memory();
+  if (all->header == nullptr) return out_of_memory();
   for (const char *const *key = TENON_NAMES("shard", "shards", "merged", "missing", "jobs", "seed");
-       *key != NULL; key++)
+       *key != nullptr; key++)
     cJSON_DeleteItemFromObject(all->header, *key);
   cJSON_AddItemToObject(all->header, "seed", json_number(number_of(first, "seed")));
   cJSON *selection = cJSON_GetObjectItem(all->header, "selection");
@@ -70,14 +70,14 @@ static uint64_t shard_key(double shard) {
 }
 
 static tenon_status note_shard(merge *all, double shard) {
-  if (table_find(&all->shards, shard_key(shard)) != NULL) return TENON_OK;
+  if (table_find(&all->shards, shard_key(shard)) != nullptr) return TENON_OK;
   cJSON *merged = cJSON_GetObjectItem(all->header, "merged");
-  if (merged == NULL) {
+  if (merged == nullptr) {
     cJSON_AddNumberToObject(all->header, "shards", all->shard_count);
     merged = cJSON_AddArrayToObject(all->header, "merged");
   }
   cJSON_AddItemToArray(merged, cJSON_CreateNumber(shard));
-  return table_add(&all->shards, shard_key(shard)) != NULL ? TENON_OK : out_of_memory();
+  return table_add(&all->shards, shard_key(shard)) != nullptr ? TENON_OK : out_of_memory();
 }
 
 static tenon_status survey_header(void *user, const cJSON *header) {
@@ -85,8 +85,8 @@ static tenon_status survey_header(void *user, const cJSON *header) {
   end_part(all);
   all->part++;
   all->promised = number_of(header, "cases");
-  all->is_rerun = all->header != NULL && cJSON_HasObjectItem(header, "rerun");
-  if (all->header == NULL) TENON_TRY(start_header(all, header));
+  all->is_rerun = all->header != nullptr && cJSON_HasObjectItem(header, "rerun");
+  if (all->header == nullptr) TENON_TRY(start_header(all, header));
   ENSURE(number_of(header, "seed") == number_of(all->header, "seed"),
          "its seed is not that of the files before it; --baseline compares two runs");
   add_new_items(all->header, header, "grids", same_value);
@@ -97,7 +97,7 @@ static tenon_status survey_header(void *user, const cJSON *header) {
          "it is one of %.0f shards, but a file before it is one of %.0f", count, all->shard_count);
   all->shard_count = count;
   if (cJSON_HasObjectItem(header, "shard")) return note_shard(all, number_of(header, "shard"));
-  const cJSON *each = NULL;
+  const cJSON *each = nullptr;
   cJSON_ArrayForEach(each, cJSON_GetObjectItem(header, "merged")) {
     TENON_TRY(note_shard(all, each->valuedouble));
   }
@@ -107,11 +107,11 @@ static tenon_status survey_header(void *user, const cJSON *header) {
 static tenon_status survey_records(void *user, const case_records *read) {
   merge *all = user;
   all->read++;
-  for (const cJSON *record = read->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = read->list->child; record != nullptr; record = record->next) {
     const uint64_t keys[] = {result_key(record), backend_case_key(record)};
     for (int32_t i = 0; i < TENON_COUNT(keys); i++) {
       int32_t *last = table_add(&all->last_parts, keys[i]);
-      if (last == NULL) return out_of_memory();
+      if (last == nullptr) return out_of_memory();
       *last = all->part;
     }
   }
@@ -128,36 +128,36 @@ static bool is_current(const merge *all, const cJSON *record) {
   const bool has_variant = strcmp(text_of(record, "variant"), "none") != 0;
   const int32_t *last =
       table_find(&all->last_parts, has_variant ? result_key(record) : backend_case_key(record));
-  return last == NULL || *last == all->part;
+  return last == nullptr || *last == all->part;
 }
 
 static tenon_status count_records(void *user, const case_records *read) {
   merge *all = user;
   const cJSON *record = read->list->child;
-  while (record != NULL && !is_current(all, record)) record = record->next;
-  all->cases += record != NULL;
+  while (record != nullptr && !is_current(all, record)) record = record->next;
+  all->cases += record != nullptr;
   return TENON_OK;
 }
 
 static tenon_status add_records(merge *all, const case_records *added) {
-  if (added->list->child == NULL) return TENON_OK;
-  if (all->options->baselines[0] != NULL) TENON_TRY(changes_add(&all->changes, added));
+  if (added->list->child == nullptr) return TENON_OK;
+  if (all->options->baselines[0] != nullptr) TENON_TRY(changes_add(&all->changes, added));
   return report_add(&all->report, added);
 }
 
 static tenon_status merge_records(void *user, const case_records *read) {
   merge *all = user;
   int32_t kept = 0;
-  for (const cJSON *record = read->list->child; record != NULL; record = record->next)
+  for (const cJSON *record = read->list->child; record != nullptr; record = record->next)
     kept += is_current(all, record);
   if (kept == cJSON_GetArraySize(read->list) && kept == number_of(read->list->child, "results"))
     return add_records(all, read);
   cJSON *rest = cJSON_CreateArray();
-  byte_list lines = {NULL};
-  for (const cJSON *record = read->list->child; record != NULL; record = record->next) {
+  byte_list lines = {nullptr};
+  for (const cJSON *record = read->list->child; record != nullptr; record = record->next) {
     if (is_current(all, record)) cJSON_AddItemToArray(rest, cJSON_Duplicate(record, true));
   }
-  tenon_status status = rest != NULL ? records_print(rest, &lines) : out_of_memory();
+  tenon_status status = rest != nullptr ? records_print(rest, &lines) : out_of_memory();
   if (status == TENON_OK) status = add_records(all, &(case_records){rest, lines.data, lines.size});
   cJSON_Delete(rest);
   free(lines.data);
@@ -167,7 +167,7 @@ static tenon_status merge_records(void *user, const case_records *read) {
 static tenon_status read_inputs(merge *all, tenon_status (*header)(void *, const cJSON *),
                                 tenon_status (*records)(void *, const case_records *)) {
   all->part = 0;
-  for (const char *const *path = all->options->inputs; *path != NULL; path++) {
+  for (const char *const *path = all->options->inputs; *path != nullptr; path++) {
     const int32_t before = all->part;
     TENON_TRY(records_read(*path, &(records_reader){header, records, all}));
     ENSURE(all->part > before, "%s is empty, or ends inside its header", *path);
@@ -179,13 +179,13 @@ static void note_missing(merge *all) {
   enum { SHARDS_SHOWN = 20 };
   char note[512] = "";
   FILE *to = fmemopen(note, sizeof note, "w");
-  if (to == NULL) return;
+  if (to == nullptr) return;
   const double absent = all->shard_count - (double)all->shards.count;
   if (absent > 0)
     (void)fprintf(to, "%.0f of %.0f shards %s missing:", absent, all->shard_count,
                   absent == 1 ? "is" : "are");
   for (int32_t shard = 1, shown = 0; shown < fmin(absent, SHARDS_SHOWN); shard++) {
-    if (table_find(&all->shards, shard_key(shard)) != NULL) continue;
+    if (table_find(&all->shards, shard_key(shard)) != nullptr) continue;
     (void)fprintf(to, " %d%s", shard, ++shown < absent ? "," : ".");
   }
   (void)fclose(to);
@@ -193,16 +193,17 @@ static void note_missing(merge *all) {
 }
 
 static tenon_status open_reports(merge *all) {
-  byte_list inputs = {NULL};
+  byte_list inputs = {nullptr};
   tenon_status status = TENON_OK;
-  for (const char *const *path = all->options->inputs; *path != NULL && status == TENON_OK; path++)
+  for (const char *const *path = all->options->inputs; *path != nullptr && status == TENON_OK;
+       path++)
     status = bytes_append(&inputs, path, sizeof *path);
   for (const char *const *path = all->options->baselines; status == TENON_OK; path++) {
     status = bytes_append(&inputs, path, sizeof *path);
-    if (*path == NULL) break;
+    if (*path == nullptr) break;
   }
   all->report.console.hides_times = true;
-  all->report.console.hides_results = all->options->baselines[0] != NULL;
+  all->report.console.hides_results = all->options->baselines[0] != nullptr;
   if (status == TENON_OK) {
     status = report_open(&all->report,
                          &(report_setup){all->options->reports, (const char *const *)inputs.data,
@@ -213,10 +214,10 @@ static tenon_status open_reports(merge *all) {
 }
 
 static tenon_status run_merge(merge *all) {
-  ENSURE(all->options->inputs[0] != NULL, "name a sweep's JSONL file; --help says more");
-  for (const char *const *path = all->options->baselines; *path != NULL; path++)
+  ENSURE(all->options->inputs[0] != nullptr, "name a sweep's JSONL file; --help says more");
+  for (const char *const *path = all->options->baselines; *path != nullptr; path++)
     TENON_TRY(changes_load(&all->changes, *path));
-  ENSURE(all->options->baselines[0] == NULL || all->changes.before.count > 0,
+  ENSURE(all->options->baselines[0] == nullptr || all->changes.before.count > 0,
          "the baseline has no result");
   TENON_TRY(read_inputs(all, survey_header, survey_records));
   end_part(all);
@@ -231,7 +232,7 @@ static tenon_status run_merge(merge *all) {
 
 static sweep_exit summarize(merge *all) {
   const console *counts = &all->report.console;
-  const bool compares = all->options->baselines[0] != NULL;
+  const bool compares = all->options->baselines[0] != nullptr;
   const bool got_worse = compares ? changes_print(&all->changes) : counts->failed > 0;
   const char *missing = text_of(all->header, "missing");
   if (missing[0] != '\0') print_texts(stdout, TEXT_LINE, "incomplete: %s\n", missing);

@@ -4,12 +4,12 @@
 
 #include "sweep.h"
 
-// docs/reports.md describes each option. Lists end with NULL.
+// docs/reports.md describes each option. Lists end with nullptr.
 typedef struct merge_options {
   const char *const *inputs;
   const char *const *baselines;
   double slowdown;
-  const char *reports[REPORT_KINDS];  // paths, or NULL
+  const char *reports[REPORT_KINDS];  // paths, or nullptr
 } merge_options;
 
 sweep_exit merge_run(const merge_options *options);

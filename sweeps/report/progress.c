@@ -23,7 +23,7 @@ void progress_advance(progress *bar, int64_t failures) {
                  WIDTH, (int)(bar->done * WIDTH / bar->total), full, bar->done, bar->total,
                  failures, left / 60, (int)(left % 60));
   // A line that wraps could not be erased.
-  struct winsize window = {0};
+  struct winsize window = {};
   (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
   (void)fflush(stdout);
   (void)fprintf(stderr, "\r%.*s\033[K", window.ws_col > 1 ? window.ws_col - 1 : 79, line);

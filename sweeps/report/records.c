@@ -11,12 +11,12 @@ const char *const outcome_names[] = {[OUTCOME_PASS] = "pass",
                                      [OUTCOME_SKIPPED] = "skipped",
                                      [OUTCOME_CRASH] = "crash",
                                      [OUTCOME_TIMEOUT] = "timeout",
-                                     NULL};
+                                     nullptr};
 
 outcome outcome_of(const cJSON *record) {
   const char *status = text_of(record, "status");
   int32_t index = 0;
-  while (outcome_names[index] != NULL && strcmp(outcome_names[index], status) != 0) index++;
+  while (outcome_names[index] != nullptr && strcmp(outcome_names[index], status) != 0) index++;
   return (outcome)index;
 }
 
@@ -32,9 +32,9 @@ uint64_t backend_case_key(const cJSON *record) {
 tenon_status records_print(cJSON *list, byte_list *lines) {
   char count[16];
   (void)snprintf(count, sizeof count, "%d", cJSON_GetArraySize(list));
-  for (cJSON *record = list->child; record != NULL; record = record->next) {
+  for (cJSON *record = list->child; record != nullptr; record = record->next) {
     cJSON_DeleteItemFromObjectCaseSensitive(record, "results");
-    if (cJSON_AddRawToObject(record, "results", count) == NULL) return out_of_memory();
+    if (cJSON_AddRawToObject(record, "results", count) == nullptr) return out_of_memory();
     TENON_TRY(bytes_append_json(lines, record));
   }
   return TENON_OK;
@@ -46,7 +46,7 @@ bool same_device(const cJSON *a, const cJSON *b) {
 }
 
 static bool is_result(const cJSON *record) {
-  return text_of(record, "case")[0] != '\0' && outcome_names[outcome_of(record)] != NULL;
+  return text_of(record, "case")[0] != '\0' && outcome_names[outcome_of(record)] != nullptr;
 }
 
 tenon_status records_parse(const char *text, size_t size, case_records *out) {
@@ -72,27 +72,27 @@ static tenon_status end_case(reading *at, bool is_kept) {
   const tenon_status status =
       is_kept && at->count > 0 ? at->reader->records(at->reader->user, &read) : TENON_OK;
   cJSON_Delete(at->list);
-  at->list = NULL;
+  at->list = nullptr;
   at->count = 0;
   at->text.size = 0;
   return status;
 }
 
-// Takes the record. `line` is NULL where it has to be printed anew.
+// Takes the record. `line` is nullptr where it has to be printed anew.
 static tenon_status add_record(reading *at, cJSON *record, const char *line, size_t length) {
   // A case whose records stop short in the middle of a file had them taken out on purpose.
   tenon_status status = TENON_OK;
   if (at->count > 0 && strcmp(text_of(at->list->child, "case"), text_of(record, "case")) != 0)
     status = end_case(at, true);
-  if (at->list == NULL) at->list = cJSON_CreateArray();
+  if (at->list == nullptr) at->list = cJSON_CreateArray();
   if (!cJSON_AddItemToArray(at->list, record)) {
     cJSON_Delete(record);
     return out_of_memory();
   }
   TENON_TRY(status);
-  TENON_TRY(line != NULL ? bytes_append(&at->text, line, length)
-                         : bytes_append_json(&at->text, record));
-  if (line != NULL) TENON_TRY(bytes_append(&at->text, "\n", 1));
+  TENON_TRY(line != nullptr ? bytes_append(&at->text, line, length)
+                            : bytes_append_json(&at->text, record));
+  if (line != nullptr) TENON_TRY(bytes_append(&at->text, "\n", 1));
   return (double)++at->count >= number_of(record, "results") ? end_case(at, true) : TENON_OK;
 }
 
@@ -103,7 +103,7 @@ static tenon_status add_header(reading *at, const cJSON *header) {
   ENSURE(number_of(header, "format") == JSONL_FORMAT, "the file's format is not %d", JSONL_FORMAT);
   at->has_header = true;
   TENON_TRY(end_case(at, false));
-  return at->reader->header != NULL ? at->reader->header(at->reader->user, header) : TENON_OK;
+  return at->reader->header != nullptr ? at->reader->header(at->reader->user, header) : TENON_OK;
 }
 
 static tenon_status read_line(reading *at, const char *line, size_t length) {
@@ -111,8 +111,8 @@ static tenon_status read_line(reading *at, const char *line, size_t length) {
   const bool is_whole = line[length - 1] == '\n';
   while (length > 0 && (line[length - 1] == '\n' || line[length - 1] == '\r')) length--;
   if (strspn(line, " \t") >= length) return TENON_OK;
-  cJSON *record = cJSON_ParseWithOpts(line, NULL, true);
-  if (record == NULL) {
+  cJSON *record = cJSON_ParseWithOpts(line, nullptr, true);
+  if (record == nullptr) {
     const bool could_be_header = strncmp(line, start, strnlen(line, sizeof start - 1)) == 0;
     if (!is_whole && (at->has_header || (could_be_header && line[0] != '\0'))) return TENON_OK;
     return tenon_fail(TENON_INVALID, "this is not %s",
@@ -120,7 +120,7 @@ static tenon_status read_line(reading *at, const char *line, size_t length) {
   }
   const bool was_valid = json_make_valid(record);
   if (at->has_header && is_result(record))
-    return add_record(at, record, was_valid ? line : NULL, length);
+    return add_record(at, record, was_valid ? line : nullptr, length);
   const tenon_status status = add_header(at, record);
   cJSON_Delete(record);
   return status;
@@ -130,12 +130,12 @@ tenon_status records_read(const char *path, const records_reader *reader) {
   struct stat facts;
   ENSURE(stat(path, &facts) != 0 || S_ISREG(facts.st_mode), "%s is not a regular file", path);
   FILE *file = fopen(path, "rbe");
-  ENSURE(file != NULL, "%s: %s", path, strerror(errno));
+  ENSURE(file != nullptr, "%s: %s", path, strerror(errno));
   reading at = {reader};
-  char *line = NULL;
+  char *line = nullptr;
   size_t room = 0;
   tenon_status status = TENON_OK;
-  for (int64_t number = 1; status == TENON_OK && (reader->records != NULL || !at.has_header);
+  for (int64_t number = 1; status == TENON_OK && (reader->records != nullptr || !at.has_header);
        number++) {
     const ssize_t length = getline(&line, &room, file);
     if (length <= 0) break;
@@ -153,10 +153,10 @@ tenon_status records_read(const char *path, const records_reader *reader) {
 static tenon_status copy_header(void *user, const cJSON *header) {
   cJSON **out = user;
   *out = cJSON_Duplicate(header, true);
-  return *out != NULL ? TENON_OK : out_of_memory();
+  return *out != nullptr ? TENON_OK : out_of_memory();
 }
 
 tenon_status records_read_header(const char *path, cJSON **out_header) {
-  *out_header = NULL;
+  *out_header = nullptr;
   return records_read(path, &(records_reader){.header = copy_header, .user = out_header});
 }

@@ -6,9 +6,9 @@
 #include "report/key_table.h"
 #include "report/text.h"
 
-enum { JSONL_FORMAT = 1 };
+static constexpr int32_t JSONL_FORMAT = 1;
 
-// Indexed by outcome, and ended by NULL.
+// Indexed by outcome, and ended by nullptr.
 extern const char *const outcome_names[];
 
 // The records of one case, which are written and read together.
@@ -40,7 +40,7 @@ uint64_t backend_case_key(const cJSON *record);
 // Takes two items of headers' "backends".
 bool same_device(const cJSON *a, const cJSON *b);
 
-// Either function may be NULL. Files that were joined have a header for each part.
+// Either function may be nullptr. Files that were joined have a header for each part.
 typedef struct records_reader {
   tenon_status (*header)(void *user, const cJSON *header);
   tenon_status (*records)(void *user, const case_records *read);
@@ -51,7 +51,8 @@ typedef struct records_reader {
 // the first header is read.
 tenon_status records_read(const char *path, const records_reader *reader);
 
-// Sets `*out_header` to a copy of the first header, or to NULL if the file ends before that does.
+// Sets `*out_header` to a copy of the first header, or to nullptr if the file ends before that
+// does.
 tenon_status records_read_header(const char *path, cJSON **out_header);
 
 #endif

@@ -9,7 +9,7 @@
 
 static tenon_status jsonl_open(void *state, FILE *to, const cJSON *header) {
   cJSON *copy = cJSON_Duplicate(header, true);
-  byte_list line = {NULL};
+  byte_list line = {nullptr};
   const tenon_status status = bytes_append_json(&line, copy);
   if (status == TENON_OK) (void)fputs(line.data, to);
   free(line.data);
@@ -37,7 +37,7 @@ static const struct {
 
 static bool same_file(const char *a, const char *b) {
   struct stat facts[2];
-  return a != NULL && b != NULL && stat(a, &facts[0]) == 0 && stat(b, &facts[1]) == 0 &&
+  return a != nullptr && b != nullptr && stat(a, &facts[0]) == 0 && stat(b, &facts[1]) == 0 &&
          S_ISREG(facts[0].st_mode) && facts[0].st_dev == facts[1].st_dev &&
          facts[0].st_ino == facts[1].st_ino;
 }
@@ -63,7 +63,7 @@ static tenon_status claim(const char *path, FILE **out) {
   } else {
     *out = fopen(path, "ae");
   }
-  if (*out == NULL) return cannot_write(path);
+  if (*out == nullptr) return cannot_write(path);
   // Workers do not inherit this kind of lock. A file system that has none is let be.
   ENSURE(!is_own_file(path) ||
              fcntl(fileno(*out), F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 ||
@@ -75,8 +75,8 @@ static tenon_status claim(const char *path, FILE **out) {
 static tenon_status claim_files(report *made, const report_setup *setup) {
   for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
     const char *path = made->files[kind].path = setup->paths[kind];
-    if (path == NULL) continue;
-    for (const char *const *input = setup->inputs; *input != NULL; input++)
+    if (path == nullptr) continue;
+    for (const char *const *input = setup->inputs; *input != nullptr; input++)
       ENSURE(!same_file(path, *input), "%s would overwrite %s", kinds[kind].flag, *input);
     ENSURE(kind == REPORT_JSONL || !same_file(path, setup->carried_on), "%s would overwrite %s",
            kinds[kind].flag, path);
@@ -94,7 +94,7 @@ static tenon_status start_draft(report *made) {
   struct report_file *file = &made->files[REPORT_JSONL];
   char path[PATH_MAX];
   struct stat facts;
-  if (realpath(file->path, path) == NULL || stat(path, &facts) != 0)
+  if (realpath(file->path, path) == nullptr || stat(path, &facts) != 0)
     return cannot_write(file->path);
   char draft[sizeof made->draft];
   (void)snprintf(draft, sizeof draft, "%s.draft", path);
@@ -120,7 +120,7 @@ static tenon_status start_file(struct report_file *file, const report_format *fo
   if (is_own_file(file->path) && ftruncate(fileno(file->stream), 0) != 0)
     return cannot_write(file->path);
   file->state = calloc(format->state_size + 1, 1);
-  if (file->state == NULL) return out_of_memory();
+  if (file->state == nullptr) return out_of_memory();
   TENON_TRY(format->open(file->state, file->stream, header));
   return check_stream(file);
 }
@@ -131,11 +131,11 @@ tenon_status report_open(report *made, const report_setup *setup) {
   const bool replaces = same_file(setup->paths[REPORT_JSONL], setup->carried_on);
   if (replaces) TENON_TRY(start_draft(made));
   for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
-    if (made->files[kind].stream != NULL)
+    if (made->files[kind].stream != nullptr)
       TENON_TRY(start_file(&made->files[kind], kinds[kind].format, setup->header));
   }
   console_start(&made->console, setup->header);
-  if (setup->carried_on == NULL) return TENON_OK;
+  if (setup->carried_on == nullptr) return TENON_OK;
   made->console.hides_times = true;
   TENON_TRY(
       records_read(setup->carried_on, &(records_reader){.records = report_add, .user = made}));
@@ -147,7 +147,7 @@ tenon_status report_add(void *user, const case_records *added) {
   report *made = user;
   for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
     const struct report_file *file = &made->files[kind];
-    if (file->stream == NULL) continue;
+    if (file->stream == nullptr) continue;
     TENON_TRY(kinds[kind].format->add(file->state, file->stream, added));
     TENON_TRY(check_stream(file));
   }
@@ -159,9 +159,9 @@ tenon_status report_close(report *made) {
   tenon_status status = TENON_OK;
   for (int32_t kind = 0; kind < REPORT_KINDS; kind++) {
     struct report_file *file = &made->files[kind];
-    if (file->stream == NULL) continue;
+    if (file->stream == nullptr) continue;
     const report_format *format = kinds[kind].format;
-    if (file->state != NULL && format->close != NULL) {
+    if (file->state != nullptr && format->close != nullptr) {
       const tenon_status closed = format->close(file->state, file->stream, &made->console);
       if (closed != TENON_OK) status = closed;
     }

@@ -26,9 +26,9 @@ typedef struct report {
 } report;
 
 typedef struct report_setup {
-  const char *const *paths;   // for each kind, a path or NULL
-  const char *const *inputs;  // the files that must not be overwritten; ended by NULL
-  const char *carried_on;     // if not NULL, a JSONL file whose results come first
+  const char *const *paths;   // for each kind, a path or nullptr
+  const char *const *inputs;  // the files that must not be overwritten; ended by nullptr
+  const char *carried_on;     // if not nullptr, a JSONL file whose results come first
   const cJSON *header;        // valid UTF-8; outlives the report
 } report_setup;
 

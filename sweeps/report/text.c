@@ -13,7 +13,7 @@ static size_t decode(const char *text, wchar_t *out) {
   if (*out < 0x80) return 1;
   if (utf8 == (locale_t)0) utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
   locale_t before = uselocale(utf8);
-  const size_t length = mbrtowc(out, text, strnlen(text, 4), &(mbstate_t){0});
+  const size_t length = mbrtowc(out, text, strnlen(text, 4), &(mbstate_t){});
   (void)uselocale(before);
   return length <= 4 && *out <= 0x10ffff ? length : 0;
 }
@@ -39,7 +39,7 @@ void print_text(FILE *to, const char *text, text_style style) {
     const char *end = text + printable_length(text, style);
     while (text < end) {
       const char *stop = style == TEXT_XML ? text : end;
-      while (stop < end && strchr("&<>\"\n\t", *stop) == NULL) stop++;
+      while (stop < end && strchr("&<>\"\n\t", *stop) == nullptr) stop++;
       (void)fwrite(text, 1, stop - text, to);
       text = stop;
       if (text < end) (void)fprintf(to, "&#%d;", *text++);
@@ -51,7 +51,7 @@ void print_text(FILE *to, const char *text, text_style style) {
 void print_texts(FILE *to, text_style style, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  for (const char *mark = NULL; (mark = strstr(format, "%s")) != NULL; format = mark + 2) {
+  for (const char *mark = nullptr; (mark = strstr(format, "%s")) != nullptr; format = mark + 2) {
     (void)fwrite(format, 1, mark - format, to);
     print_text(to, va_arg(arguments, const char *), style);
   }
@@ -78,15 +78,15 @@ void print_quoted(FILE *to, const char *word) {
 
 bool json_make_valid(cJSON *value) {
   bool was_valid = true;
-  for (cJSON *item = value != NULL ? value->child : NULL; item != NULL; item = item->next)
+  for (cJSON *item = value != nullptr ? value->child : nullptr; item != nullptr; item = item->next)
     was_valid &= json_make_valid(item);
   const char *text = cJSON_GetStringValue(value);
-  if (text == NULL || text[printable_length(text, TEXT_UTF8)] == '\0') return was_valid;
-  char *valid = NULL;
+  if (text == nullptr || text[printable_length(text, TEXT_UTF8)] == '\0') return was_valid;
+  char *valid = nullptr;
   size_t size = 0;
   FILE *to = open_memstream(&valid, &size);
-  if (to != NULL) print_text(to, text, TEXT_UTF8);
-  if (to == NULL || fclose(to) != 0 || cJSON_SetValuestring(value, valid) == NULL)
+  if (to != nullptr) print_text(to, text, TEXT_UTF8);
+  if (to == nullptr || fclose(to) != 0 || cJSON_SetValuestring(value, valid) == nullptr)
     value->valuestring[0] = '\0';
   free(valid);
   return false;
@@ -94,20 +94,21 @@ bool json_make_valid(cJSON *value) {
 
 const char *text_of(const cJSON *object, const char *key) {
   const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
-  return text != NULL ? text : "";
+  return text != nullptr ? text : "";
 }
 
 // json_number makes raw items, and strings for the numbers that JSON lacks.
 double number_of(const cJSON *object, const char *key) {
   const cJSON *member = cJSON_GetObjectItemCaseSensitive(object, key);
   if (cJSON_IsNumber(member)) return member->valuedouble;
-  return member != NULL && member->valuestring != NULL ? strtod(member->valuestring, NULL) : 0;
+  return member != nullptr && member->valuestring != nullptr ? strtod(member->valuestring, nullptr)
+                                                             : 0;
 }
 
 tenon_status bytes_append(byte_list *list, const void *data, size_t size) {
   if (list->size + size >= list->room) {
     char *grown = realloc(list->data, 2 * (list->size + size) + 1);
-    if (grown == NULL) return out_of_memory();
+    if (grown == nullptr) return out_of_memory();
     list->data = grown;
     list->room = 2 * (list->size + size) + 1;
   }
@@ -124,11 +125,11 @@ void bytes_drop_front(byte_list *list, size_t size) {
 }
 
 tenon_status bytes_append_json(byte_list *list, cJSON *value) {
-  if (value == NULL) return out_of_memory();
+  if (value == nullptr) return out_of_memory();
   json_make_valid(value);
   char *line = cJSON_PrintBuffered(value, 1024, false);
   const tenon_status status =
-      line != NULL ? bytes_append(list, line, strlen(line)) : out_of_memory();
+      line != nullptr ? bytes_append(list, line, strlen(line)) : out_of_memory();
   cJSON_free(line);
   return status == TENON_OK ? bytes_append(list, "\n", 1) : status;
 }

@@ -26,7 +26,7 @@ static tenon_status tuning_open(void *state, FILE *to, const cJSON *header) {
 static tenon_status add_time(tuning *self, int32_t backend, const cJSON *record) {
   const char *node = text_of(record, "node");
   size_t *place = table_add(&self->places, key_of(TENON_NAMES(node)) + backend);
-  if (place == NULL) return out_of_memory();
+  if (place == nullptr) return out_of_memory();
   if (*place == 0) {
     TENON_TRY(bytes_append(&self->winners, &(winner){backend, INFINITY}, sizeof(winner)));
     *place = self->winners.size / sizeof(winner);
@@ -37,8 +37,8 @@ static tenon_status add_time(tuning *self, int32_t backend, const cJSON *record)
   free(best->line);
   size_t size = 0;
   FILE *line = open_memstream(&best->line, &size);
-  if (line == NULL) {
-    best->line = NULL;
+  if (line == nullptr) {
+    best->line = nullptr;
     return out_of_memory();
   }
   print_texts(line, TEXT_LINE, "%s %s # %s\n", node, text_of(record, "variant"),
@@ -48,10 +48,10 @@ static tenon_status add_time(tuning *self, int32_t backend, const cJSON *record)
 
 static tenon_status tuning_add(void *state, FILE *to, const case_records *added) {
   tuning *self = state;
-  for (const cJSON *record = added->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = added->list->child; record != nullptr; record = record->next) {
     if (outcome_of(record) != OUTCOME_PASS || text_of(record, "node")[0] == '\0') continue;
     int32_t place = 0;
-    const cJSON *backend = NULL;
+    const cJSON *backend = nullptr;
     cJSON_ArrayForEach(backend, self->backends) {
       if (strcmp(text_of(backend, "backend"), text_of(record, "backend")) == 0)
         TENON_TRY(add_time(self, place, record));
@@ -67,12 +67,13 @@ static tenon_status tuning_close(void *state, FILE *to, const console *counts) {
   const size_t count = self->winners.size / sizeof(winner);
   (void)fputs("tenon-tuning 1\n", to);
   int32_t place = 0;
-  const cJSON *backend = NULL;
+  const cJSON *backend = nullptr;
   cJSON_ArrayForEach(backend, self->backends) {
     print_texts(to, TEXT_LINE, "backend %s\ndevice %s\n", text_of(backend, "backend"),
                 text_of(backend, "device"));
     for (size_t i = 0; i < count; i++) {
-      if (winners[i].backend == place && winners[i].line != NULL) (void)fputs(winners[i].line, to);
+      if (winners[i].backend == place && winners[i].line != nullptr)
+        (void)fputs(winners[i].line, to);
     }
     place++;
   }

@@ -18,8 +18,8 @@ typedef struct packed_binding {
 } packed_binding;
 
 tenon_status task_pack(const task *packed, byte_list *to) {
-  const scope *within = packed->from != NULL ? packed->checked->scope : &(scope){.count = 0};
-  const packed_task head = {packed->from, within->tile, packed->tile != NULL, within->count};
+  const scope *within = packed->from != nullptr ? packed->checked->scope : &(scope){.count = 0};
+  const packed_task head = {packed->from, within->tile, packed->tile != nullptr, within->count};
   TENON_TRY(bytes_append(to, &head, sizeof head));
   for (int32_t i = 0; i < within->count; i++) {
     const packed_binding binding = {within->bindings[i].name, *within->bindings[i].value};
@@ -42,8 +42,8 @@ void task_skip(const char **from) {
 tenon_status task_unpack(const plan *agreed, const char **from, unpacked_task *out) {
   packed_task head;
   take(from, &head, sizeof head);
-  out->task = (task){head.from, &out->checked, head.has_tile ? &out->scope.tile : NULL};
-  if (head.from == NULL) return case_from_id(agreed->options.case_id, &out->checked);
+  out->task = (task){head.from, &out->checked, head.has_tile ? &out->scope.tile : nullptr};
+  if (head.from == nullptr) return case_from_id(agreed->options.case_id, &out->checked);
   out->scope =
       (scope){.count = head.binding_count, .tile = head.tile, .folder = head.from->grid->folder};
   for (int32_t i = 0; i < head.binding_count; i++) {

@@ -23,12 +23,12 @@ typedef struct walk {
   bool has_visited;
   const tenon_tile *tile;
   byte_list variants;  // of tenon_variant_info, on all backends
-  int64_t *total;      // if not NULL, cases are only added to this, and not made
+  int64_t *total;      // if not nullptr, cases are only added to this, and not made
 } walk;
 
 static bool matches_any(const char *const *patterns, const char *text) {
-  bool matches = *patterns == NULL;
-  for (; *patterns != NULL && !matches; patterns++) matches = glob_matches(*patterns, text);
+  bool matches = *patterns == nullptr;
+  for (; *patterns != nullptr && !matches; patterns++) matches = glob_matches(*patterns, text);
   return matches;
 }
 
@@ -37,10 +37,10 @@ static bool is_chosen(const walk *at, const task *asked) {
   const plan *agreed = at->of->agreed;
   const sweep_options *options = &agreed->options;
   const char *id = asked->checked->id;
-  if (options->case_id != NULL && asked->from != NULL &&
+  if (options->case_id != nullptr && asked->from != nullptr &&
       (at->has_visited || strcmp(options->case_id, id) != 0))
     return false;
-  if (options->failed != NULL && table_find(&agreed->failures, task_key(asked)) == NULL)
+  if (options->failed != nullptr && table_find(&agreed->failures, task_key(asked)) == nullptr)
     return false;
   const uint64_t key = sharing_key(asked->checked);
   const uint64_t shard =
@@ -64,16 +64,16 @@ static tenon_status visit_case(void *user, const suite *from, const sweep_case *
   walk *at = user;
   const task next = {from, visited, at->tile};
   TENON_TRY(signals_check());
-  if (!is_chosen(at, &next) || (at->tile != NULL && !has_taker(at, visited))) return TENON_OK;
+  if (!is_chosen(at, &next) || (at->tile != nullptr && !has_taker(at, visited))) return TENON_OK;
   at->has_visited = true;
   return at->visit(at->user, &next);
 }
 
 static tenon_status find_variants(walk *at) {
-  const cJSON *backends = NULL;
+  const cJSON *backends = nullptr;
   TENON_TRY(crew_survey(at->of->team, &backends));
-  for (const cJSON *backend = backends->child; backend != NULL; backend = backend->next) {
-    const cJSON *json = NULL;
+  for (const cJSON *backend = backends->child; backend != nullptr; backend = backend->next) {
+    const cJSON *json = nullptr;
     cJSON_ArrayForEach(json, cJSON_GetObjectItem(backend, "variants")) {
       const tenon_variant_info variant = variant_from_json(json);
       TENON_TRY(bytes_append(&at->variants, &variant, sizeof variant));
@@ -83,7 +83,7 @@ static tenon_status find_variants(walk *at) {
 }
 
 static tenon_status expand(walk *at, const suite *expanded, tenon_tile tile) {
-  if (at->total == NULL) return suite_expand(expanded, tile, visit_case, at);
+  if (at->total == nullptr) return suite_expand(expanded, tile, visit_case, at);
   return in_context(suite_add_count(expanded, tile, at->total), "%s", expanded->grid->path);
 }
 
@@ -103,14 +103,14 @@ static tenon_status visit_tiles(walk *at, const suite *expanded) {
     TENON_TRY(expand(at, expanded, *at->tile));
   }
   // With no tile at all, the cases are still made, to be reported as unsupported.
-  return at->tile == NULL ? expand(at, expanded, (tenon_tile){0}) : TENON_OK;
+  return at->tile == nullptr ? expand(at, expanded, (tenon_tile){}) : TENON_OK;
 }
 
 static tenon_status visit_suites(walk *at, const grid *visited) {
   for (const suite *part = visited->suites; part < visited->suites + visited->suite_count; part++) {
     if (!matches_any(at->of->agreed->options.suites, part->name)) continue;
-    at->tile = NULL;
-    TENON_TRY(part->uses_tile ? visit_tiles(at, part) : expand(at, part, (tenon_tile){0}));
+    at->tile = nullptr;
+    TENON_TRY(part->uses_tile ? visit_tiles(at, part) : expand(at, part, (tenon_tile){}));
   }
   return TENON_OK;
 }
@@ -122,7 +122,7 @@ static tenon_status visit_grids(walk *at) {
     int64_t total = 0;
     at->total = &total;
     const tenon_status status = visit_suites(at, each);
-    at->total = NULL;
+    at->total = nullptr;
     TENON_TRY(status);
   }
   for (const grid *each = at->of->grids; each < end; each++) TENON_TRY(visit_suites(at, each));
@@ -132,7 +132,7 @@ static tenon_status visit_grids(walk *at) {
 tenon_status choice_walk(const choice *walked, task_visitor visit, void *user) {
   walk at = {walked, visit, user};
   const tenon_status status =
-      walked->single.id != NULL ? visit_case(&at, NULL, &walked->single) : visit_grids(&at);
+      walked->single.id != nullptr ? visit_case(&at, nullptr, &walked->single) : visit_grids(&at);
   free(at.variants.data);
   return status;
 }
@@ -149,15 +149,15 @@ static tenon_status load_model(const sweep_options *options, const char *path, g
 // A path under grids/ that does not exist here means the shipped grid.
 static tenon_status load_grid(const sweep_options *options, const char *path, grid *out) {
   const char *ending = strrchr(path, '.');
-  if (ending != NULL && strcasecmp(ending, ".onnx") == 0) return load_model(options, path, out);
+  if (ending != nullptr && strcasecmp(ending, ".onnx") == 0) return load_model(options, path, out);
   const char *name = strncmp(path, "./", 2) == 0 ? path + 2 : path;
   const char *slash = strrchr(options->program, '/');
   char shipped[PATH_MAX];
   char resolved[PATH_MAX];
-  if (strncmp(name, "grids/", 6) == 0 && slash != NULL && access(path, F_OK) != 0) {
+  if (strncmp(name, "grids/", 6) == 0 && slash != nullptr && access(path, F_OK) != 0) {
     (void)snprintf(shipped, sizeof shipped, "%.*s/../share/tenon/%s",
                    (int)(slash - options->program), options->program, name);
-    if (realpath(shipped, resolved) != NULL) path = resolved;
+    if (realpath(shipped, resolved) != nullptr) path = resolved;
   }
   return grid_load(path, out);
 }
@@ -165,14 +165,14 @@ static tenon_status load_grid(const sweep_options *options, const char *path, gr
 tenon_status choice_load(choice *loaded) {
   const sweep_options *options = &loaded->agreed->options;
   size_t count = 0;
-  while (options->grids[count] != NULL) count++;
+  while (options->grids[count] != nullptr) count++;
   loaded->grids = calloc(count + 1, sizeof(grid));
-  if (loaded->grids == NULL) return out_of_memory();
+  if (loaded->grids == nullptr) return out_of_memory();
   for (size_t i = 0; i < count; i++)
     TENON_TRY(load_grid(options, options->grids[i], &loaded->grids[loaded->grid_count++]));
-  if (options->case_id == NULL || id_needs_grid(options->case_id)) {
+  if (options->case_id == nullptr || id_needs_grid(options->case_id)) {
     ENSURE(count > 0,
-           options->case_id == NULL
+           options->case_id == nullptr
                ? "name a grid, such as grids/conv.json, or a --case; --help says more"
                : "this case has pinned inputs or expected results, so name its grid too");
     return TENON_OK;
@@ -190,18 +190,18 @@ void choice_free(choice *freed) {
 
 tenon_status choice_explain(const choice *empty) {
   const sweep_options *options = &empty->agreed->options;
-  ENSURE(options->case_id == NULL || empty->single.id != NULL,
+  ENSURE(options->case_id == nullptr || empty->single.id != nullptr,
          "no grid that was named has the case %s", options->case_id);
   name_hint hint = {.wrong = options->suites[0]};
   for (const grid *each = empty->grids;
-       hint.wrong != NULL && each < empty->grids + empty->grid_count; each++) {
+       hint.wrong != nullptr && each < empty->grids + empty->grid_count; each++) {
     for (const suite *part = each->suites; part < each->suites + each->suite_count; part++) {
-      if (matches_any(options->suites, part->name)) hint.wrong = NULL;
-      if (hint.wrong != NULL) hint_offer(&hint, part->name);
+      if (matches_any(options->suites, part->name)) hint.wrong = nullptr;
+      if (hint.wrong != nullptr) hint_offer(&hint, part->name);
     }
   }
-  if (hint.wrong != NULL) (void)hint_fail(&hint, "suite");
-  (void)fprintf(stderr, "sweep-runner: no case was chosen%s%s\n", hint.wrong != NULL ? ": " : "",
-                hint.wrong != NULL ? tenon_error_message() : "");
+  if (hint.wrong != nullptr) (void)hint_fail(&hint, "suite");
+  (void)fprintf(stderr, "sweep-runner: no case was chosen%s%s\n", hint.wrong != nullptr ? ": " : "",
+                hint.wrong != nullptr ? tenon_error_message() : "");
   return TENON_OK;
 }

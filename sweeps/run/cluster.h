@@ -8,7 +8,7 @@
 // The shard counts from 1.
 tenon_status cluster_shard(int64_t *out_shard, int64_t *out_count);
 
-// Turns out.jsonl into out.3-of-8.jsonl. NULL and devices stay as they are.
+// Turns out.jsonl into out.3-of-8.jsonl. nullptr and devices stay as they are.
 tenon_status cluster_rename(const sweep_options *options, pool *owner, const char **path);
 
 #endif

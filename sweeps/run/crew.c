@@ -9,15 +9,13 @@
 #include "run/signals.h"
 #include "run/worker.h"
 
-enum {
-  MAX_BATCH = 32,  // cases, unless they share a reference
-  MAX_SHARING_BATCH = 1024,
-  MAX_FALSE_STARTS = 3,
-  LEAST_OPENING_SECONDS = 60,
-  OPENINGS_PER_DOUBLING = 4,
-};
+static constexpr int32_t MAX_BATCH = 32;  // cases, unless they share a reference
+static constexpr int32_t MAX_SHARING_BATCH = 1024;
+static constexpr int32_t MAX_FALSE_STARTS = 3;
+static constexpr int32_t LEAST_OPENING_SECONDS = 60;
+static constexpr int32_t OPENINGS_PER_DOUBLING = 4;
 // A batch is long enough to hide the cost of handing it over, and short enough to share out evenly.
-static const double batch_seconds = 0.005;
+static constexpr double batch_seconds = 0.005;
 
 // The place of one worker after another.
 typedef struct seat {
@@ -62,7 +60,7 @@ static tenon_status false_start(crew *team, seat *failed, tenon_status status) {
   death end;
   if (failed->worker.pid != 0) (void)worker_stop(&failed->worker, &end);
   *failed = (seat){.false_starts = failed->false_starts + 1};
-  if (team->backends == NULL) return status;
+  if (team->backends == nullptr) return status;
   if (failed->false_starts < MAX_FALSE_STARTS || team->is_closing) return TENON_OK;
   for (const seat *each = team->seats; each < team->seats + team->seat_count; each++) {
     if (each->false_starts >= MAX_FALSE_STARTS) continue;
@@ -78,13 +76,13 @@ static tenon_status false_start(crew *team, seat *failed, tenon_status status) {
 static tenon_status greet(crew *team, const char *message, size_t size) {
   TENON_TRY(message_status(message, size));
   cJSON *backends = cJSON_ParseWithLength(message, size);
-  if (backends == NULL) return out_of_memory();
-  if (team->backends == NULL) {
+  if (backends == nullptr) return out_of_memory();
+  if (team->backends == nullptr) {
     team->backends = backends;
     return TENON_OK;
   }
   bool is_same = cJSON_GetArraySize(backends) == cJSON_GetArraySize(team->backends);
-  for (const cJSON *was = team->backends->child, *is = backends->child; is_same && is != NULL;
+  for (const cJSON *was = team->backends->child, *is = backends->child; is_same && is != nullptr;
        was = was->next, is = is->next) {
     is_same = same_device(was, is) && cJSON_Compare(cJSON_GetObjectItem(was, "variants"),
                                                     cJSON_GetObjectItem(is, "variants"), true);
@@ -97,16 +95,16 @@ static tenon_status greet(crew *team, const char *message, size_t size) {
 static tenon_status take_results(crew *team, seat *from, const char *message, size_t size) {
   batch *current = from->batch;
   TENON_TRY(message_status(message, size));
-  ENSURE(current != NULL, "a worker sent a damaged record");
+  ENSURE(current != nullptr, "a worker sent a damaged record");
   TENON_TRY(queue_answer(&team->queue, current, message, size));
   from->false_starts = 0;
   if (current->done < current->count) return TENON_OK;
   const double per_case = (seconds_now() - current->started) / current->count;
-  if (team->filling == NULL || team->filling->from == current->from) {
+  if (team->filling == nullptr || team->filling->from == current->from) {
     team->batch_size =
         (int32_t)fmin(fmax(batch_seconds / per_case, 1), fmin(2 * team->batch_size, MAX_BATCH));
   }
-  from->batch = NULL;
+  from->batch = nullptr;
   return TENON_OK;
 }
 
@@ -135,8 +133,8 @@ static tenon_status bury(crew *team, seat *dead, bool timed_out) {
     team->is_clean = false;
   }
   batch *struck = dead->batch;
-  if (struck == NULL) return TENON_OK;
-  dead->batch = NULL;
+  if (struck == nullptr) return TENON_OK;
+  dead->batch = nullptr;
   bool is_blamed = false;
   TENON_TRY(queue_return(&team->queue, struck, &end, &is_blamed));
   if (is_blamed) return TENON_OK;
@@ -192,7 +190,7 @@ static tenon_status assign(crew *team) {
       const tenon_status status = fill_seat(team, each);
       if (status != TENON_OK) TENON_TRY(false_start(team, each, status));
     }
-    if (each->is_ready && each->batch == NULL) hand_over(queue_take(&team->queue), each);
+    if (each->is_ready && each->batch == nullptr) hand_over(queue_take(&team->queue), each);
   }
   return TENON_OK;
 }
@@ -202,11 +200,11 @@ static tenon_status watch(crew *team, seat *watched, double step) {
   const double timeout = team->agreed->options.timeout;
   const whereabouts *place = watched->worker.place;
   watched->idle_seconds += step;
-  if (place == NULL || (watched->is_ready && watched->batch == NULL && !team->is_closing))
+  if (place == nullptr || (watched->is_ready && watched->batch == nullptr && !team->is_closing))
     return TENON_OK;
   if (place->beat != watched->beat) watched->idle_seconds = 0;
   watched->beat = place->beat;
-  const bool is_checking = watched->batch != NULL && place->task >= 0;
+  const bool is_checking = watched->batch != nullptr && place->task >= 0;
   const double limit = is_checking ? timeout : fmax(timeout, LEAST_OPENING_SECONDS);
   return watched->idle_seconds >= limit ? bury(team, watched, true) : TENON_OK;
 }
@@ -235,10 +233,10 @@ static tenon_status attend(crew *team) {
 
 static tenon_status add_seats(crew *team, int32_t count) {
   seat *seats = reallocarray(team->seats, count, sizeof(seat));
-  if (seats != NULL) team->seats = seats;
+  if (seats != nullptr) team->seats = seats;
   struct pollfd *polls = reallocarray(team->polls, count, sizeof(struct pollfd));
-  if (polls != NULL) team->polls = polls;
-  if (seats == NULL || polls == NULL) return out_of_memory();
+  if (polls != nullptr) team->polls = polls;
+  if (seats == nullptr || polls == nullptr) return out_of_memory();
   while (team->seat_count < count) seats[team->seat_count++] = (seat){.is_ready = false};
   return TENON_OK;
 }
@@ -247,7 +245,7 @@ static tenon_status add_seats(crew *team, int32_t count) {
 
 crew *crew_create(const plan *agreed, delivery to) {
   crew *team = malloc(sizeof *team);
-  if (team != NULL) *team = (crew){agreed, .queue.to = to, .is_clean = true, .batch_size = 1};
+  if (team != nullptr) *team = (crew){agreed, .queue.to = to, .is_clean = true, .batch_size = 1};
   return team;
 }
 
@@ -260,9 +258,9 @@ static void stop_workers(crew *team) {
 }
 
 void crew_destroy(crew *team) {
-  if (team == NULL) return;
+  if (team == nullptr) return;
   stop_workers(team);
-  if (team->station != NULL) station_close(team->station);
+  if (team->station != nullptr) station_close(team->station);
   queue_free(&team->queue);
   batch_free(team->filling);
   cJSON_Delete(team->backends);
@@ -274,11 +272,11 @@ void crew_destroy(crew *team) {
 
 static tenon_status survey_here(crew *team) {
   team->station = calloc(1, sizeof(station));
-  if (team->station == NULL) return out_of_memory();
+  if (team->station == nullptr) return out_of_memory();
   team->station->agreed = team->agreed;
   TENON_TRY(station_open(team->station));
   team->backends = targets_describe(&team->station->targets);
-  return team->backends != NULL ? TENON_OK : out_of_memory();
+  return team->backends != nullptr ? TENON_OK : out_of_memory();
 }
 
 tenon_status crew_survey(crew *team, const cJSON **out_backends) {
@@ -286,15 +284,15 @@ tenon_status crew_survey(crew *team, const cJSON **out_backends) {
   if (team->surveyed_jobs != 0 && team->surveyed_jobs != team->agreed->options.jobs) {
     stop_workers(team);
     cJSON_Delete(team->backends);
-    team->backends = NULL;
+    team->backends = nullptr;
   }
-  if (team->backends == NULL && team->agreed->options.in_process) TENON_TRY(survey_here(team));
-  if (team->backends == NULL) {
+  if (team->backends == nullptr && team->agreed->options.in_process) TENON_TRY(survey_here(team));
+  if (team->backends == nullptr) {
     TENON_TRY(add_seats(team, 1));
     const double start = seconds_now();
     TENON_TRY(fill_seat(team, &team->seats[0]));
     team->surveyed_jobs = team->agreed->options.jobs;
-    while (team->backends == NULL) TENON_TRY(attend(team));
+    while (team->backends == nullptr) TENON_TRY(attend(team));
     team->opening_seconds = seconds_now() - start;
   }
   *out_backends = team->backends;
@@ -304,20 +302,20 @@ tenon_status crew_survey(crew *team, const cJSON **out_backends) {
 tenon_status crew_start(crew *team, int64_t total) {
   team->left = total;
   team->start_time = seconds_now();
-  return team->station != NULL ? TENON_OK : add_seats(team, team->agreed->options.jobs);
+  return team->station != nullptr ? TENON_OK : add_seats(team, team->agreed->options.jobs);
 }
 
 static tenon_status send_filled(crew *team) {
-  if (team->filling == NULL) return TENON_OK;
+  if (team->filling == nullptr) return TENON_OK;
   queue_add(&team->queue, team->filling);
-  team->filling = NULL;
+  team->filling = nullptr;
   TENON_TRY(assign(team));
   while (team->queue.waiting > 0) TENON_TRY(attend(team));
   return TENON_OK;
 }
 
 static tenon_status check_here(const crew *team, const task *next) {
-  byte_list lines = {NULL};
+  byte_list lines = {nullptr};
   tenon_status status = station_check(team->station, next, &lines);
   if (status == TENON_OK)
     status = deliver_lines(team->queue.to, lines.size > 0 ? lines.data : "", lines.size);
@@ -326,17 +324,17 @@ static tenon_status check_here(const crew *team, const task *next) {
 }
 
 tenon_status crew_submit(crew *team, const task *next) {
-  if (team->station != NULL) return check_here(team, next);
+  if (team->station != nullptr) return check_here(team, next);
   const uint64_t key = sharing_key(next->checked);
   const int64_t fair_share = tenon_max(team->left-- / (4 * (int64_t)team->seat_count), 1);
   const int64_t room =
       key == team->sharing_key ? MAX_SHARING_BATCH : tenon_min(team->batch_size, fair_share);
-  const bool is_new_suite = team->filling != NULL && team->filling->from != next->from;
-  if (is_new_suite || (team->filling != NULL && team->filling->count >= room))
+  const bool is_new_suite = team->filling != nullptr && team->filling->from != next->from;
+  if (is_new_suite || (team->filling != nullptr && team->filling->count >= room))
     TENON_TRY(send_filled(team));
   if (is_new_suite) team->batch_size = 1;
-  if (team->filling == NULL) team->filling = calloc(1, sizeof(batch));
-  if (team->filling == NULL) return out_of_memory();
+  if (team->filling == nullptr) team->filling = calloc(1, sizeof(batch));
+  if (team->filling == nullptr) return out_of_memory();
   team->sharing_key = key;
   team->filling->from = next->from;
   team->filling->count++;
@@ -345,7 +343,7 @@ tenon_status crew_submit(crew *team, const task *next) {
 
 static tenon_status drain(crew *team) {
   TENON_TRY(send_filled(team));
-  while (team->queue.first != NULL) TENON_TRY(attend(team));
+  while (team->queue.first != nullptr) TENON_TRY(attend(team));
   team->is_closing = true;
   for (seat *each = team->seats; each < team->seats + team->seat_count; each++) {
     death end;
@@ -372,7 +370,7 @@ static tenon_status run_deferred(crew *team) {
     const char *start = next;
     task_skip(&next);
     team->filling = calloc(1, sizeof(batch));
-    if (team->filling == NULL) return out_of_memory();
+    if (team->filling == nullptr) return out_of_memory();
     team->filling->count = 1;
     TENON_TRY(bytes_append(&team->filling->tasks, start, next - start));
     TENON_TRY(send_filled(team));

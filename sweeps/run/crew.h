@@ -7,7 +7,7 @@
 
 typedef struct crew crew;
 
-// Returns NULL when memory runs out.
+// Returns nullptr when memory runs out.
 crew *crew_create(const plan *agreed, delivery to);
 // Kills the workers that are left.
 void crew_destroy(crew *team);

@@ -12,7 +12,7 @@ static uint64_t case_key(const char *id, tenon_tile tile) {
 }
 
 uint64_t task_key(const task *asked) {
-  return case_key(asked->checked->id, asked->tile != NULL ? *asked->tile : (tenon_tile){0});
+  return case_key(asked->checked->id, asked->tile != nullptr ? *asked->tile : (tenon_tile){});
 }
 
 static uint64_t record_case_key(const cJSON *record) {
@@ -26,7 +26,7 @@ typedef struct count {
 static tenon_status count_case(void *user, const case_records *read) {
   finished *cases = user;
   count *counted = table_add(&cases->counts, record_case_key(read->list->child));
-  if (counted == NULL) return out_of_memory();
+  if (counted == nullptr) return out_of_memory();
   counted->all++;
   cases->total++;
   return TENON_OK;
@@ -38,33 +38,33 @@ tenon_status finished_load(const char *path, finished *out) {
 }
 
 bool finished_take(finished *cases, const task *asked) {
-  count *counted = cases->total > 0 ? table_find(&cases->counts, task_key(asked)) : NULL;
-  if (counted == NULL) return false;
+  count *counted = cases->total > 0 ? table_find(&cases->counts, task_key(asked)) : nullptr;
+  if (counted == nullptr) return false;
   if (counted->walk != cases->walk) *counted = (count){counted->all, 0, cases->walk};
   return counted->taken++ < counted->all;
 }
 
 // Backends are compared by what they turned out to be, and known failures may change at any time.
 static const char *missing_setting(const cJSON *header, const cJSON *other) {
-  const cJSON *word = NULL;
+  const cJSON *word = nullptr;
   cJSON_ArrayForEach(word, cJSON_GetObjectItem(header, "settings")) {
     const char *text = cJSON_GetStringValue(word);
-    bool found =
-        text == NULL || strncmp(text, "--backend=", 10) == 0 || strncmp(text, "--known=", 8) == 0;
-    const cJSON *each = NULL;
+    bool found = text == nullptr || strncmp(text, "--backend=", 10) == 0 ||
+                 strncmp(text, "--known=", 8) == 0;
+    const cJSON *each = nullptr;
     cJSON_ArrayForEach(each, cJSON_GetObjectItem(other, "settings")) {
       found = found || (cJSON_IsString(each) && strcasecmp(each->valuestring, text) == 0);
     }
     if (!found) return text;
   }
-  return NULL;
+  return nullptr;
 }
 
 static tenon_status compare_headers(const cJSON *earlier, const cJSON *now) {
   const char *missing = missing_setting(earlier, now);
-  ENSURE(missing == NULL, "it was made with %s", missing);
+  ENSURE(missing == nullptr, "it was made with %s", missing);
   missing = missing_setting(now, earlier);
-  ENSURE(missing == NULL, "it was made without %s", missing);
+  ENSURE(missing == nullptr, "it was made without %s", missing);
   const cJSON *lists[] = {cJSON_GetObjectItem(earlier, "backends"),
                           cJSON_GetObjectItem(now, "backends")};
   ENSURE(cJSON_GetArraySize(lists[0]) == cJSON_GetArraySize(lists[1]),
@@ -80,9 +80,9 @@ static tenon_status compare_headers(const cJSON *earlier, const cJSON *now) {
 }
 
 tenon_status check_same_sweep(const char *path, const cJSON *header) {
-  cJSON *earlier = NULL;
+  cJSON *earlier = nullptr;
   tenon_status status = records_read_header(path, &earlier);
-  if (status == TENON_OK && earlier != NULL)
+  if (status == TENON_OK && earlier != nullptr)
     status = in_context(compare_headers(earlier, header), "cannot resume %s", path);
   cJSON_Delete(earlier);
   return status;
@@ -92,18 +92,18 @@ tenon_status check_same_sweep(const char *path, const cJSON *header) {
 static bool has_failure(const plan *agreed, const char *id, const char *backend,
                         const char *variant) {
   cJSON *names = cJSON_CreateStringArray(TENON_NAMES(backend, variant), 2);
-  if (names == NULL) return true;
+  if (names == nullptr) return true;
   json_make_valid(names);
   const uint64_t key =
       key_of(TENON_NAMES(id, names->child->valuestring, names->child->next->valuestring));
   cJSON_Delete(names);
-  return table_find(&agreed->failures, key) != NULL;
+  return table_find(&agreed->failures, key) != nullptr;
 }
 
 // An empty name stands for any. A backend that the earlier sweep lacked gets all the cases.
 bool failures_want(const plan *agreed, const char *id, const char *backend, const char *variant) {
   if (!has_failure(agreed, "", backend, "")) return true;
-  if (variant == NULL || strcasecmp(agreed->options.variant, "all") != 0)
+  if (variant == nullptr || strcasecmp(agreed->options.variant, "all") != 0)
     return has_failure(agreed, id, backend, "");
   return has_failure(agreed, id, backend, variant) || has_failure(agreed, id, backend, "none");
 }
@@ -115,15 +115,15 @@ typedef struct failure_search {
 
 static tenon_status note_failures(void *user, const case_records *read) {
   failure_search *search = user;
-  for (const cJSON *record = read->list->child; record != NULL; record = record->next) {
+  for (const cJSON *record = read->list->child; record != nullptr; record = record->next) {
     const char *backend = text_of(record, "backend");
-    if (table_add(search->keys, key_of(TENON_NAMES("", backend, ""))) == NULL)
+    if (table_add(search->keys, key_of(TENON_NAMES("", backend, ""))) == nullptr)
       return out_of_memory();
     if (!is_failure(outcome_of(record)) || is_known(record)) continue;
-    search->cases += table_find(search->keys, record_case_key(record)) == NULL;
-    if (table_add(search->keys, record_case_key(record)) == NULL ||
-        table_add(search->keys, result_key(record)) == NULL ||
-        table_add(search->keys, backend_case_key(record)) == NULL)
+    search->cases += table_find(search->keys, record_case_key(record)) == nullptr;
+    if (table_add(search->keys, record_case_key(record)) == nullptr ||
+        table_add(search->keys, result_key(record)) == nullptr ||
+        table_add(search->keys, backend_case_key(record)) == nullptr)
       return out_of_memory();
   }
   return TENON_OK;

@@ -23,7 +23,7 @@ tenon_status check_same_sweep(const char *path, const cJSON *header);
 
 // Fills agreed->failures, and counts the cases. Known failures are left out.
 tenon_status failures_load(plan *agreed, int64_t *out_count);
-// Whether --failed reruns this variant of a case that failed, or any if `variant` is NULL.
+// Whether --failed reruns this variant of a case that failed, or any if `variant` is nullptr.
 bool failures_want(const plan *agreed, const char *id, const char *backend, const char *variant);
 
 #endif

@@ -6,19 +6,19 @@
 #include "run/targets.h"
 
 static void print_words(const cJSON *list) {
-  const cJSON *word = NULL;
+  const cJSON *word = nullptr;
   cJSON_ArrayForEach(word, list) print_texts(stdout, TEXT_LINE, " %s", word->valuestring);
 }
 
 // Variants stay in their order, which is best first.
 static void print_variants(const cJSON *variants) {
-  for (const cJSON *first = variants->child; first != NULL; first = first->next) {
+  for (const cJSON *first = variants->child; first != nullptr; first = first->next) {
     const char *op = text_of(first, "op");
     const cJSON *each = variants->child;
-    while (each != NULL && strcmp(text_of(each, "op"), op) != 0) each = each->next;
+    while (each != nullptr && strcmp(text_of(each, "op"), op) != 0) each = each->next;
     if (each != first) continue;
     print_texts(stdout, TEXT_LINE, "  %s\n", op);
-    for (; each != NULL; each = each->next) {
+    for (; each != nullptr; each = each->next) {
       const tenon_variant_info variant = variant_from_json(each);
       if (strcmp(variant.op, op) != 0) continue;
       print_texts(stdout, TEXT_LINE, "    %s", variant.name);
@@ -45,9 +45,9 @@ static void print_backend(const cJSON *backend) {
 static bool print_one(const plan *agreed, const char *name) {
   plan alone = *agreed;
   alone.options.backends = TENON_NAMES(name);
-  crew *team = crew_create(&alone, (delivery){NULL});
-  const cJSON *backends = NULL;
-  const tenon_status status = team != NULL ? crew_survey(team, &backends) : out_of_memory();
+  crew *team = crew_create(&alone, (delivery){nullptr});
+  const cJSON *backends = nullptr;
+  const tenon_status status = team != nullptr ? crew_survey(team, &backends) : out_of_memory();
   if (status == TENON_OK) {
     print_backend(backends->child);
   } else {
@@ -61,9 +61,9 @@ static bool print_one(const plan *agreed, const char *name) {
 tenon_status inventory_print(const plan *agreed) {
   const char *const *named = agreed->options.backends;
   backend_names found = {.count = 0};
-  if (*named == NULL) TENON_TRY(find_backends(&found));
-  bool is_usable = *named != NULL;
-  for (; *named != NULL; named++) is_usable &= print_one(agreed, *named);
+  if (*named == nullptr) TENON_TRY(find_backends(&found));
+  bool is_usable = *named != nullptr;
+  for (; *named != nullptr; named++) is_usable &= print_one(agreed, *named);
   for (int32_t i = 0; i < found.count; i++) is_usable |= print_one(agreed, found.list[i]);
   (void)fflush(stdout);
   return is_usable ? TENON_OK : tenon_fail(TENON_UNAVAILABLE, "a backend is missing");

@@ -8,17 +8,17 @@
 #include "report/records.h"
 
 static const char *const keys[] = {"case",   "suite",  "op",     "backend", "variant",
-                                   "status", "device", "reason", NULL};
+                                   "status", "device", "reason", nullptr};
 
 static tenon_status check_entry(const cJSON *entry) {
   TENON_TRY(json_check_keys(entry, keys));
-  for (const cJSON *member = entry->child; member != NULL; member = member->next) {
+  for (const cJSON *member = entry->child; member != nullptr; member = member->next) {
     if (!cJSON_IsString(member) || member->valuestring[0] == '\0')
       return in_context(wrong_value(member, "a string that is not empty"), "%s", member->string);
   }
   const cJSON *status = cJSON_GetObjectItem(entry, "status");
   name_hint hint = {.wrong = cJSON_GetStringValue(status)};
-  if (status != NULL && hint_offer_all(&hint, TENON_NAMES("fail", "crash", "timeout")) < 0)
+  if (status != nullptr && hint_offer_all(&hint, TENON_NAMES("fail", "crash", "timeout")) < 0)
     return hint_fail(&hint, "status");
   ENSURE(cJSON_HasObjectItem(entry, "reason"), "it has no 'reason'");
   ENSURE(cJSON_GetArraySize(entry) > 1, "it has no pattern, such as 'case' or 'variant'");
@@ -31,7 +31,7 @@ static tenon_status read_known(const char *path, cJSON **out_root) {
   const cJSON *list = cJSON_GetObjectItem(*out_root, "known");
   ENSURE(cJSON_IsArray(list), "'known' must be a list");
   int64_t number = 1;
-  for (const cJSON *entry = list->child; entry != NULL; entry = entry->next)
+  for (const cJSON *entry = list->child; entry != nullptr; entry = entry->next)
     TENON_TRY(in_context(check_entry(entry), "entry %" PRId64, number++));
   return TENON_OK;
 }
@@ -54,11 +54,11 @@ static bool fits(const cJSON *pattern, const cJSON *record, const char *device) 
 }
 
 const char *known_reason(const cJSON *root, const cJSON *record, const char *device) {
-  const cJSON *entry = NULL;
+  const cJSON *entry = nullptr;
   cJSON_ArrayForEach(entry, cJSON_GetObjectItem(root, "known")) {
     const cJSON *pattern = entry->child;
-    while (pattern != NULL && fits(pattern, record, device)) pattern = pattern->next;
-    if (pattern == NULL) return cJSON_GetObjectItem(entry, "reason")->valuestring;
+    while (pattern != nullptr && fits(pattern, record, device)) pattern = pattern->next;
+    if (pattern == nullptr) return cJSON_GetObjectItem(entry, "reason")->valuestring;
   }
-  return NULL;
+  return nullptr;
 }

@@ -17,9 +17,9 @@ typedef struct plan {
 
 // A case with its origin.
 typedef struct task {
-  const suite *from;  // NULL for that of --case
+  const suite *from;  // nullptr for that of --case
   const sweep_case *checked;
-  const tenon_tile *tile;  // if not NULL, it is only for the variants with this tile
+  const tenon_tile *tile;  // if not nullptr, it is only for the variants with this tile
 } task;
 
 // Cases with the same key share a reference.

@@ -22,7 +22,7 @@ tenon_status deliver_lines(delivery to, const char *text, size_t size) {
 }
 
 void batch_free(batch *freed) {
-  if (freed == NULL) return;
+  if (freed == nullptr) return;
   free(freed->tasks.data);
   free(freed->deaths.data);
   free(freed->results.data);
@@ -30,7 +30,7 @@ void batch_free(batch *freed) {
 }
 
 void queue_free(queue *freed) {
-  for (batch *next = NULL; freed->first != NULL; freed->first = next) {
+  for (batch *next = nullptr; freed->first != nullptr; freed->first = next) {
     next = freed->first->next;
     batch_free(freed->first);
   }
@@ -38,7 +38,7 @@ void queue_free(queue *freed) {
 }
 
 void queue_add(queue *line, batch *added) {
-  *(line->last != NULL ? &line->last->next : &line->first) = added;
+  *(line->last != nullptr ? &line->last->next : &line->first) = added;
   line->last = added;
   added->is_waiting = true;
   line->waiting++;
@@ -108,8 +108,8 @@ static tenon_status deliver_batch(queue *line, batch *from) {
 
 tenon_status queue_deliver(queue *line, bool in_any_order) {
   in_any_order |= line->backlog > MAX_BACKLOG;
-  batch *before = NULL;
-  for (batch **link = &line->first; *link != NULL;) {
+  batch *before = nullptr;
+  for (batch **link = &line->first; *link != nullptr;) {
     batch *each = *link;
     TENON_TRY(deliver_batch(line, each));
     if (each->done == each->count) {
@@ -130,14 +130,15 @@ tenon_status queue_deliver(queue *line, bool in_any_order) {
 static cJSON *death_record(const plan *agreed, const task *struck, const death *end,
                            const cJSON *backends) {
   const cJSON *backend = cJSON_GetArrayItem(backends, end->target);
-  const char *keys[MAX_REPEATS + 1] = {NULL};
+  const char *keys[MAX_REPEATS + 1] = {nullptr};
   const cJSON *options = cJSON_GetObjectItem(backend, "options");
   for (int32_t i = 0; i < MAX_REPEATS; i++)
     keys[i] = cJSON_GetStringValue(cJSON_GetArrayItem(options, i));
   const tenon_backend_info info = {text_of(backend, "backend"), text_of(backend, "path"),
                                    text_of(backend, "device"), .options = keys};
   const tenon_variant_info variant = {end->variant};
-  result found = {&(target){text_of(backend, "path")}, end->variant[0] != '\0' ? &variant : NULL};
+  result found = {&(target){text_of(backend, "path")},
+                  end->variant[0] != '\0' ? &variant : nullptr};
   death_settle(end, &found);
   return record_make(agreed, struck, &info, &found);
 }
@@ -145,14 +146,14 @@ static cJSON *death_record(const plan *agreed, const task *struck, const death *
 // A batch's last death is the one that took the device down for good.
 tenon_status queue_deliver_deaths(const queue *line, const plan *agreed, const cJSON *backends) {
   tenon_status status = TENON_OK;
-  for (const batch *each = line->first; each != NULL && status == TENON_OK; each = each->next) {
+  for (const batch *each = line->first; each != nullptr && status == TENON_OK; each = each->next) {
     if (each->deaths.size == 0) continue;
     const death *end = (const death *)(each->deaths.data + each->deaths.size) - 1;
     if (end->task < each->done) continue;
     const char *packed = task_at(each, end->task);
     unpacked_task struck;
     cJSON *list = cJSON_CreateArray();
-    byte_list lines = {NULL};
+    byte_list lines = {nullptr};
     status = task_unpack(agreed, &packed, &struck);
     if (status == TENON_OK) {
       status = cJSON_AddItemToArray(list, death_record(agreed, &struck.task, end, backends))

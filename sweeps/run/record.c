@@ -18,7 +18,8 @@ static void print_flag(FILE *to, const char *flag, const char *value) {
 static void print_backend(FILE *to, const sweep_options *options, const tenon_backend_info *info,
                           const target *used) {
   char path[PATH_MAX];
-  const bool by_path = strchr(used->given, '/') != NULL || getenv("TENON_BACKEND_PATH") != NULL;
+  const bool by_path =
+      strchr(used->given, '/') != nullptr || getenv("TENON_BACKEND_PATH") != nullptr;
   print_flag(to, " --backend=", by_path ? absolute_path(info->path, path) : used->given);
   for (const tenon_option *each = options->options; each < options->options + options->option_count;
        each++) {
@@ -28,7 +29,7 @@ static void print_backend(FILE *to, const sweep_options *options, const tenon_ba
   }
   // How a kernel parts its work can depend on it.
   if (options->jobs > 1 && info->thread_count > 0 && !info->has_device_memory &&
-      find_option(options, "threads") == NULL)
+      find_option(options, "threads") == nullptr)
     (void)fprintf(to, " --option threads=%d", info->thread_count);
 }
 
@@ -36,14 +37,14 @@ static void print_backend(FILE *to, const sweep_options *options, const tenon_ba
 static void add_repro(cJSON *record, const char *key, const sweep_options *options,
                       const task *done, const tenon_backend_info *info, const result *found,
                       const char *id) {
-  char *text = NULL;
+  char *text = nullptr;
   size_t size = 0;
   char path[PATH_MAX];
   FILE *to = open_memstream(&text, &size);
-  if (to == NULL) return;
+  if (to == nullptr) return;
   print_quoted(to, options->program);
   print_backend(to, options, info, found->target);
-  const char *variant = found->variant != NULL ? found->variant->name : options->variant;
+  const char *variant = found->variant != nullptr ? found->variant->name : options->variant;
   if (strcasecmp(variant, "all") != 0) print_flag(to, " --variant=", variant);
   if (options->exact_data != options->real_data)
     print_flag(to, " --data=", options->exact_data ? "exact" : "real");
@@ -57,7 +58,7 @@ static void add_repro(cJSON *record, const char *key, const sweep_options *optio
     print_flag(to, " --dim ", options->dimensions[i].key);
     print_flag(to, "=", options->dimensions[i].value);
   }
-  if (id_needs_grid(id) && done->from != NULL)
+  if (id_needs_grid(id) && done->from != nullptr)
     print_flag(to, " ", absolute_path(done->from->grid->path, path));
   if (fclose(to) == 0) cJSON_AddStringToObject(record, key, text);
   free(text);
@@ -85,17 +86,17 @@ cJSON *record_make(const plan *agreed, const task *done, const tenon_backend_inf
   const sweep_case *checked = done->checked;
   cJSON *record = cJSON_CreateObject();
   cJSON_AddStringToObject(record, "case", checked->id);
-  if (done->from != NULL) cJSON_AddStringToObject(record, "suite", done->from->name);
+  if (done->from != nullptr) cJSON_AddStringToObject(record, "suite", done->from->name);
   cJSON_AddStringToObject(record, "op", checked->op->name);
-  if (options->reports[REPORT_JSONL] != NULL || options->reports[REPORT_HTML] != NULL)
+  if (options->reports[REPORT_JSONL] != nullptr || options->reports[REPORT_HTML] != nullptr)
     cJSON_AddItemToObject(record, "params", case_params_json(checked));
-  if (done->tile != NULL) cJSON_AddItemToObject(record, "tile", tile_json(done->tile));
+  if (done->tile != nullptr) cJSON_AddItemToObject(record, "tile", tile_json(done->tile));
   cJSON_AddStringToObject(record, "backend", info->name);
   cJSON_AddStringToObject(record, "variant",
-                          found->variant != NULL ? found->variant->name : "none");
+                          found->variant != nullptr ? found->variant->name : "none");
   cJSON_AddStringToObject(record, "status", outcome_names[found->outcome]);
   cJSON_AddItemToObject(record, "error_ratio", json_number(found->error_ratio));
-  if (found->data != NULL) cJSON_AddStringToObject(record, "data", found->data);
+  if (found->data != nullptr) cJSON_AddStringToObject(record, "data", found->data);
   if (found->is_weak) cJSON_AddTrueToObject(record, "weak");
   if (found->limit_raised) cJSON_AddTrueToObject(record, "limit_raised");
   if (found->seconds > 0) add_time(record, found);
@@ -108,20 +109,20 @@ cJSON *record_make(const plan *agreed, const task *done, const tenon_backend_inf
     add_repro(record, "shrunk_repro", options, done, info, found, found->shrunk);
   if (is_failure(found->outcome) || found->outcome == OUTCOME_PASS) {
     const char *reason = known_reason(agreed->known, record, info->device);
-    if (reason != NULL) cJSON_AddStringToObject(record, "known", reason);
+    if (reason != nullptr) cJSON_AddStringToObject(record, "known", reason);
   }
   return record;
 }
 
 void mark_fastest(cJSON *list) {
-  cJSON *fastest = NULL;
-  for (cJSON *record = list->child; record != NULL; record = record->next) {
+  cJSON *fastest = nullptr;
+  for (cJSON *record = list->child; record != nullptr; record = record->next) {
     const double time = number_of(record, "time_us");
-    if (time > 0 && (fastest == NULL || time < number_of(fastest, "time_us"))) fastest = record;
-    if (fastest == NULL ||
+    if (time > 0 && (fastest == nullptr || time < number_of(fastest, "time_us"))) fastest = record;
+    if (fastest == nullptr ||
         strcmp(text_of(record, "backend"), text_of(record->next, "backend")) == 0)
       continue;
     cJSON_AddTrueToObject(fastest, "fastest");
-    fastest = NULL;
+    fastest = nullptr;
   }
 }

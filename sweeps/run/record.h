@@ -5,7 +5,7 @@
 #include "check/check.h"
 #include "run/plan.h"
 
-// `info` is about the result's backend. Returns NULL when memory runs out.
+// `info` is about the result's backend. Returns nullptr when memory runs out.
 cJSON *record_make(const plan *agreed, const task *done, const tenon_backend_info *info,
                    const result *found);
 

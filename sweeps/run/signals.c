@@ -14,9 +14,9 @@ void signals_catch(bool only_once) {
                                    .sa_flags = (int)(SA_RESTART | (only_once ? SA_RESETHAND : 0))};
   for (int32_t i = 0; i < TENON_COUNT(stoppers); i++) {
     struct sigaction before;
-    (void)sigaction(stoppers[i], NULL, &before);
+    (void)sigaction(stoppers[i], nullptr, &before);
     const bool is_nohup = stoppers[i] == SIGHUP && before.sa_handler == SIG_IGN;
-    if (!is_nohup) (void)sigaction(stoppers[i], &action, NULL);
+    if (!is_nohup) (void)sigaction(stoppers[i], &action, nullptr);
   }
 }
 
@@ -34,7 +34,7 @@ int signals_caught(void) {
 
 void signals_pass_on(void) {
   if (caught == 0) return;
-  (void)fflush(NULL);
+  (void)fflush(nullptr);
   (void)signal(caught, SIG_DFL);
   (void)raise(caught);
 }

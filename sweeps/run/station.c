@@ -10,10 +10,10 @@
 #include "run/record.h"
 
 static bool is_wanted(const station *at, const result *asked) {
-  return at->agreed->options.failed == NULL ||
+  return at->agreed->options.failed == nullptr ||
          failures_want(at->agreed, at->current->checked->id,
                        tenon_backend_describe(asked->target->backend)->name,
-                       asked->variant != NULL ? asked->variant->name : NULL);
+                       asked->variant != nullptr ? asked->variant->name : nullptr);
 }
 
 static tenon_status collect(void *user, const sweep_case *checked, const result *found) {
@@ -55,15 +55,15 @@ static bool admit(void *user, const sweep_case *checked, result *open) {
     open->outcome = OUTCOME_UNSUPPORTED;
     return false;
   }
-  if (at->place == NULL) return true;
-  const uint64_t names = key_of(TENON_NAMES(checked->id, open->data != NULL ? open->data : "",
-                                            open->variant != NULL ? open->variant->name : ""));
+  if (at->place == nullptr) return true;
+  const uint64_t names = key_of(TENON_NAMES(checked->id, open->data != nullptr ? open->data : "",
+                                            open->variant != nullptr ? open->variant->name : ""));
   const uint64_t run = (names | 1) + 2 * (open->target - at->targets.list);
   const bool is_barred = died_in(at, run, open);
   move_on(at->place, is_barred ? 0 : run);
   if (is_barred) return false;
   at->place->target = (int32_t)(open->target - at->targets.list);
-  if (open->variant != NULL)
+  if (open->variant != nullptr)
     (void)snprintf(at->place->variant, NAME_BYTES, "%s", open->variant->name);
   return true;
 }
@@ -71,7 +71,7 @@ static bool admit(void *user, const sweep_case *checked, result *open) {
 // After a driver's error, all that follows on that device may fail too. A new worker opens it anew.
 static void leave(void *user, const result *open, tenon_status status) {
   const station *at = user;
-  if (at->place == NULL) return;
+  if (at->place == nullptr) return;
   if (status == TENON_DEVICE_ERROR) {
     memcpy(at->place->last_words, open->message, sizeof open->message);
     at->place->lost_device = true;
@@ -81,7 +81,7 @@ static void leave(void *user, const result *open, tenon_status status) {
 }
 
 tenon_status station_open(station *opened) {
-  char *last_words = opened->place != NULL ? opened->place->last_words : NULL;
+  char *last_words = opened->place != nullptr ? opened->place->last_words : nullptr;
   opened->targets.opening = last_words;
   TENON_TRY(targets_open(opened->agreed, &opened->targets));
   opened->checker = (checker){.options = &opened->agreed->options,
@@ -94,7 +94,7 @@ tenon_status station_open(station *opened) {
                               .leave = leave,
                               .last_words = last_words,
                               .bench = workbench_create(opened->agreed->options.jobs)};
-  return opened->checker.bench != NULL ? TENON_OK : out_of_memory();
+  return opened->checker.bench != nullptr ? TENON_OK : out_of_memory();
 }
 
 void station_close(station *closed) {
@@ -103,9 +103,9 @@ void station_close(station *closed) {
 }
 
 static tenon_status check_task(station *at) {
-  result whole = {.variant = NULL};
-  if (at->place != NULL) move_on(at->place, 0);
-  if (at->place == NULL || !died_in(at, 0, &whole))
+  result whole = {.variant = nullptr};
+  if (at->place != nullptr) move_on(at->place, 0);
+  if (at->place == nullptr || !died_in(at, 0, &whole))
     return check_case(&at->checker, at->current->checked);
   for (int32_t i = 0; i < at->targets.count; i++) {
     whole.target = &at->targets.list[i];
@@ -119,7 +119,7 @@ tenon_status station_check(station *at, const task *next, byte_list *lines) {
   at->checker.tile = next->tile;
   at->has_failure = at->lacks_memory = false;
   at->records = cJSON_CreateArray();
-  tenon_status status = at->records != NULL ? check_task(at) : out_of_memory();
+  tenon_status status = at->records != nullptr ? check_task(at) : out_of_memory();
   if (status == TENON_OK) {
     mark_fastest(at->records);
     status = records_print(at->records, lines);

@@ -35,7 +35,7 @@ void death_settle(const death *end, result *open);
 // The first two members are set before it is opened.
 typedef struct station {
   const plan *agreed;
-  whereabouts *place;  // NULL where the process is no worker
+  whereabouts *place;  // nullptr where the process is no worker
   targets targets;
   checker checker;
 

@@ -33,7 +33,7 @@ static tenon_status open_backend(const plan *agreed, const char *name, targets *
       .ignore_unknown_options = true,
       .log = options->verbose ? print_everything : print_warning,
       .log_user = opened};
-  if (opened->opening != NULL) (void)snprintf(opened->opening, MESSAGE_BYTES, "%s", name);
+  if (opened->opening != nullptr) (void)snprintf(opened->opening, MESSAGE_BYTES, "%s", name);
   return tenon_backend_open(name, &settings, out_backend);
 }
 
@@ -57,7 +57,7 @@ static void note_name(void *user, const char *name) {
 
 tenon_status find_backends(backend_names *out) {
   out->count = 0;
-  return tenon_backend_scan(NULL, note_name, out);
+  return tenon_backend_scan(nullptr, note_name, out);
 }
 
 static bool has_target_for(const targets *opened, name_hint *hint) {
@@ -85,11 +85,11 @@ static tenon_status check_variant(const char *wanted, const targets *opened) {
   name_hint hint = {.wrong = wanted};
   if (hint_offer(&hint, "all") || hint_offer(&hint, "best")) return TENON_OK;
   for (int32_t i = 0; i < opened->count; i++) {
-    const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0; (variant = tenon_backend_variant(opened->list[i].backend, row)) != NULL;
-         row++) {
+    const tenon_variant_info *variant = nullptr;
+    for (int32_t row = 0;
+         (variant = tenon_backend_variant(opened->list[i].backend, row)) != nullptr; row++) {
       if (strcasecmp(variant->name, wanted) == 0) return TENON_OK;
-      if (strstr(hint.all, variant->name) == NULL) hint_offer(&hint, variant->name);
+      if (strstr(hint.all, variant->name) == nullptr) hint_offer(&hint, variant->name);
     }
   }
   return hint_fail(&hint, "variant");
@@ -98,7 +98,7 @@ static tenon_status check_variant(const char *wanted, const targets *opened) {
 tenon_status targets_open(const plan *agreed, targets *opened) {
   const sweep_options *options = &agreed->options;
   TENON_TRY(open_backend(agreed, "interp", opened, &opened->interpreter));
-  for (const char *const *name = options->backends; *name != NULL; name++)
+  for (const char *const *name = options->backends; *name != nullptr; name++)
     TENON_TRY(add_target(agreed, *name, opened));
   if (options->list_backends) return TENON_OK;
   if (opened->count == 0) TENON_TRY(find_backends(&opened->found));
@@ -130,9 +130,9 @@ cJSON *tile_json(const tenon_tile *tile) {
 }
 
 tenon_tile tile_from_json(const cJSON *json) {
-  int32_t sizes[5] = {0};
-  const cJSON *size = json != NULL ? json->child : NULL;
-  for (int32_t i = 0; i < 5 && size != NULL; i++, size = size->next) sizes[i] = size->valueint;
+  int32_t sizes[5] = {};
+  const cJSON *size = json != nullptr ? json->child : nullptr;
+  for (int32_t i = 0; i < 5 && size != nullptr; i++, size = size->next) sizes[i] = size->valueint;
   return (tenon_tile){sizes[0], sizes[1], sizes[2], sizes[3], sizes[4]};
 }
 
@@ -145,7 +145,7 @@ static cJSON *variant_json(const tenon_variant_info *variant) {
     if (tenon_dtype_in(dtype, variant->dtypes))
       cJSON_AddItemToArray(dtypes, cJSON_CreateString(tenon_dtype_names[dtype]));
   }
-  if (memcmp(&variant->tile, &(tenon_tile){0}, sizeof(tenon_tile)) != 0)
+  if (memcmp(&variant->tile, &(tenon_tile){}, sizeof(tenon_tile)) != 0)
     cJSON_AddItemToObject(json, "tile", tile_json(&variant->tile));
   return json;
 }
@@ -153,7 +153,7 @@ static cJSON *variant_json(const tenon_variant_info *variant) {
 tenon_variant_info variant_from_json(const cJSON *json) {
   tenon_variant_info variant = {text_of(json, "name"), text_of(json, "op"),
                                 .tile = tile_from_json(cJSON_GetObjectItem(json, "tile"))};
-  const cJSON *dtype = NULL;
+  const cJSON *dtype = nullptr;
   cJSON_ArrayForEach(dtype, cJSON_GetObjectItem(json, "dtypes")) {
     const int32_t index =
         hint_offer_all(&(name_hint){.wrong = dtype->valuestring}, tenon_dtype_names);
@@ -169,16 +169,16 @@ cJSON *targets_describe(const targets *opened) {
     char path[PATH_MAX];
     cJSON *json = cJSON_CreateObject();
     cJSON_AddStringToObject(json, "backend", info->name);
-    cJSON_AddStringToObject(json, "device", info->device != NULL ? info->device : "");
+    cJSON_AddStringToObject(json, "device", info->device != nullptr ? info->device : "");
     cJSON_AddStringToObject(json, "driver", info->driver);
     cJSON_AddStringToObject(json, "path", absolute_path(info->path, path));
     cJSON_AddBoolToObject(json, "device_memory", info->has_device_memory);
     cJSON *keys = cJSON_AddArrayToObject(json, "options");
-    for (const char *const *key = info->options; *key != NULL; key++)
+    for (const char *const *key = info->options; *key != nullptr; key++)
       cJSON_AddItemToArray(keys, cJSON_CreateString(*key));
     cJSON *variants = cJSON_AddArrayToObject(json, "variants");
-    const tenon_variant_info *variant = NULL;
-    for (int32_t row = 0; (variant = tenon_backend_variant(each->backend, row)) != NULL; row++)
+    const tenon_variant_info *variant = nullptr;
+    for (int32_t row = 0; (variant = tenon_backend_variant(each->backend, row)) != nullptr; row++)
       cJSON_AddItemToArray(variants, variant_json(variant));
     cJSON_AddItemToArray(list, json);
   }

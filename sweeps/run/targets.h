@@ -5,7 +5,7 @@
 #include "check/check.h"
 #include "run/plan.h"
 
-enum { MAX_TARGETS = 32, MESSAGE_BYTES = sizeof(((result *)NULL)->message) };
+enum { MAX_TARGETS = 32, MESSAGE_BYTES = sizeof(((result *)nullptr)->message) };
 
 typedef struct backend_names {
   char list[MAX_TARGETS][NAME_MAX + 1];
@@ -21,7 +21,7 @@ typedef struct targets {
   int32_t count;
   backend_names found;
   bool is_quiet;  // another process has given the warnings of opening them
-  char *opening;  // if not NULL, gets the name of each before it is opened; MESSAGE_BYTES long
+  char *opening;  // if not nullptr, gets the name of each before it is opened; MESSAGE_BYTES long
 } targets;
 
 // Fails as TENON_INVALID for a wrong option or variant. The caller closes `opened` even after a

@@ -109,7 +109,7 @@ static void send_failure(service *self, tenon_status status) {
   cJSON_Delete(message);
 }
 
-static _Noreturn void live(service *self, pid_t parent) {
+[[noreturn]] static void live(service *self, pid_t parent) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(EXIT_FAILURE);
   signals_ignore();
   // A sweep can have thousands of crashes. --in-process leaves a core file.
@@ -133,10 +133,10 @@ tenon_status worker_start(worker *started, const plan *agreed, bool is_quiet) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return cannot_start();
   whereabouts *place =
-      mmap(NULL, sizeof *place, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof *place, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (place != MAP_FAILED) place->task = -1;
   (void)signal(SIGCHLD, SIG_DFL);
-  (void)fflush(NULL);
+  (void)fflush(nullptr);
   const pid_t parent = getpid();
   const pid_t pid = place != MAP_FAILED ? fork() : -1;
   if (pid == 0) {
@@ -170,7 +170,7 @@ tenon_status worker_receive(worker *from, bool *out_ended) {
 size_t message_length(const char *text, size_t size) {
   if (*text == '\n') return 1;
   const char *end = memmem(text, size, "\n\n", 2);
-  return end != NULL ? end + 2 - text : 0;
+  return end != nullptr ? end + 2 - text : 0;
 }
 
 tenon_status message_status(const char *message, size_t size) {
@@ -208,6 +208,6 @@ bool worker_stop(worker *stopped, death *out) {
   (void)close(stopped->socket);
   (void)munmap(stopped->place, sizeof *stopped->place);
   free(stopped->inbox.data);
-  *stopped = (worker){0};
+  *stopped = (worker){};
   return WIFEXITED(how) && WEXITSTATUS(how) == 0;
 }

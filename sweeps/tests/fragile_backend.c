@@ -21,12 +21,12 @@ static bool is_lost;
 
 static bool is_asked(const char *word) {
   const char *asked = getenv("FRAGILE");
-  return asked != NULL && strcmp(asked, word) == 0;
+  return asked != nullptr && strcmp(asked, word) == 0;
 }
 
 static const char *marker_path(void) {
   const char *path = getenv("FRAGILE");
-  return path != NULL && path[0] == '/' ? path : NULL;
+  return path != nullptr && path[0] == '/' ? path : nullptr;
 }
 
 static void befall(mishap planted) {
@@ -37,8 +37,8 @@ static void befall(mishap planted) {
     for (;;) pause();
   }
   is_lost |= planted == LOSES_DEVICE;
-  FILE *marker = is_lost && marker_path() != NULL ? fopen(marker_path(), "we") : NULL;
-  if (marker != NULL) (void)fclose(marker);
+  FILE *marker = is_lost && marker_path() != nullptr ? fopen(marker_path(), "we") : nullptr;
+  if (marker != nullptr) (void)fclose(marker);
 }
 
 static tenon_status run(const tenon_call *call) {
@@ -67,32 +67,38 @@ static const char *refuse_all(const tenon_step *step) {
   return "it takes nothing";
 }
 
-#define ROW(name, planted, refusal)                                       \
-  {                                                                       \
-    sizeof(tenon_kernel), name, "matmul", TENON_DTYPE_BIT(TENON_F32),     \
-        .data = &(const mishap){planted}, .refuse = (refusal), .run = run \
-  }
+#define ROW(name, planted, refusal)  \
+  {sizeof(tenon_kernel),             \
+   name,                             \
+   "matmul",                         \
+   TENON_DTYPE_BIT(TENON_F32),       \
+   .data = &(const mishap){planted}, \
+   .refuse = (refusal),              \
+   .run = run}
 
 static const tenon_kernel kernels[] = {
-    ROW("aborts", ABORTS, NULL), ROW("right", NONE, NULL),  ROW("killed", KILLED, NULL),
-    ROW("exits", EXITS, NULL),   ROW("hangs", HANGS, NULL), ROW("loses-device", LOSES_DEVICE, NULL),
-    ROW("wrong", WRONG, NULL),   ROW("slow", SLOW, NULL),   ROW("idle", NONE, refuse_all),
+    ROW("aborts", ABORTS, nullptr), ROW("right", NONE, nullptr),
+    ROW("killed", KILLED, nullptr), ROW("exits", EXITS, nullptr),
+    ROW("hangs", HANGS, nullptr),   ROW("loses-device", LOSES_DEVICE, nullptr),
+    ROW("wrong", WRONG, nullptr),   ROW("slow", SLOW, nullptr),
+    ROW("idle", NONE, refuse_all),
 };
-static const tenon_kernel odd_kernels[] = {ROW(ODD_NAME, WRONG, NULL), ROW("right", NONE, NULL)};
-static const tenon_kernel safe_kernels[] = {ROW("slow", SLOW, NULL), ROW("wrong", WRONG, NULL),
-                                            ROW("right", NONE, NULL),
-                                            ROW("idle", NONE, refuse_all)};
+static const tenon_kernel odd_kernels[] = {ROW(ODD_NAME, WRONG, nullptr),
+                                           ROW("right", NONE, nullptr)};
+static const tenon_kernel safe_kernels[] = {
+    ROW("slow", SLOW, nullptr), ROW("wrong", WRONG, nullptr), ROW("right", NONE, nullptr),
+    ROW("idle", NONE, refuse_all)};
 
 static tenon_status open_device(const tenon_host *host, const char *const *values,
                                 tenon_instance *instance) {
   if (is_asked("open")) abort();
-  if (is_asked("slow") && mkdtemp((char[]){"opened-XXXXXX"}) != NULL) usleep(200000);
-  if (marker_path() != NULL && access(marker_path(), F_OK) == 0) instance->device = "another";
+  if (is_asked("slow") && mkdtemp((char[]){"opened-XXXXXX"}) != nullptr) usleep(200000);
+  if (marker_path() != nullptr && access(marker_path(), F_OK) == 0) instance->device = "another";
   if (is_asked("name")) {
     instance->device = ODD_NAME;
     instance->kernels = odd_kernels;
     instance->kernel_count = TENON_COUNT(odd_kernels);
-  } else if (values[0] != NULL) {
+  } else if (values[0] != nullptr) {
     instance->kernels = safe_kernels;
     instance->kernel_count = TENON_COUNT(safe_kernels);
   }
@@ -105,7 +111,7 @@ static void close_device(void *instance) {
 
 // With any value for the option isa, it has only the variants that do no harm.
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
-  static const char *const options[] = {"isa", NULL};
+  static const char *const options[] = {"isa", nullptr};
   static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION,    "fragile",
                                       kernels,       TENON_COUNT(kernels), options,
                                       open_device,   close_device};

@@ -12,7 +12,7 @@ BUILD = Path(os.environ["TENON_BUILD"])
 # The file, its right text, the wrong text, and whether a run without fusion is then right.
 FAULTS = {
     "add after a clamp": ("ops/product.c", "if (clamps(clamp) || ", "if (", True),
-    "second addend lost": ("ops/product.c", "if (*slot != NULL) return false;", "", True),
+    "second addend lost": ("ops/product.c", "if (*slot != nullptr) return false;", "", True),
     "an output fused away": (
         "passes/fuse.c",
         "!has_one_use(consumer->inputs[i])",

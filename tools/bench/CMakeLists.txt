@@ -50,7 +50,8 @@ if(TORCH_LIBRARY)
   target_compile_options(bench-fbgemm PRIVATE ${OpenMP_C_FLAGS})
   add_library(bench-fbgemm-kernel OBJECT fbgemm_kernel.cpp)
   # The project's warnings are for C.
-  set_target_properties(bench-fbgemm-kernel PROPERTIES COMPILE_OPTIONS -O2 CXX_STANDARD 20
+  set_target_properties(bench-fbgemm-kernel PROPERTIES COMPILE_OPTIONS -O2 CXX_STANDARD 23
+                                                       CXX_SCAN_FOR_MODULES OFF
                                                        POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(bench-fbgemm-kernel PUBLIC ${TORCH_LIBRARY})
   target_include_directories(bench-fbgemm-kernel SYSTEM PRIVATE ${torch_headers})

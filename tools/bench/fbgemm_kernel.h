@@ -2,7 +2,6 @@
 #ifndef TENON_BENCH_FBGEMM_KERNEL_H
 #define TENON_BENCH_FBGEMM_KERNEL_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct fbgemm_kernel fbgemm_kernel;

@@ -10,7 +10,7 @@ const char *peer_version(void) {
 }
 
 void *library_plan(const transform *planned) {
-  if (!fftw_init_threads() || !fftwf_init_threads()) return NULL;
+  if (!fftw_init_threads() || !fftwf_init_threads()) return nullptr;
   fftw_plan_with_nthreads(planned->threads);
   fftwf_plan_with_nthreads(planned->threads);
   const storage *stored = planned->stored;

@@ -14,7 +14,7 @@ typedef struct transform {
   void *plan;
 } transform;
 
-// Returns NULL where the library has no such transform. Planning may overwrite both sides, and a
+// Returns nullptr where the library has no such transform. Planning may overwrite both sides, and a
 // real_inverse may overwrite its input.
 void *library_plan(const transform *planned);
 void library_run(const transform *planned, int64_t runs);

@@ -34,7 +34,7 @@ void MKL_Get_Version_String(char *text, int size);
 
 const char *peer_version(void) {
   static char text[32];
-  char whole[200] = {0};
+  char whole[200] = {};
   MKL_Get_Version_String(whole, sizeof whole - 1);
   const char *number = whole + strcspn(whole, "0123456789");
   (void)snprintf(text, sizeof text, "MKL %.*s", (int)strcspn(number, "- "), number);
@@ -42,7 +42,7 @@ const char *peer_version(void) {
 }
 
 static long describe_side(void *plan, const tenon_fft_layout *side, int32_t rank, bool is_output) {
-  long strides[4] = {0};  // after the offset
+  long strides[4] = {};  // after the offset
   for (int32_t axis = 1; axis <= rank; axis++)
     strides[axis] = side->strides[3 - rank + axis] / side->width;
   return DftiSetValue(plan, DFTI_INPUT_STRIDES + is_output, strides) ||
@@ -56,12 +56,12 @@ void *library_plan(const transform *planned) {
   const bool is_real = attrs->kind >= TENON_FFT_REAL_FORWARD;
   const int precision = planned->is_wide ? DFTI_DOUBLE : DFTI_SINGLE;
   const int domain = is_real ? DFTI_REAL : DFTI_COMPLEX;
-  if (stored->in.is_planar != stored->out.is_planar) return NULL;
+  if (stored->in.is_planar != stored->out.is_planar) return nullptr;
   MKL_Set_Num_Threads_Local(planned->threads);
-  void *plan = NULL;
+  void *plan = nullptr;
   if (rank == 1 ? DftiCreateDescriptor(&plan, precision, domain, 1, attrs->lengths.values[0])
                 : DftiCreateDescriptor(&plan, precision, domain, rank, attrs->lengths.values))
-    return NULL;
+    return nullptr;
   if (DftiSetValue(plan, is_real ? DFTI_CONJUGATE_EVEN_STORAGE : DFTI_COMPLEX_STORAGE,
                    stored->in.is_planar ? DFTI_REAL_REAL : DFTI_COMPLEX_COMPLEX) ||
       DftiSetValue(plan, DFTI_PLACEMENT, attrs->in_place ? DFTI_INPLACE : DFTI_NOT_INPLACE) ||
@@ -70,7 +70,7 @@ void *library_plan(const transform *planned) {
       describe_side(plan, &stored->in, rank, false) ||
       describe_side(plan, &stored->out, rank, true) || DftiCommitDescriptor(plan)) {
     DftiFreeDescriptor(&plan);
-    return NULL;
+    return nullptr;
   }
   return plan;
 }

@@ -3,7 +3,6 @@
 #define TENON_BENCH_GPU_QUEUE_H
 
 #include <CL/cl.h>
-#include <stdbool.h>
 
 static cl_device_id device;
 static cl_context context;
@@ -13,12 +12,13 @@ static inline bool open_gpu(void) {
   cl_platform_id platforms[16];
   cl_uint count = 0;
   clGetPlatformIDs(16, platforms, &count);
-  for (cl_uint i = 0; queue == NULL && i < count && i < 16; i++) {
-    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_GPU, 1, &device, NULL) != CL_SUCCESS) continue;
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    queue = clCreateCommandQueue(context, device, 0, NULL);
+  for (cl_uint i = 0; queue == nullptr && i < count && i < 16; i++) {
+    if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_GPU, 1, &device, nullptr) != CL_SUCCESS)
+      continue;
+    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
+    queue = clCreateCommandQueue(context, device, 0, nullptr);
   }
-  return queue != NULL;
+  return queue != nullptr;
 }
 
 #endif

@@ -11,7 +11,7 @@ typedef struct device_model {
   tenon_buffer *buffers[MAX_PORTS];
 } device_model;
 
-// `files` has NAME=FILE.npy for each input, then NULL. Returns NULL on failure.
+// `files` has NAME=FILE.npy for each input, then nullptr. Returns nullptr on failure.
 TENON_EXPORT device_model *bench_model_start(tenon_backend *backend, const char *path,
                                              const char **files, tenon_dtype dtype);
 TENON_EXPORT tenon_status bench_model_run(const device_model *started, int64_t runs);
@@ -44,18 +44,18 @@ static tenon_status load(device_model *made, tenon_backend *backend, const tenon
       run, model, &(tenon_onnx_options){TENON_SIZED(tenon_onnx_options), given.inputs, count}));
   const tenon_convert_options narrow = {TENON_SIZED(tenon_convert_options), dtype};
   if (dtype != TENON_F32) TENON_TRY(tenon_function_convert(run->function, &narrow, &run->function));
-  TENON_TRY(model_run_compile(run, backend, NULL));
+  TENON_TRY(model_run_compile(run, backend, nullptr));
   return bind_ports(made, backend, given.inputs, count);
 }
 
 device_model *bench_model_start(tenon_backend *backend, const char *path, const char **files,
                                 tenon_dtype dtype) {
   device_model *made = calloc(1, sizeof *made);
-  tenon_onnx_model *model = NULL;
-  if (made != NULL && (tenon_onnx_open(path, &model) != TENON_OK ||
-                       load(made, backend, model, files, dtype) != TENON_OK)) {
+  tenon_onnx_model *model = nullptr;
+  if (made != nullptr && (tenon_onnx_open(path, &model) != TENON_OK ||
+                          load(made, backend, model, files, dtype) != TENON_OK)) {
     bench_model_stop(made);
-    made = NULL;
+    made = nullptr;
   }
   tenon_onnx_close(model);
   return made;

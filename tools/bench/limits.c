@@ -15,7 +15,10 @@ TENON_EXPORT double limit_traffic(int64_t read, int64_t written, bool wide, int3
 // The seconds that it takes to tell a spinning thread something and to hear back.
 TENON_EXPORT double limit_round_trip(void);
 
-enum { CHAINS = 12, ROUNDS = 1 << 18, TRIES = 15, STEP = 32 };
+static constexpr int32_t CHAINS = 12;
+static constexpr int32_t ROUNDS = 1 << 18;
+static constexpr int32_t TRIES = 15;
+static constexpr int32_t STEP = 32;
 
 // Each defines a function that keeps CHAINS sums busy, and returns the operations that it did. The
 // empty asm keeps the compiler from merging the chains or dropping them.
@@ -46,7 +49,7 @@ BUSY_LOOP(bytes_512, "avx512f,avx512vnni", __m512i, _mm512_dpbusd_epi32(sum, a, 
 double limit_operations(int32_t size, bool wide, int32_t threads) {
   double (*loop)(void) = wide && __builtin_cpu_supports("avx512f") ? reals_512 : reals_256;
   if (size == 2 && wide && __builtin_cpu_supports("avx512bf16")) loop = halves_512;
-  unsigned words[4] = {0};
+  unsigned words[4] = {};
   __get_cpuid_count(7, 1, &words[0], &words[1], &words[2], &words[3]);
   if (size == 1) loop = (words[0] & bit_AVXVNNI) != 0 ? dots_256 : bytes_256;
   if (size == 1 && wide && __builtin_cpu_supports("avx512vnni")) loop = bytes_512;
@@ -103,7 +106,7 @@ double limit_traffic(int64_t read, int64_t written, bool wide, int32_t threads) 
   const int64_t share = moved.read + moved.written;
   const int64_t passes = tenon_max((INT64_C(1) << 24) / share, 1);
   char *buffer = aligned_alloc(HUGE_PAGE, tenon_round_up(share * threads, HUGE_PAGE));
-  if (buffer == NULL) return NAN;
+  if (buffer == nullptr) return NAN;
   (void)madvise(buffer, tenon_round_up(share * threads, HUGE_PAGE), MADV_HUGEPAGE);
   memset(buffer, 1, share * threads);
   double best = INFINITY;
@@ -121,7 +124,7 @@ double limit_traffic(int64_t read, int64_t written, bool wide, int32_t threads) 
 }
 
 double limit_round_trip(void) {
-  enum { TRIPS = 2000 };
+  static constexpr int32_t TRIPS = 2000;
   double best = INFINITY;
   for (int32_t i = 0; i < TRIES; i++) {
     _Atomic int32_t turn = 0;

@@ -16,7 +16,7 @@ typedef struct peer peer;
 
 TENON_EXPORT const char *peer_version(void);
 // Packs weights and makes plans. A peer may have several ways to do a case, counted from 0. Returns
-// NULL where it has no such way.
+// nullptr where it has no such way.
 TENON_EXPORT peer *peer_create(const bench_case *source, int32_t way, int32_t threads);
 // Makes `runs` calls back to back and waits for them. With 0, its threads may go to sleep.
 TENON_EXPORT void peer_run(peer *self, int64_t runs);

@@ -25,8 +25,8 @@ const char *peer_version(void) {
 }
 
 static cl_mem upload(const tenon_tensor *tensor) {
-  cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, tensor->bytes, NULL, NULL);
-  clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, tensor->bytes, tensor->data, 0, NULL, NULL);
+  cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, tensor->bytes, nullptr, nullptr);
+  clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, tensor->bytes, tensor->data, 0, nullptr, nullptr);
   return buffer;
 }
 
@@ -38,21 +38,22 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const problem *drawn = &source->trial.problem;
   product_shape s;
   if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(drawn, &s) || !open_gpu())
-    return NULL;
+    return nullptr;
   peer *self = malloc(sizeof *self);
-  if (self == NULL) return NULL;
+  if (self == nullptr) return nullptr;
   size_t bytes = 0;
   CLBlastSGemmTempBufferSize(CLBlastLayoutRowMajor, transposed(s.transpose_a),
                              transposed(s.transpose_b), s.m, s.n, s.k, 0, s.transpose_a ? s.m : s.k,
                              0, s.transpose_b ? s.k : s.n, 0, s.n, &queue, &bytes);
-  *self = (peer){drawn,
-                 s,
-                 upload(&drawn->inputs[0].tensor),
-                 upload(&drawn->inputs[1].tensor),
-                 clCreateBuffer(context, CL_MEM_READ_WRITE, drawn->outputs[0].bytes, NULL, NULL),
-                 clCreateBuffer(context, CL_MEM_READ_WRITE, bytes + 1, NULL, NULL)};
-  clEnqueueFillBuffer(queue, self->y, &(float){0}, sizeof(float), 0, drawn->outputs[0].bytes, 0,
-                      NULL, NULL);
+  *self =
+      (peer){drawn,
+             s,
+             upload(&drawn->inputs[0].tensor),
+             upload(&drawn->inputs[1].tensor),
+             clCreateBuffer(context, CL_MEM_READ_WRITE, drawn->outputs[0].bytes, nullptr, nullptr),
+             clCreateBuffer(context, CL_MEM_READ_WRITE, bytes + 1, nullptr, nullptr)};
+  clEnqueueFillBuffer(queue, self->y, &(float){}, sizeof(float), 0, drawn->outputs[0].bytes, 0,
+                      nullptr, nullptr);
   return self;
 }
 
@@ -64,13 +65,13 @@ void peer_run(peer *self, int64_t runs) {
     if (s.batch == 1) {
       CLBlastSgemmWithTempBuffer(CLBlastLayoutRowMajor, transposed(s.transpose_a),
                                  transposed(s.transpose_b), s.m, s.n, s.k, 1, self->a, 0, lda,
-                                 self->b, 0, ldb, s.has_bias, self->y, 0, s.n, &queue, NULL,
+                                 self->b, 0, ldb, s.has_bias, self->y, 0, s.n, &queue, nullptr,
                                  self->temporary);
     } else {
       CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, transposed(s.transpose_a),
                                  transposed(s.transpose_b), s.m, s.n, s.k, 1, self->a, 0, lda,
                                  s.m * s.k, self->b, 0, ldb, s.k * s.n, 0, self->y, 0, s.n,
-                                 s.m * s.n, s.batch, &queue, NULL);
+                                 s.m * s.n, s.batch, &queue, nullptr);
     }
   }
   clFinish(queue);
@@ -81,11 +82,12 @@ void peer_fetch(peer *self, void *to) {
     const tenon_tensor *bias = &self->drawn->inputs[TENON_INPUT_BIAS].tensor;
     for (int64_t row = 0; row < self->shape.m; row++)
       memcpy((char *)to + row * bias->bytes, bias->data, bias->bytes);
-    clEnqueueWriteBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, NULL,
-                         NULL);
+    clEnqueueWriteBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, nullptr,
+                         nullptr);
     peer_run(self, 1);
   }
-  clEnqueueReadBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, NULL, NULL);
+  clEnqueueReadBuffer(queue, self->y, CL_TRUE, 0, self->drawn->outputs[0].bytes, to, 0, nullptr,
+                      nullptr);
 }
 
 void peer_destroy(peer *self) {
@@ -95,9 +97,9 @@ void peer_destroy(peer *self) {
 }
 
 static cl_kernel build_kernel(const char *text, const char *name) {
-  cl_program program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
-  clBuildProgram(program, 0, NULL, "", NULL, NULL);
-  cl_kernel kernel = clCreateKernel(program, name, NULL);
+  cl_program program = clCreateProgramWithSource(context, 1, &text, nullptr, nullptr);
+  clBuildProgram(program, 0, nullptr, "", nullptr, nullptr);
+  cl_kernel kernel = clCreateKernel(program, name, nullptr);
   clReleaseProgram(program);
   return kernel;
 }
@@ -105,22 +107,23 @@ static cl_kernel build_kernel(const char *text, const char *name) {
 void run_empty_kernel(int64_t runs) {
   static cl_kernel kernel;
   if (!open_gpu()) return;
-  if (kernel == NULL) kernel = build_kernel("kernel void empty(void) {}", "empty");
+  if (kernel == nullptr) kernel = build_kernel("kernel void empty(void) {}", "empty");
   const size_t items = 32;
   for (int64_t i = 0; i < runs; i++)
-    clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL);
+    clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &items, &items, 0, nullptr, nullptr);
   clFinish(queue);
 }
 
 // Takes the kernel, whose first argument becomes a buffer of `bytes`, and gives its best time.
 static double time_kernel(cl_kernel kernel, int64_t bytes, size_t items) {
-  cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, NULL);
-  clEnqueueFillBuffer(queue, buffer, &(float){1}, sizeof(float), 0, bytes, 0, NULL, NULL);
+  cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, nullptr, nullptr);
+  clEnqueueFillBuffer(queue, buffer, &(float){1}, sizeof(float), 0, bytes, 0, nullptr, nullptr);
   clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
   double best = INFINITY;
   for (int32_t i = 0; i < 5; i++) {
     const double start = seconds_now();
-    if (clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL) != CL_SUCCESS)
+    if (clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &items, nullptr, 0, nullptr, nullptr) !=
+        CL_SUCCESS)
       break;
     clFinish(queue);
     best = fmin(best, seconds_now() - start);

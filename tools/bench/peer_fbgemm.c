@@ -22,10 +22,10 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const problem *drawn = &source->trial.problem;
   if (way > 0 || drawn->op != tenon_op_find("sparse_lengths_sum") ||
       source->spec.dtype != TENON_F32)
-    return NULL;
+    return nullptr;
   const tenon_table_format format = ((const tenon_sparse_lengths_sum_attrs *)&drawn->attrs)->format;
-  peer *self = format != TENON_TABLE_ROWWISE ? malloc(sizeof *self) : NULL;
-  if (self == NULL) return NULL;
+  peer *self = format != TENON_TABLE_ROWWISE ? malloc(sizeof *self) : nullptr;
+  if (self == nullptr) return nullptr;
   const tenon_tensor *table = &drawn->inputs[TENON_SPARSE_TABLE].tensor;
   const tenon_tensor *y = &drawn->outputs[0];
   *self = (peer){drawn, threads,
@@ -33,9 +33,9 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
                                format == TENON_TABLE_FUSED),
                  calloc(y->type.shape[0] + 1, sizeof(int64_t)),
                  aligned_alloc(64, tenon_round_up(y->bytes, 64))};
-  if (self->starts == NULL || self->y == NULL) {
+  if (self->starts == nullptr || self->y == nullptr) {
     peer_destroy(self);
-    return NULL;
+    return nullptr;
   }
   const int32_t *lengths = drawn->inputs[TENON_SPARSE_LENGTHS].tensor.data;
   for (int64_t bag = 0; bag < y->type.shape[0]; bag++)

@@ -14,9 +14,10 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const problem *drawn = &source->trial.problem;
   const storage *stored = drawn->storage;
   const tenon_fft_attrs *attrs = (const tenon_fft_attrs *)&source->spec.attrs;
-  if (way > 0 || stored == NULL || attrs->load_scale != 1 || attrs->store_bias != 0) return NULL;
+  if (way > 0 || stored == nullptr || attrs->load_scale != 1 || attrs->store_bias != 0)
+    return nullptr;
   peer *self = malloc(sizeof *self);
-  if (self == NULL) return NULL;
+  if (self == nullptr) return nullptr;
   const tenon_dtype dtype = source->spec.dtype;
   // The two parts of planar data lie an odd number of cache lines apart.
   const int64_t bytes =
@@ -25,16 +26,16 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
       64;
   char *x = aligned_alloc(64, 2 * bytes);
   char *y = attrs->in_place ? x : aligned_alloc(64, 2 * bytes);
-  *self =
-      (peer){drawn, {x, attrs->in_place ? NULL : y}, {attrs, stored, dtype == TENON_F64, threads}};
-  if (x != NULL && y != NULL) {
+  *self = (peer){
+      drawn, {x, attrs->in_place ? nullptr : y}, {attrs, stored, dtype == TENON_F64, threads}};
+  if (x != nullptr && y != nullptr) {
     self->planned.x = layout_view(&stored->in, dtype, x, x + bytes);
     self->planned.y = layout_view(&stored->out, dtype, y, y + bytes);
     self->planned.plan = library_plan(&self->planned);
   }
-  if (self->planned.plan == NULL) {
+  if (self->planned.plan == nullptr) {
     peer_destroy(self);
-    return NULL;
+    return nullptr;
   }
   view_write(&self->planned.x, drawn->inputs[0].tensor.data);
   return self;
@@ -53,7 +54,7 @@ void peer_fetch(peer *self, void *to) {
 }
 
 void peer_destroy(peer *self) {
-  if (self->planned.plan != NULL) library_free(&self->planned);
+  if (self->planned.plan != nullptr) library_free(&self->planned);
   free(self->memory[0]);
   free(self->memory[1]);
   free(self);

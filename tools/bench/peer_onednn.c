@@ -43,7 +43,7 @@ static dnnl_data_type_t data_type(tenon_dtype dtype) {
 static dnnl_memory_desc_t layout(peer *self, tenon_dtype dtype, int32_t rank, const int64_t *shape,
                                  dnnl_format_tag_t tag) {
   dnnl_memory_desc_t *made = &self->layouts[self->layout_count++];
-  dnnl_dims_t dims = {0};
+  dnnl_dims_t dims = {};
   memcpy(dims, shape, rank * sizeof *shape);
   dnnl_memory_desc_create_with_tag(made, rank, dims, data_type(dtype), tag);
   return *made;
@@ -60,31 +60,31 @@ static dnnl_memory_desc_t dense_layout(peer *self, const tenon_type *type) {
 }
 
 static void *memory_data(const_dnnl_memory_t memory) {
-  void *data = NULL;
+  void *data = nullptr;
   dnnl_memory_get_data_handle(memory, &data);
   return data;
 }
 
 static void run_once(const_dnnl_primitive_desc_t plan, const dnnl_exec_arg_t *arguments,
                      int32_t count) {
-  dnnl_primitive_t primitive = NULL;
+  dnnl_primitive_t primitive = nullptr;
   dnnl_primitive_create(&primitive, plan);
   dnnl_primitive_execute(primitive, stream, count, arguments);
   dnnl_stream_wait(stream);
   dnnl_primitive_destroy(primitive);
 }
 
-// Adds an argument in the layout `wanted`, filled from `data` if that is not NULL.
+// Adds an argument in the layout `wanted`, filled from `data` if that is not nullptr.
 static dnnl_memory_t add_argument(peer *self, int argument, const_dnnl_memory_desc_t wanted,
                                   const_dnnl_memory_desc_t given, const void *data) {
-  dnnl_memory_t memory = NULL;
+  dnnl_memory_t memory = nullptr;
   dnnl_memory_create(&memory, wanted, engine, DNNL_MEMORY_ALLOCATE);
   self->arguments[self->argument_count++] = (dnnl_exec_arg_t){argument, memory};
-  if (data == NULL) return memory;
-  dnnl_memory_t source = NULL;
-  dnnl_primitive_desc_t reorder = NULL;
+  if (data == nullptr) return memory;
+  dnnl_memory_t source = nullptr;
+  dnnl_primitive_desc_t reorder = nullptr;
   dnnl_memory_create(&source, given, engine, (void *)(uintptr_t)data);
-  dnnl_reorder_primitive_desc_create(&reorder, given, engine, wanted, engine, NULL);
+  dnnl_reorder_primitive_desc_create(&reorder, given, engine, wanted, engine, nullptr);
   run_once(reorder, (const dnnl_exec_arg_t[]){{DNNL_ARG_FROM, source}, {DNNL_ARG_TO, memory}}, 2);
   dnnl_primitive_desc_destroy(reorder);
   dnnl_memory_destroy(source);
@@ -121,23 +121,23 @@ static const_dnnl_memory_desc_t start_product(peer *self, int channel_mask, int3
   quantize_argument(self, DNNL_ARG_WEIGHTS, &drawn->inputs[1].tensor.type, channel_mask);
   quantize_argument(self, DNNL_ARG_DST, &drawn->outputs[0].type, 0);
   if (drawn->input_count <= TENON_INPUT_BIAS || drawn->inputs[TENON_INPUT_BIAS].is_absent)
-    return NULL;
+    return nullptr;
   const problem_input *bias = &drawn->inputs[TENON_INPUT_BIAS];
   const int64_t shape[] = {1, 1, bias->tensor.elements};
   const_dnnl_memory_desc_t made =
       layout(self, TENON_F32, bias_rank, shape + 3 - bias_rank, bias_rank == 1 ? dnnl_a : dnnl_abc);
   add_argument(self, DNNL_ARG_BIAS, made, made,
-               bias->reals != NULL ? bias->reals : bias->tensor.data);
+               bias->reals != nullptr ? bias->reals : bias->tensor.data);
   return made;
 }
 
 static void bind_product(peer *self, const product_layouts *l) {
-  if (self->plan == NULL) return;
+  if (self->plan == nullptr) return;
   add_argument(self, DNNL_ARG_SRC, l->x, l->x, self->drawn->inputs[0].tensor.data);
   add_argument(self, DNNL_ARG_WEIGHTS,
                dnnl_primitive_desc_query_md(self->plan, dnnl_query_weights_md, 0), l->w,
                self->drawn->inputs[1].tensor.data);
-  self->result = add_argument(self, DNNL_ARG_DST, l->y, NULL, NULL);
+  self->result = add_argument(self, DNNL_ARG_DST, l->y, nullptr, nullptr);
 }
 
 // Way 0 is the matmul primitive, and way 1 the inner product.
@@ -145,7 +145,7 @@ static void plan_product(peer *self, product_shape s, int32_t way) {
   const problem *drawn = self->drawn;
   const tenon_dtype x = drawn->inputs[0].tensor.type.dtype;
   const bool is_constant = drawn->inputs[1].is_constant;
-  product_layouts l = {NULL};
+  product_layouts l = {nullptr};
   if (way == 0) {
     const int64_t w[] = {s.batch, s.k, s.n};
     l.x = layout(self, x, 3, (const int64_t[]){s.batch, s.m, s.k},
@@ -202,7 +202,7 @@ static void plan_concat(peer *self) {
                  drawn->inputs[i].tensor.data);
   }
   const_dnnl_memory_desc_t y = dense_layout(self, &drawn->outputs[0].type);
-  self->result = add_argument(self, DNNL_ARG_DST, y, NULL, NULL);
+  self->result = add_argument(self, DNNL_ARG_DST, y, nullptr, nullptr);
   dnnl_concat_primitive_desc_create(&self->plan, engine, y, drawn->input_count,
                                     (int)((const tenon_concat_attrs *)&drawn->attrs)->axis, inputs,
                                     self->attr);
@@ -212,11 +212,11 @@ static void plan_convert(peer *self) {
   const tenon_tensor *x = &self->drawn->inputs[0].tensor;
   const_dnnl_memory_desc_t from = dense_layout(self, &x->type);
   const_dnnl_memory_desc_t to = dense_layout(self, &self->drawn->outputs[0].type);
-  if (from == NULL || to == NULL) return;
+  if (from == nullptr || to == nullptr) return;
   quantize_argument(self, DNNL_ARG_SRC, &x->type, 0);
   quantize_argument(self, DNNL_ARG_DST, &self->drawn->outputs[0].type, 0);
   add_argument(self, DNNL_ARG_SRC, from, from, x->data);
-  self->result = add_argument(self, DNNL_ARG_DST, to, NULL, NULL);
+  self->result = add_argument(self, DNNL_ARG_DST, to, nullptr, nullptr);
   dnnl_reorder_primitive_desc_create(&self->plan, from, engine, to, engine, self->attr);
 }
 
@@ -247,7 +247,7 @@ static void plan_pool(peer *self, bool is_gradient) {
   const tenon_pool_attrs *attrs = (const tenon_pool_attrs *)&drawn->attrs;
   const_dnnl_memory_desc_t from = image_layout(self, &drawn->inputs[0].tensor.type);
   const_dnnl_memory_desc_t to = image_layout(self, &drawn->outputs[0].type);
-  if (from == NULL) return;
+  if (from == nullptr) return;
   const dnnl_dims_t sizes[] = {{attrs->stride[0], attrs->stride[1]},
                                {attrs->kernel[0], attrs->kernel[1]},
                                {attrs->dilation[0] - 1, attrs->dilation[1] - 1},
@@ -256,17 +256,18 @@ static void plan_pool(peer *self, bool is_gradient) {
   dnnl_pooling_forward_primitive_desc_create(
       &self->plan, engine, dnnl_forward_training, dnnl_pooling_max, is_gradient ? to : from,
       is_gradient ? from : to, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], self->attr);
-  if (self->plan == NULL) return;
+  if (self->plan == nullptr) return;
   const_dnnl_memory_desc_t taps =
       dnnl_primitive_desc_query_md(self->plan, dnnl_query_workspace_md, 0);
-  dnnl_memory_t workspace = add_argument(self, DNNL_ARG_WORKSPACE, taps, NULL, NULL);
+  dnnl_memory_t workspace = add_argument(self, DNNL_ARG_WORKSPACE, taps, nullptr, nullptr);
   add_argument(self, is_gradient ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC, from, from,
                drawn->inputs[0].tensor.data);
-  self->result = add_argument(self, is_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, to, NULL, NULL);
+  self->result =
+      add_argument(self, is_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, to, nullptr, nullptr);
   if (!is_gradient) return;
   fill_taps(drawn, taps, memory_data(workspace));
   dnnl_primitive_desc_t forward = self->plan;
-  self->plan = NULL;
+  self->plan = nullptr;
   dnnl_pooling_backward_primitive_desc_create(&self->plan, engine, dnnl_pooling_max, to, from,
                                               sizes[0], sizes[1], sizes[2], sizes[3], sizes[4],
                                               forward, self->attr);
@@ -286,12 +287,12 @@ static void plan(peer *self, int32_t way) {
 }
 
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
-  if (engine == NULL) {
+  if (engine == nullptr) {
     dnnl_engine_create(&engine, dnnl_cpu, 0);
     dnnl_stream_create(&stream, engine, dnnl_stream_default_flags);
   }
   peer *self = calloc(1, sizeof *self);
-  if (self == NULL) return NULL;
+  if (self == nullptr) return nullptr;
   self->drawn = &source->trial.problem;
   self->threads = threads;
   omp_set_num_threads(threads);
@@ -300,15 +301,16 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   plan(self, way);
   // Its reference kernels take minutes, and are nobody's peer.
   const char *kernel = "ref";
-  if (self->plan != NULL)
+  if (self->plan != nullptr)
     dnnl_primitive_desc_query(self->plan, dnnl_query_impl_info_str, 0, (void *)&kernel);
-  if (strstr(kernel, "ref") != NULL ||
+  if (strstr(kernel, "ref") != nullptr ||
       dnnl_primitive_create(&self->primitive, self->plan) != dnnl_success) {
     peer_destroy(self);
-    return NULL;
+    return nullptr;
   }
   add_argument(self, DNNL_ARG_SCRATCHPAD,
-               dnnl_primitive_desc_query_md(self->plan, dnnl_query_scratchpad_md, 0), NULL, NULL);
+               dnnl_primitive_desc_query_md(self->plan, dnnl_query_scratchpad_md, 0), nullptr,
+               nullptr);
   return self;
 }
 

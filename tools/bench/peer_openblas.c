@@ -22,12 +22,12 @@ const char *peer_version(void) {
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   peer made = {.drawn = &source->trial.problem, .threads = threads};
   if (way > 0 || source->spec.dtype != TENON_F32 || !is_plain_product(made.drawn, &made.shape))
-    return NULL;
+    return nullptr;
   made.y = aligned_alloc(64, tenon_round_up(made.drawn->outputs[0].bytes, 64));
-  peer *self = made.y != NULL ? malloc(sizeof *self) : NULL;
-  if (self == NULL) {
+  peer *self = made.y != nullptr ? malloc(sizeof *self) : nullptr;
+  if (self == nullptr) {
     free(made.y);
-    return NULL;
+    return nullptr;
   }
   *self = made;
   return self;

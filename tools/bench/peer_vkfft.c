@@ -26,7 +26,8 @@ const char *peer_version(void) {
 
 static void upload(peer *self) {
   view_write(&self->x, self->drawn->inputs[0].tensor.data);
-  clEnqueueWriteBuffer(queue, self->buffer, CL_TRUE, 0, self->bytes, self->copy, 0, NULL, NULL);
+  clEnqueueWriteBuffer(queue, self->buffer, CL_TRUE, 0, self->bytes, self->copy, 0, nullptr,
+                       nullptr);
 }
 
 static bool make_plan(peer *self, const tenon_fft_attrs *attrs, tenon_dtype dtype) {
@@ -50,9 +51,9 @@ static bool make_plan(peer *self, const tenon_fft_attrs *attrs, tenon_dtype dtyp
 
 peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const tenon_fft_attrs *given = (const tenon_fft_attrs *)&source->spec.attrs;
-  if (way > 0 || given->load_scale != 1 || given->store_bias != 0 || !open_gpu()) return NULL;
+  if (way > 0 || given->load_scale != 1 || given->store_bias != 0 || !open_gpu()) return nullptr;
   peer *self = calloc(1, sizeof *self);
-  if (self == NULL) return NULL;
+  if (self == nullptr) return nullptr;
   const tenon_dtype dtype = source->spec.dtype;
   const tenon_fft_attrs attrs = {given->lengths, given->kind, given->batch, .in_place = true};
   const tenon_fft_layout in = tenon_fft_side(&attrs, false);
@@ -60,12 +61,12 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   self->drawn = &source->trial.problem;
   self->bytes = tenon_max(in.extent, out.extent) * tenon_dtype_size(dtype);
   self->copy = calloc(self->bytes, 1);
-  self->x = layout_view(&in, dtype, self->copy, NULL);
-  self->y = layout_view(&out, dtype, self->copy, NULL);
-  self->buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, self->bytes, NULL, NULL);
-  if (self->copy == NULL || !make_plan(self, &attrs, dtype)) {
+  self->x = layout_view(&in, dtype, self->copy, nullptr);
+  self->y = layout_view(&out, dtype, self->copy, nullptr);
+  self->buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, self->bytes, nullptr, nullptr);
+  if (self->copy == nullptr || !make_plan(self, &attrs, dtype)) {
     peer_destroy(self);
-    return NULL;
+    return nullptr;
   }
   upload(self);
   return self;
@@ -81,7 +82,8 @@ void peer_run(peer *self, int64_t runs) {
 void peer_fetch(peer *self, void *to) {
   upload(self);
   peer_run(self, 1);
-  clEnqueueReadBuffer(queue, self->buffer, CL_TRUE, 0, self->bytes, self->copy, 0, NULL, NULL);
+  clEnqueueReadBuffer(queue, self->buffer, CL_TRUE, 0, self->bytes, self->copy, 0, nullptr,
+                      nullptr);
   memmove(to, view_read(&self->y, 0, self->y.values, to), self->y.values * self->y.size);
 }
 

@@ -8,7 +8,7 @@
 struct peer {
   const problem *drawn;
   bool is_quantized;
-  pthreadpool_t pool;  // NULL for one thread
+  pthreadpool_t pool;  // nullptr for one thread
   xnn_operator_t op;
   void *x, *y, *workspace;
 };
@@ -23,8 +23,8 @@ static void *padded(size_t bytes) {
 }
 
 // Arguments that the operators of both types share.
-#define BIAS(drawn)                                   \
-  ((drawn)->inputs[TENON_INPUT_BIAS].is_absent ? NULL \
+#define BIAS(drawn)                                      \
+  ((drawn)->inputs[TENON_INPUT_BIAS].is_absent ? nullptr \
                                                : (drawn)->inputs[TENON_INPUT_BIAS].tensor.data)
 #define REAL_OPERANDS(drawn) (drawn)->inputs[1].tensor.data, BIAS(drawn), -INFINITY, INFINITY
 #define QUANTIZED_OPERANDS(drawn)                                                                 \
@@ -50,17 +50,17 @@ static bool plan_conv2d(peer *self) {
       w[3], w[0] / a->groups, x[3], w[0]
   const enum xnn_status made =
       self->is_quantized ? xnn_create_convolution2d_nhwc_qs8_qc8w(
-                               GEOMETRY, QUANTIZED_OPERANDS(drawn), 0, NULL, NULL, &self->op)
+                               GEOMETRY, QUANTIZED_OPERANDS(drawn), 0, nullptr, nullptr, &self->op)
                          : xnn_create_convolution2d_nhwc_f32(GEOMETRY, REAL_OPERANDS(drawn), 0,
-                                                             NULL, NULL, &self->op);
+                                                             nullptr, nullptr, &self->op);
   size_t bytes = 0;
   size_t alignment = 0;
   if (made != xnn_status_success ||
       !IN_TYPE(self, xnn_reshape_convolution2d_nhwc, self->op, x[0], x[1], x[2], &bytes, &alignment,
-               NULL, NULL, self->pool))
+               nullptr, nullptr, self->pool))
     return false;
   self->workspace = padded(bytes);
-  return self->workspace != NULL &&
+  return self->workspace != nullptr &&
          IN_TYPE(self, xnn_setup_convolution2d_nhwc, self->op, self->workspace, self->x, self->y);
 }
 
@@ -70,9 +70,9 @@ static bool plan_fully_connected(peer *self, product_shape s) {
   const enum xnn_status made =
       self->is_quantized
           ? xnn_create_fully_connected_nc_qs8_qc8w(s.k, s.n, s.k, s.n, QUANTIZED_OPERANDS(drawn),
-                                                   flags, NULL, NULL, &self->op)
-          : xnn_create_fully_connected_nc_f32(s.k, s.n, s.k, s.n, REAL_OPERANDS(drawn), flags, NULL,
-                                              NULL, &self->op);
+                                                   flags, nullptr, nullptr, &self->op)
+          : xnn_create_fully_connected_nc_f32(s.k, s.n, s.k, s.n, REAL_OPERANDS(drawn), flags,
+                                              nullptr, nullptr, &self->op);
   return made == xnn_status_success &&
          IN_TYPE(self, xnn_reshape_fully_connected_nc, self->op, s.m, self->pool) &&
          IN_TYPE(self, xnn_setup_fully_connected_nc, self->op, self->x, self->y);
@@ -82,20 +82,20 @@ peer *peer_create(const bench_case *source, int32_t way, int32_t threads) {
   const problem *drawn = &source->trial.problem;
   const tenon_dtype dtype = source->spec.dtype;
   const bool is_conv = drawn->op == tenon_op_find("conv2d");
-  product_shape shape = {0};
+  product_shape shape = {};
   if (way > 0 || (dtype != TENON_F32 && dtype != TENON_QC8) ||
       !(is_conv || (is_plain_product(drawn, &shape) && drawn->inputs[1].is_constant)) ||
-      xnn_initialize(NULL) != xnn_status_success)
-    return NULL;
+      xnn_initialize(nullptr) != xnn_status_success)
+    return nullptr;
   peer *self = malloc(sizeof *self);
-  if (self == NULL) return NULL;
+  if (self == nullptr) return nullptr;
   const tenon_tensor *x = &drawn->inputs[0].tensor;
-  *self = (peer){drawn, dtype == TENON_QC8, threads > 1 ? pthreadpool_create(threads) : NULL,
+  *self = (peer){drawn, dtype == TENON_QC8, threads > 1 ? pthreadpool_create(threads) : nullptr,
                  .x = padded(x->bytes), .y = padded(drawn->outputs[0].bytes)};
-  if (self->x == NULL || self->y == NULL ||
+  if (self->x == nullptr || self->y == nullptr ||
       !(is_conv ? plan_conv2d(self) : plan_fully_connected(self, shape))) {
     peer_destroy(self);
-    return NULL;
+    return nullptr;
   }
   memcpy(self->x, x->data, x->bytes);
   return self;
@@ -108,7 +108,7 @@ static void do_nothing(void *context, size_t index) {
 void peer_run(peer *self, int64_t runs) {
   for (int64_t i = 0; i < runs; i++) xnn_run_operator(self->op, self->pool);
   if (runs == 0)
-    pthreadpool_parallelize_1d(self->pool, do_nothing, NULL, 2, PTHREADPOOL_FLAG_YIELD_WORKERS);
+    pthreadpool_parallelize_1d(self->pool, do_nothing, nullptr, 2, PTHREADPOOL_FLAG_YIELD_WORKERS);
 }
 
 void peer_fetch(peer *self, void *to) {
@@ -116,7 +116,7 @@ void peer_fetch(peer *self, void *to) {
 }
 
 void peer_destroy(peer *self) {
-  if (self->op != NULL) xnn_delete_operator(self->op);
+  if (self->op != nullptr) xnn_delete_operator(self->op);
   pthreadpool_destroy(self->pool);
   free(self->x);
   free(self->y);

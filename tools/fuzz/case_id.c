@@ -8,7 +8,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *text = strndup((const char *)data, size);
-  insist(text != NULL, "out of memory");
+  insist(text != nullptr, "out of memory");
   sweep_case first;
   bool is_impossible = false;
   if (case_from_id(text, &first) == TENON_OK && case_validate(&first, &is_impossible) == TENON_OK) {

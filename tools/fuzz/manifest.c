@@ -17,11 +17,11 @@ static void work_out(const manifest_entry *entry) {
   node_scope within;
   if (node_scope_start(entry, &node, &within) != TENON_OK) return;
   for (call_role role = CALL_KERNEL; role <= CALL_GENERATOR; role++) {
-    call_list calls = {NULL};
-    if (find_call(entry, role) != NULL) (void)read_calls(&within, role, &calls);
+    call_list calls = {nullptr};
+    if (find_call(entry, role) != nullptr) (void)read_calls(&within, role, &calls);
     free(calls.arguments);
   }
-  if (entry->owner->source != NULL) (void)read_work_range(&within, &(work_range){0});
+  if (entry->owner->source != nullptr) (void)read_work_range(&within, &(work_range){});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   const char *path = as_file(data, size);
   manifest loaded;
   const bool is_valid = manifest_load(&host, path, &loaded) == TENON_OK;
-  insist(is_valid || strstr(tenon_error_message(), path) != NULL, "a refusal names no file");
+  insist(is_valid || strstr(tenon_error_message(), path) != nullptr, "a refusal names no file");
   for (int32_t i = 0; is_valid && i < loaded.entry_count; i++) work_out(&loaded.entries[i]);
   manifest_free(&loaded);
   return 0;

@@ -7,16 +7,16 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   const char *path = as_file(data, size);
-  pool owner = {NULL};
+  pool owner = {nullptr};
   tenon_tensor tensor;
   if (npy_read(path, &owner, &tensor, &(bool){false}) == TENON_OK) {
     insist(tensor.bytes <= (int64_t)size, "a tensor is larger than its file");
     void *copy = pool_take(&owner, tensor.bytes);
-    insist(copy != NULL &&
+    insist(copy != nullptr &&
                memcmp(memcpy(copy, tensor.data, tensor.bytes), tensor.data, tensor.bytes) == 0,
            "the data cannot be read");
   } else {
-    insist(strstr(tenon_error_message(), path) != NULL, "a refusal names no file");
+    insist(strstr(tenon_error_message(), path) != nullptr, "a refusal names no file");
   }
   pool_free(&owner);
   return 0;

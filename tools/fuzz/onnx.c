@@ -4,12 +4,14 @@
 #include "fuzz.h"
 #include "model/model_run.h"
 
-enum { MOST_INPUTS = 16, MOST_BYTES = 1 << 14, MOST_OPERATIONS = 1 << 18 };
+static constexpr int32_t MOST_INPUTS = 16;
+static constexpr int32_t MOST_BYTES = 1 << 14;
+static constexpr int32_t MOST_OPERATIONS = 1 << 18;
 
 // Inputs hold ones, which are valid as most sizes, axes and indices.
 static bool make_inputs(const tenon_onnx_model *model, pool *owner, tenon_onnx_input *inputs) {
-  const tenon_onnx_port *port = NULL;
-  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != NULL; i++) {
+  const tenon_onnx_port *port = nullptr;
+  for (int32_t i = 0; (port = tenon_onnx_input_at(model, i)) != nullptr; i++) {
     tenon_type type = port->type;
     type.rank = (int32_t)tenon_max(type.rank, 0);
     for (int32_t axis = 0; axis < type.rank; axis++) {
@@ -28,10 +30,10 @@ static bool make_inputs(const tenon_onnx_model *model, pool *owner, tenon_onnx_i
 }
 
 static bool is_small(const tenon_function *function, tenon_backend *interpreter) {
-  tenon_executable *executable = NULL;
-  bool small = tenon_compile(function, interpreter, NULL, &executable) == TENON_OK;
-  const tenon_step_info *step = NULL;
-  for (int64_t i = 0; small && (step = tenon_executable_step(executable, i)) != NULL; i++)
+  tenon_executable *executable = nullptr;
+  bool small = tenon_compile(function, interpreter, nullptr, &executable) == TENON_OK;
+  const tenon_step_info *step = nullptr;
+  for (int64_t i = 0; small && (step = tenon_executable_step(executable, i)) != nullptr; i++)
     small = step->operations + step->bytes <= MOST_OPERATIONS;
   tenon_executable_destroy(executable);
   return small;
@@ -41,22 +43,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static tenon_backend *interpreter;
   const tenon_backend_options one = {TENON_SIZED(tenon_backend_options),
                                      .options = &(tenon_option){"threads", "1"}, .option_count = 1};
-  insist(interpreter != NULL || tenon_backend_open("interp", &one, &interpreter) == TENON_OK,
+  insist(interpreter != nullptr || tenon_backend_open("interp", &one, &interpreter) == TENON_OK,
          "there is no interpreter");
   const char *path = as_file(data, size);
-  tenon_onnx_model *model = NULL;
+  tenon_onnx_model *model = nullptr;
   if (tenon_onnx_open(path, &model) != TENON_OK) {
-    insist(strstr(tenon_error_message(), path) != NULL, "a refusal names no file");
+    insist(strstr(tenon_error_message(), path) != nullptr, "a refusal names no file");
     return 0;
   }
-  model_run run = {.module = NULL};
+  model_run run = {.module = nullptr};
   tenon_onnx_input inputs[MOST_INPUTS];
   const tenon_onnx_options options = {TENON_SIZED(tenon_onnx_options), inputs,
                                       count_model_inputs(model), .constant_bytes = MOST_BYTES};
   if (make_inputs(model, &run.owner, inputs) &&
       model_run_build(&run, model, &options) == TENON_OK && is_small(run.function, interpreter) &&
-      model_run_compile(&run, interpreter, NULL) == TENON_OK) {
-    tenon_onnx_input *ports = NULL;
+      model_run_compile(&run, interpreter, nullptr) == TENON_OK) {
+    tenon_onnx_input *ports = nullptr;
     insist(select_ports(model, inputs, &run.owner, &ports) == TENON_OK &&
                bind_model_inputs(run.context, ports) == TENON_OK,
            "an input cannot be bound");

@@ -6,7 +6,7 @@ int main(int argc, char **argv) {
   insist(argc > 1, "name some files");
   for (int i = 1; i < argc; i++) {
     FILE *file = fopen(argv[i], "rbe");
-    insist(file != NULL, argv[i]);
+    insist(file != nullptr, argv[i]);
     const size_t size = fread(data, 1, sizeof data, file);
     (void)fclose(file);
     for (size_t eighths = 0; eighths <= 8; eighths++)

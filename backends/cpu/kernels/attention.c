@@ -41,7 +41,7 @@ void FOR_ISA(attention_weigh)(attention_strip *strip) {
   for (int64_t row = 0; row < strip->rows; row++) {
     float *scores = strip->scores + row * strip->scores_stride;
     const vf greatest = splat(most[row]);
-    vf sum = {0};
+    vf sum = {};
     for (int64_t i = 0; i < keys; i += LANES) {
       const vf below = load_real(TENON_F32, scores, i, LANES) - greatest;
       const vf weight = two_to_the(at_least(below, splat(-88)), (float)M_LOG2E);

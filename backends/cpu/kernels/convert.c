@@ -12,7 +12,7 @@ enum { AHEAD = 2048 };  // bytes by which x is prefetched
 
 // How one side of a conversion is quantized.
 typedef struct scaler {
-  const float *multipliers;  // NULL where the other side applies them
+  const float *multipliers;  // nullptr where the other side applies them
   bool per_element;
   int32_t zero_point;
   bool streams;  // the result starts on a line, and is written past the caches
@@ -83,8 +83,8 @@ INLINE void transcode(tenon_dtype dtype, bool decodes, scaler by, const void *x,
   const int64_t size = decodes ? 4 : tenon_dtype_size(dtype);
   const int64_t turn = tenon_max(STRIP, LINE / size);
   const int64_t half = count / (2 * turn) * turn;
-  const vf first = splat(by.multipliers != NULL ? by.multipliers[0] : 1);
-  by.per_element &= by.multipliers != NULL;
+  const vf first = splat(by.multipliers != nullptr ? by.multipliers[0] : 1);
+  by.per_element &= by.multipliers != nullptr;
   ROLLED for (int64_t done = 0, i = 0, jump = half; done < 2 * half;
               done += turn, i += jump, jump = turn - jump) {
     ROLLED for (int64_t at = i; at < i + turn; at += STRIP) {
@@ -183,7 +183,7 @@ static void convert_chunk(const conversion *how, const float *multipliers, const
   double *wides = how->to == TENON_F64 ? y : wide_chunk;
   if (!from_wide && how->from != TENON_F32) {
     decode_any(how->from,
-               (scaler){quantizes ? NULL : multipliers, how->per_element, how->from_zero,
+               (scaler){quantizes ? nullptr : multipliers, how->per_element, how->from_zero,
                         streams && how->to == TENON_F32},
                x, reals, count);
     x = reals;
@@ -206,7 +206,7 @@ static void convert_chunk(const conversion *how, const float *multipliers, const
 }
 
 void FOR_ISA(convert)(const conversion *how, const char *x, char *y, int64_t count) {
-  if (how->from == how->to && how->multipliers == NULL && how->from != TENON_BOOL) {
+  if (how->from == how->to && how->multipliers == nullptr && how->from != TENON_BOOL) {
     memcpy(y, x, count * tenon_dtype_size(how->from));
     return;
   }

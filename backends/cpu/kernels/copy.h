@@ -7,7 +7,7 @@
 typedef struct conversion {
   tenon_dtype from, to;
   int32_t from_zero, to_zero;
-  const float *multipliers;  // NULL where nothing is quantized
+  const float *multipliers;  // nullptr where nothing is quantized
   bool per_element;          // or else the first is for all
   bool streams;              // whole lines may be written past the caches, if finish_copies follows
 } conversion;

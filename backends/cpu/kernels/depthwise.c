@@ -91,7 +91,7 @@ APART void finish_pixels(const depthwise_run *run, int64_t *waiting, int64_t end
   finish.rows = end - *waiting;
   finish.sums = run->sums;
   finish.y += *waiting * finish.y_stride;
-  if (finish.addend != NULL) finish.addend += *waiting * finish.addend_stride;
+  if (finish.addend != nullptr) finish.addend += *waiting * finish.addend_stride;
   FOR_ISA(gemm_finish)(&finish);
   *waiting = end;
 }
@@ -101,7 +101,7 @@ INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first, int64_
   const gemm_finish *finish = &run->finish;
   const int64_t count = tenon_min(how.pixels, finish->rows - first);
   const int64_t width = (int64_t)how.vectors * LANES;
-  const bool is_direct = how.dtype == TENON_F32 && !how.is_partial && finish->addend == NULL;
+  const bool is_direct = how.dtype == TENON_F32 && !how.is_partial && finish->addend == nullptr;
   const int64_t out_stride = is_direct ? finish->y_stride : finish->sums_stride;
   char *out =
       is_direct ? finish->y + first * out_stride : run->sums + (first - *waiting) * out_stride;
@@ -110,7 +110,7 @@ INLINE void sum_pixels(form how, const depthwise_run *run, int64_t first, int64_
     vf sums[2 * DEPTHWISE_FEW];
     prefetch_next(how, run, first, next);
     sum_lanes_of(how, run, run->table + first * how.stride, channel, sums);
-    if (is_direct && finish->clamp != NULL) {
+    if (is_direct && finish->clamp != nullptr) {
       UNROLL for (int32_t i = 0; i < how.pixels * how.vectors; i++) sums[i] =
           clamp_lanes(sums[i], finish->clamp[0], finish->clamp[1]);
     }

@@ -118,15 +118,13 @@ INLINE void apply_all(tenon_fn fn, const tenon_link *link, const values *slots, 
   }
 }
 
-#define ONE_CASE(fn)                                  \
-  case fn:                                            \
-    apply_all((tenon_fn)(fn), link, slots, y, count); \
-    break;
+#define ONE_CASE(fn) \
+  case fn: apply_all((tenon_fn)(fn), link, slots, y, count); break;
 #define FOUR_CASES(fn) ONE_CASE(fn) ONE_CASE((fn) + 1) ONE_CASE((fn) + 2) ONE_CASE((fn) + 3)
 #define TWENTY_CASES(fn) \
   FOUR_CASES(fn)         \
   FOUR_CASES((fn) + 4) FOUR_CASES((fn) + 8) FOUR_CASES((fn) + 12) FOUR_CASES((fn) + 16)
-_Static_assert(TENON_FN_COUNT <= 60, "run_link needs a case for each function");
+static_assert(TENON_FN_COUNT <= 60, "run_link needs a case for each function");
 
 static void run_link(const tenon_link *link, const values *slots, float *y, int64_t count) {
   switch ((int32_t)link->fn) {
@@ -305,14 +303,14 @@ void FOR_ISA(elementwise_reals)(const elementwise_job *job, int64_t begin, int64
   const tenon_dtype dtype = node->outputs[0]->type.dtype;
   void *y = job->call->outputs[0].data;
   const int32_t last = plan->chain.count - 1;
-  _Alignas(64) float buffers[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS][BLOCK + LANES];
+  alignas(64) float buffers[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS][BLOCK + LANES];
   values slots[TENON_CHAIN_INPUTS + TENON_CHAIN_LINKS];
   block before = {.column = -1};
   for (int64_t first = begin; first < end;) {
     const block part = block_at(&plan->over, first, end);
     const bool is_in_step =
         plan->over.rank == 2 && part.column == before.column && part.count == before.count;
-    for (int32_t i = 0; i < node->input_count && node->inputs[i] != NULL; i++) {
+    for (int32_t i = 0; i < node->input_count && node->inputs[i] != nullptr; i++) {
       const bool is_same = (first > begin && node->inputs[i]->elements == 1) ||
                            (is_in_step && plan->over.strides[i][1] == 0);
       if (!is_same) slots[i] = fetch(job, i, &part, buffers[i]);

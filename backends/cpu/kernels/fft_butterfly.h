@@ -8,7 +8,7 @@
 #define CONSTANT static const
 #include "common/fft_butterflies.h"
 
-_Static_assert(MAX_RADIX == FFT_MAX_RADIX, "every radix has a butterfly");
+static_assert(MAX_RADIX == FFT_MAX_RADIX, "every radix has a butterfly");
 
 // Hides a value from the compiler, which would keep every multiple of a step on the stack.
 #define HIDE(value) __asm__("" : "+r"(value))
@@ -21,7 +21,7 @@ typedef struct operands {
   char *first;                     // the first value
   char *group;                     // where the next group starts
   int64_t turn, step, one, three;  // the last two are multiples of the span
-  const real *twiddles;            // for the results after the first, or NULL
+  const real *twiddles;            // for the results after the first, or nullptr
 } operands;
 
 INLINE operands in_registers(cx *v) {
@@ -83,7 +83,7 @@ INLINE cx twiddled(cx v, const real *twiddles, int64_t index) {
 enum { TWIDDLE_REALS = FFT_SPREADS_TWIDDLES(CX_BYTES) ? 2 * CX_REALS : 2 };
 
 INLINE void give_group(operands *to, const int radix, const int rest, const int span, cx *v) {
-  if (to->twiddles != NULL) {
+  if (to->twiddles != nullptr) {
     UNROLL for (int q = rest == 0 ? span : rest; q < radix; q += span) v[q] =
         twiddled(v[q], to->twiddles, q - 1);
   }

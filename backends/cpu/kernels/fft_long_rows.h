@@ -14,7 +14,7 @@ typedef struct row_stage {
   int64_t count, rest;
   const cx *twiddles;      // [vector of the rest][radix - 1][part]
   cx *to;                  // [rest][row][block of the radix]
-  const char *streams[2];  // memory that will be needed, as much as the rows have, or NULL
+  const char *streams[2];  // memory that will be needed, as much as the rows have, or nullptr
   real scale;
   bool is_inverse;
 } row_stage;
@@ -31,7 +31,7 @@ INLINE void run_row_stage(const int radix, const row_stage *given) {
       const int64_t first = tenon_min(next, s.rest - CX_COUNT);
       char *source = s.from + s.rows[row] + first * PAIR_BYTES;
       UNROLL for (int32_t side = 0; side < 2; side++) {
-        if (s.streams[side] == NULL) continue;
+        if (s.streams[side] == nullptr) continue;
         UNROLL for (int64_t at = 0; at < (int64_t)radix * CX_BYTES; at += 64)
             __builtin_prefetch(s.streams[side] + (row * s.rest + first) * radix * PAIR_BYTES + at);
       }
@@ -104,7 +104,7 @@ INLINE void copy_row(bool loads, bool is_interleaved, const fft_lines *pass,
   const cx bias = bias_of(pass);
   for (int64_t next = 0; next < n; next += CX_COUNT) {
     const int64_t first = tenon_min(next, n - CX_COUNT);
-    cx v = {0};
+    cx v = {};
     if (!loads) v = cx_load(row + first * PAIR_BYTES) + bias;
     move_vector(loads, is_interleaved, re, im, first, &v);
     if (loads) cx_store(row + first * PAIR_BYTES, v);
@@ -175,7 +175,7 @@ static void transform_long_rows(const fft_lines *pass, const fft_memory *memory,
     cx *last = pass->radices.count % 2 != 0 ? pair.spare : pair.held;
     const tile_view rows = {is_direct[FFT_TO] ? memory->parts[FFT_TO][0] : (char *)last, starts,
                             radix * PAIR_BYTES};
-    run_stages(pass, memory->table, tiles, NULL, &rows, &pair);
+    run_stages(pass, memory->table, tiles, nullptr, &rows, &pair);
     if (!is_direct[FFT_TO]) move_long_rows(false, pass, memory, to, in_buffer, first.count, last);
   }
 }

@@ -88,7 +88,7 @@ INLINE void move_square(bool loads, bool is_interleaved, const int size, const t
   if (is_interleaved) {
     if (!loads) cx_transpose(size, square);
     UNROLL for (int64_t i = 0; i < size; i++) {
-      if (size == CX_COUNT) move_vector(loads, true, rows->re[i], NULL, first, &square[i]);
+      if (size == CX_COUNT) move_vector(loads, true, rows->re[i], nullptr, first, &square[i]);
       if (size < CX_COUNT)
         move_halves(loads, rows->re[i] + first * PAIR_BYTES,
                     rows->re[i + CX_COUNT - size] + first * PAIR_BYTES, &square[i]);
@@ -111,7 +111,7 @@ INLINE void move_position(bool loads, bool is_interleaved, const tile_lanes *lan
   typedef double pieces __attribute__((vector_size(CX_BYTES)));
   typedef double loose_piece __attribute__((aligned(4), may_alias));
   const bool is_whole = is_interleaved && REAL_BYTES == 4;
-  pieces wide = loads ? (pieces){0} : (pieces)*v;
+  pieces wide = loads ? (pieces){} : (pieces)*v;
   cx parts = (cx)wide;
   UNROLL for (int64_t i = 0; i < CX_COUNT; i++) {
     loose_piece *piece = (loose_piece *)(lanes->re[i] + at);
@@ -135,21 +135,21 @@ INLINE void move_position(bool loads, bool is_interleaved, const tile_lanes *lan
 typedef struct move {
   const fft_port *port;
   lane_list lanes;
-  const int64_t *starts;  // of runs whose lines lie side by side, else NULL
+  const int64_t *starts;  // of runs whose lines lie side by side, else nullptr
   int64_t tiles;
   cx *buffer;
 } move;
 
 INLINE void move_as(bool loads, bool is_interleaved, const move m) {
   const fft_port port = *m.port;
-  for (int64_t position = 0; m.starts != NULL && position < port.count; position++) {
+  for (int64_t position = 0; m.starts != nullptr && position < port.count; position++) {
     for (int64_t tile = 0; tile < m.tiles; tile++) {
       const int64_t at = m.starts[tile] + position * port.stride;
       move_vector(loads, is_interleaved, m.lanes.re + at, m.lanes.im + at, 0,
                   &m.buffer[position * m.tiles + tile]);
     }
   }
-  for (int64_t tile = 0; m.starts == NULL && tile < m.tiles; tile++) {
+  for (int64_t tile = 0; m.starts == nullptr && tile < m.tiles; tile++) {
     const tile_lanes lanes = find_tile(&m.lanes, tile);
     const int size = square_size(loads, is_interleaved);
     if (port.has_rows && port.count >= size) {

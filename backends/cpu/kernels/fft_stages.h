@@ -19,7 +19,7 @@ typedef struct stage {
   int64_t count, rounds;
   int64_t from_round, to_round;  // from one round to the next
   int64_t from_step, to_step;    // between a butterfly's values
-  const real *twiddles;          // radix - 1 for each round but the first, or NULL
+  const real *twiddles;          // radix - 1 for each round but the first, or nullptr
   bool is_inverse;
 } stage;
 
@@ -40,18 +40,18 @@ INLINE void run_stage(const int radix, const stage *given) {
   char *source = s.from;
   char *target = s.to;
   int64_t rounds = s.rounds;
-  const real *twiddles = NULL;
+  const real *twiddles = nullptr;
   if (radix <= 10) {
-    for (const int64_t end = s.twiddles == NULL ? 0 : rounds - 1; rounds > end;
+    for (const int64_t end = s.twiddles == nullptr ? 0 : rounds - 1; rounds > end;
          rounds--, source += s.from_round, target += s.to_round)
       run_round(radix, &s, from, to, source, target);
     twiddles = s.twiddles;
   }
   for (; rounds > 0; rounds--, source += s.from_round, target += s.to_round) {
-    if (radix <= 10 && twiddles == NULL) __builtin_unreachable();
+    if (radix <= 10 && twiddles == nullptr) unreachable();
     to.twiddles = twiddles;
     run_round(radix, &s, from, to, source, target);
-    twiddles = twiddles == NULL ? s.twiddles : twiddles + (int64_t)TWIDDLE_REALS * (radix - 1);
+    twiddles = twiddles == nullptr ? s.twiddles : twiddles + (int64_t)TWIDDLE_REALS * (radix - 1);
   }
 }
 
@@ -78,21 +78,21 @@ INLINE void exchange(buffers *pair) {
   *pair = (buffers){pair->spare, pair->held};
 }
 
-// Takes the tiles through all stages. Where a view is NULL, they start or end in the held buffer.
-// The last stage has a round for each sequence, and the others for each twiddle.
+// Takes the tiles through all stages. Where a view is nullptr, they start or end in the held
+// buffer. The last stage has a round for each sequence, and the others for each twiddle.
 INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
                        const tile_view *from, const tile_view *to, buffers *pair) {
-#define VECTOR_AT(index, unused) ((index)*CX_BYTES)
+#define VECTOR_AT(index, unused) ((index) * CX_BYTES)
 #define VECTORS_AT(eighth) EACH_8(VECTOR_AT, INT64_C(8) * (eighth), 0)
   static const int64_t in_buffer[] = {VECTORS_AT(0), VECTORS_AT(1), VECTORS_AT(2), VECTORS_AT(3),
                                       VECTORS_AT(4), VECTORS_AT(5), VECTORS_AT(6), VECTORS_AT(7)};
-  _Static_assert(TENON_COUNT(in_buffer) > FFT_MAX_TILES, "a round has an entry for each tile");
+  static_assert(TENON_COUNT(in_buffer) > FFT_MAX_TILES, "a round has an entry for each tile");
   const fft_radices *radices = &pass->radices;
   for (int64_t i = 0, done = 1; i < radices->count; done *= radices->values[i++], exchange(pair)) {
-    const tile_view source = i == 0 && from != NULL
+    const tile_view source = i == 0 && from != nullptr
                                  ? *from
                                  : (tile_view){(char *)pair->held, in_buffer, tiles * CX_BYTES};
-    const tile_view target = i == radices->count - 1 && to != NULL
+    const tile_view target = i == radices->count - 1 && to != nullptr
                                  ? *to
                                  : (tile_view){(char *)pair->spare, in_buffer, tiles * CX_BYTES};
     int64_t left = 1;

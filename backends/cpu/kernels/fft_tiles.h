@@ -28,7 +28,7 @@ INLINE int64_t move_side(const batch *work, int32_t side, cx *buffer) {
        which++, vectors += port->count * work->tiles) {
     const move moved = {
         port, lanes_of(work->memory, work->chunk, side, is_paired, is_real, first_line + which),
-        port->has_columns && work->has_runs ? work->chunk->starts[side] + work->first : NULL,
+        port->has_columns && work->has_runs ? work->chunk->starts[side] + work->first : nullptr,
         work->tiles, buffer + vectors};
     (side == FFT_TO ? store_tiles : load_tiles)(&moved);
   }
@@ -91,16 +91,16 @@ static void transform_tiles(const fft_lines *pass, const fft_memory *memory,
                   (work.first + work.tiles + 1) % chunk->overlap_period == 0;
     work.pair = buffers_of(pass, memory);
     tile_view views[2];
-    const tile_view *direct[2] = {NULL, NULL};
+    const tile_view *direct[2] = {nullptr, nullptr};
     UNROLL for (int32_t side = FFT_FROM; side <= FFT_TO; side++) {
       if (!work.has_runs || !pass->ports[side].is_direct) continue;
       views[side] = (tile_view){memory->parts[side][0], chunk->starts[side] + work.first,
                                 pass->ports[side].stride};
       direct[side] = &views[side];
     }
-    if (direct[FFT_FROM] == NULL) load_batch(&work);
+    if (direct[FFT_FROM] == nullptr) load_batch(&work);
     run_stages(pass, memory->table, work.tiles, direct[FFT_FROM], direct[FFT_TO], &work.pair);
-    if (direct[FFT_TO] == NULL) store_batch(&work);
+    if (direct[FFT_TO] == nullptr) store_batch(&work);
   }
 }
 

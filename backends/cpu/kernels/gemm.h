@@ -55,7 +55,7 @@ typedef struct gemm_block {
   int64_t b_stride;  // 0 if B is packed; else from one word to the next, or one column with 1 lane
   const char *start;
   int64_t start_stride;
-  const char *addend;  // this and the clamp are for reals, and may be NULL
+  const char *addend;  // this and the clamp are for reals, and may be nullptr
   int64_t addend_stride;
   const float *clamp;
   char *out;
@@ -65,9 +65,10 @@ typedef struct gemm_block {
   // For a microkernel with terms, whose `b_stride` is the size of a record. It takes all of k at
   // once and one row of `start`, and writes a multiple of 4 rows.
   char *room;
-  const struct gemm_finish *finish;  // if not NULL, it is in place of `out`, and has nothing to add
-  int64_t a_bytes;                   // of a tap, whose last word may be cut
-  uint8_t a_flip;                    // makes A's bytes unsigned
+  const struct gemm_finish
+      *finish;      // if not nullptr, it is in place of `out`, and has nothing to add
+  int64_t a_bytes;  // of a tap, whose last word may be cut
+  uint8_t a_flip;   // makes A's bytes unsigned
 
   // Memory that is wanted soon. A tile prefetches there, and moves on by the step for each word.
   // A step of more than one vector leaves gaps.
@@ -76,7 +77,7 @@ typedef struct gemm_block {
 } gemm_block;
 
 typedef struct gemm_microkernel {
-  const char *name;  // NULL ends a list
+  const char *name;  // nullptr ends a list
   gemm_arithmetic arithmetic;
   int32_t mr, nr, lanes;
   int32_t steps;                              // instructions to multiply and add
@@ -102,12 +103,12 @@ typedef struct gemm_finish {
   int64_t sums_stride;
   char *y;
   int64_t y_stride;
-  const char *addend;  // like y, but i32 where y is quantized; may be NULL
+  const char *addend;  // like y, but i32 where y is quantized; may be nullptr
   int64_t addend_stride;
-  const float *clamp;  // may be NULL
+  const float *clamp;  // may be nullptr
 
   // Quantized only: the true sum is sum + row_terms[i] - a_zero * column_sums[j].
-  const int32_t *row_terms;    // may be NULL
+  const int32_t *row_terms;    // may be nullptr
   const int32_t *column_sums;  // not read if a_zero is 0
   int32_t a_zero;
   const float *multipliers;

@@ -36,7 +36,7 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
   const int64_t words = block->words;
   const int64_t pitch = block->b_stride != 0 ? block->b_stride : 4 * block->taps * words;
   sum_vector sums[MAX_SUMS];
-  UNROLL for (int32_t i = 0; i < MAX_SUMS; i++) sums[i] = (sum_vector){0};
+  UNROLL for (int32_t i = 0; i < MAX_SUMS; i++) sums[i] = (sum_vector){};
   ROLLED for (int64_t tap = 0; tap < block->taps; tap++) {
     OPAQUE(tap);
     const char *a[GEMM_MAX_MR];
@@ -64,9 +64,9 @@ INLINE vi sum_dots(const gemm_block *block, gemm_arithmetic arithmetic, int32_t 
 }
 
 INLINE float finish_dot(const gemm_block *block, int64_t row, int64_t column, float sum) {
-  if (block->addend != NULL)
+  if (block->addend != nullptr)
     sum += ((const float *)(block->addend + row * block->addend_stride))[column];
-  if (block->clamp == NULL) return sum;
+  if (block->clamp == nullptr) return sum;
   sum = sum < block->clamp[0] ? block->clamp[0] : sum;
   return sum > block->clamp[1] ? block->clamp[1] : sum;
 }

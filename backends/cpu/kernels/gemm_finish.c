@@ -5,16 +5,16 @@
 INLINE void finish_reals(tenon_dtype dtype, const gemm_finish *finish, const float clamp[2],
                          int64_t row, int64_t column, int64_t count) {
   vf sum = load_real(TENON_F32, finish->sums + row * finish->sums_stride, column, LANES);
-  if (finish->addend != NULL)
+  if (finish->addend != nullptr)
     sum += load_real(dtype, finish->addend + row * finish->addend_stride, column, count);
-  if (finish->clamp != NULL) sum = clamp_lanes(sum, clamp[0], clamp[1]);
+  if (finish->clamp != nullptr) sum = clamp_lanes(sum, clamp[0], clamp[1]);
   store_real(dtype, finish->y + row * finish->y_stride, column, count, sum);
 }
 
 // A last vector that is not whole overlaps the one before it, if there is one.
 INLINE void finish_real_rows(tenon_dtype dtype, const gemm_finish *finish) {
-  float clamp[2] = {0};
-  if (finish->clamp != NULL) memcpy(clamp, finish->clamp, sizeof clamp);
+  float clamp[2] = {};
+  if (finish->clamp != nullptr) memcpy(clamp, finish->clamp, sizeof clamp);
   const int64_t last = finish->columns - LANES;
   for (int64_t row = 0; last < 0 && row < finish->rows; row++)
     finish_reals(dtype, finish, clamp, row, 0, finish->columns);
@@ -32,7 +32,7 @@ INLINE vf multiply_rndnu(vi sum, vf multiplier) {
   const wide_lanes significand =
       __builtin_convertvector(((vi)multiplier & 0x7fffff) | 0x800000, wide_lanes);
   const wide_lanes shift = __builtin_convertvector((150 - ((vi)multiplier >> 23)) & 63, wide_lanes);
-  const wide_lanes half = (((wide_lanes){0} + 1) << shift) >> 1;
+  const wide_lanes half = (((wide_lanes){} + 1) << shift) >> 1;
   const wide_lanes rounded =
       (__builtin_convertvector(sum, wide_lanes) * significand + half) >> shift;
   const vf rough = __builtin_convertvector(sum, vf) * multiplier;
@@ -69,8 +69,8 @@ INLINE void finish_integers(integer_form how, const gemm_finish *finish, int64_t
       const vf multiplier = multipliers[v % how.across];
       vu sum = (vu)load_lanes(finish->sums + row * finish->sums_stride + offset, 4, LANES) -
                column_terms[v % how.across];
-      if (how.is_general && finish->row_terms != NULL) sum += (uint32_t)finish->row_terms[row];
-      if (how.is_general && finish->addend != NULL)
+      if (how.is_general && finish->row_terms != nullptr) sum += (uint32_t)finish->row_terms[row];
+      if (how.is_general && finish->addend != nullptr)
         sum += (vu)load_lanes(finish->addend + row * finish->addend_stride + offset, 4, count);
       scaled[v] = how.is_general && vectors == 1 && finish->rndnu
                       ? multiply_rndnu((vi)sum, multiplier)
@@ -129,8 +129,8 @@ APART void finish_any_reals(const gemm_finish *given) {
 void FOR_ISA(gemm_finish)(const gemm_finish *finish) {
   if (!tenon_dtype_in(finish->dtype, TENON_DTYPES_QUANTIZED)) {
     finish_any_reals(finish);
-  } else if (finish->rndnu || finish->a_zero != 0 || finish->row_terms != NULL ||
-             finish->addend != NULL) {
+  } else if (finish->rndnu || finish->a_zero != 0 || finish->row_terms != nullptr ||
+             finish->addend != nullptr) {
     finish_any_integers(finish);
   } else {
     finish_plain_integers(finish);

@@ -162,10 +162,10 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
                        int64_t word_bytes) {
   const int32_t kr = gemm_kr(arithmetic);
   const int32_t value_bits = 8 * gemm_lane_bytes(arithmetic) / kr;
-  vi sums = {0};
+  vi sums = {};
   const int64_t square_words = LANES / kr;
   UNROLL for (int64_t word = 0; word < square_words; word++) {
-    vu lanes = {0};
+    vu lanes = {};
     UNROLL for (int32_t i = 0; i < kr; i++) {
       const vi value = square[word * kr + i];
       const bool may_be_negative = gemm_is_integer(arithmetic) && i + 1 < kr;
@@ -190,7 +190,7 @@ INLINE void pack(gemm_arithmetic arithmetic, reading how, int64_t nr, const gemm
       const int64_t width = tenon_min(nr, tenon_round_up(b->columns - left, LANES));
       char *panel = to->first + (left * to->words + to->first_word * width) * lane_bytes;
       for (int64_t column = 0; column < width; column += LANES) {
-        vi sums = {0};
+        vi sums = {};
         for (int64_t k = top; k < tenon_min(top + band, b->rows); k += LANES) {
           vi square[LANES];
           load_square(b, how, k, left + column, square);
@@ -248,7 +248,7 @@ void FOR_ISA(gemm_sum_rows)(gemm_arithmetic arithmetic, const char *const *table
   const vi inside =
       first_lanes((bytes - whole) / 4) | (first_lanes(last_words) & ((1 << last_bits) - 1));
   for (int64_t row = 0; row < rows; row++) {
-    vi sum = {0};
+    vi sum = {};
     for (int64_t tap = 0; tap < taps; tap++) {
       const char *a = table[tap * rows + row];
       for (int64_t at = 0; at < whole; at += sizeof(vi))

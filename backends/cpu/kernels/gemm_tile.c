@@ -32,9 +32,9 @@ INLINE void multiply_word(gemm_arithmetic arithmetic, int32_t rows, int32_t vect
 
 INLINE void store_vector(const gemm_block *block, int64_t row, int64_t column, int64_t count,
                          vf sum) {
-  if (block->addend != NULL)
+  if (block->addend != nullptr)
     sum += load_real(TENON_F32, block->addend + row * block->addend_stride, column, count);
-  if (block->clamp != NULL) sum = clamp_lanes(sum, block->clamp[0], block->clamp[1]);
+  if (block->clamp != nullptr) sum = clamp_lanes(sum, block->clamp[0], block->clamp[1]);
   store_real(TENON_F32, block->out + row * block->out_stride, column, count, sum);
 }
 
@@ -53,8 +53,8 @@ APART void store_cut_tile(const gemm_block *given, int64_t top, int64_t column, 
 // Each combination of `adds` and `clamps` has its own code, or else sums are moved and spilled.
 INLINE void store_whole_tile(const gemm_block *block, bool adds, bool clamps, int32_t rows,
                              int32_t vectors, int64_t row, int64_t column, const sum_vector *sums) {
-  const float low = clamps && block->clamp != NULL ? block->clamp[0] : -INFINITY;
-  const float high = clamps && block->clamp != NULL ? block->clamp[1] : INFINITY;
+  const float low = clamps && block->clamp != nullptr ? block->clamp[0] : -INFINITY;
+  const float high = clamps && block->clamp != nullptr ? block->clamp[1] : INFINITY;
   const int64_t strides[2] = {block->out_stride, adds ? block->addend_stride : 0};
   char *out = block->out + row * strides[0] + 4 * column;
   const char *addend = adds ? block->addend + row * strides[1] + 4 * column : out;
@@ -75,9 +75,9 @@ INLINE void store_tile(const gemm_block *block, gemm_arithmetic arithmetic, int3
     UNROLL for (int32_t i = 0; i < rows * vectors; i++) kept[i % vectors * rows + i / vectors] =
         (vf)sums[i];
     store_cut_tile(block, row, column, rows, kept);
-  } else if (is_f32 && block->addend != NULL) {
+  } else if (is_f32 && block->addend != nullptr) {
     store_whole_tile(block, true, true, rows, vectors, row, column, sums);
-  } else if (is_f32 && block->clamp != NULL) {
+  } else if (is_f32 && block->clamp != nullptr) {
     store_whole_tile(block, false, true, rows, vectors, row, column, sums);
   } else {
     store_whole_tile(block, false, false, rows, vectors, row, column, sums);
@@ -131,7 +131,7 @@ INLINE void multiply_pair(int32_t rows, const char *const *a, int64_t offset, in
   UNROLL for (int64_t i = 0; i < rows; i++) {
     uint64_t both = 0;
     memcpy(&both, address_of(a[i], offset), 4 * words);
-    const vf spread = (vf)((longs){0} + both);
+    const vf spread = (vf)((longs){} + both);
     pairs[2 * i] = multiply_add(spread, low, pairs[2 * i]);
     pairs[2 * i + 1] = multiply_add(spread, high, pairs[2 * i + 1]);
   }
@@ -142,7 +142,7 @@ INLINE void multiply_pair(int32_t rows, const char *const *a, int64_t offset, in
 // AVX-512 has the registers and the shuffles for that to pay.
 INLINE void multiply_taps_in_pairs(const gemm_block *block, int32_t rows, const char *const *table,
                                    const char *b, int64_t b_step, vf *sums) {
-  const vf zeros = {0};
+  const vf zeros = {};
   vf pairs[2 * GEMM_MAX_MR];
   UNROLL for (int64_t i = 0; i < rows; i++) {
     pairs[2 * i] = __builtin_shufflevector(sums[i], zeros, ZIP_LOW);
@@ -187,7 +187,7 @@ INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithme
       UNROLL for (int64_t v = 0; v < vectors; v++) sums[i * vectors + v] =
           (sum_vector)load_lanes(start + v * sizeof(vi), 4, LANES);
     }
-    UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){0};
+    UNROLL for (int64_t i = size; i < sets * size; i++) sums[i] = (sum_vector){};
     const bool is_packed = arithmetic != GEMM_F32 || block->b_stride == 0;
     const char *b = block->b + column * (is_packed ? block->taps * block->words : 1) * lane_bytes;
     const int64_t b_step = is_packed ? vectors * lane_bytes * LANES : block->b_stride;
@@ -320,4 +320,4 @@ VARIANTS(DEFINE_VARIANT)
    lanes,                                           \
    STEPS(arithmetic),                               \
    .run = family##_##mr},
-const gemm_microkernel FOR_ISA(gemm_microkernels)[] = {VARIANTS(DESCRIBE){NULL}};
+const gemm_microkernel FOR_ISA(gemm_microkernels)[] = {VARIANTS(DESCRIBE){nullptr}};

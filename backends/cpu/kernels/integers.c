@@ -104,11 +104,11 @@ void FOR_ISA(elementwise_integers)(const elementwise_job *job, int64_t begin, in
 void FOR_ISA(sum_integers)(const sum_job *job, int64_t begin, int64_t end) {
   const reduce_shape *shape = job->shape;
   const int64_t width = shape->is_along_rows ? shape->reduced.sizes[0] : shape->kept.sizes[0];
-  int64_t terms[BLOCK] = {0};
+  int64_t terms[BLOCK] = {};
   for (int64_t outputs = 0; begin < end; begin += outputs) {
     outputs =
         shape->is_along_rows ? 1 : tenon_min(tenon_min(end - begin, BLOCK), width - begin % width);
-    int64_t sums[BLOCK] = {0};
+    int64_t sums[BLOCK] = {};
     for (int64_t at = job->first; at < job->end;) {
       const int64_t count = shape->is_along_rows ? tenon_min(width - at % width, BLOCK) : outputs;
       widen(job->from, job->x,

@@ -44,7 +44,7 @@ INLINE void softmax_line(tenon_dtype dtype, line of, bool is_row, bool takes_log
   FOR_VECTORS(of, most = at_least(most, load_or(dtype, of.x, at, count, most)));
   if (is_row) most = splat(greatest_lane(most));
   const bool keeps = dtype == TENON_F32;
-  vf sum = {0};
+  vf sum = {};
   FOR_VECTORS(of, sum += exp_at(dtype, &of, at, count, most, keeps));
   if (is_row) sum = splat(add_lanes(sum));
   if (takes_log) {
@@ -113,8 +113,8 @@ INLINE float add_distances(tenon_dtype dtype, line row, vf center, bool squares)
 INLINE void normalize_rows(tenon_dtype dtype, const tenon_call *call, int64_t begin, int64_t end) {
   const tenon_layer_norm_attrs *attrs = call->step->node->attrs;
   const int64_t length = axis_stride(&call->step->node->inputs[0]->type, attrs->axis - 1);
-  const void *scale = call->step->node->inputs[1] != NULL ? call->inputs[1].data : NULL;
-  const void *bias = call->step->node->inputs[2] != NULL ? call->inputs[2].data : NULL;
+  const void *scale = call->step->node->inputs[1] != nullptr ? call->inputs[1].data : nullptr;
+  const void *bias = call->step->node->inputs[2] != nullptr ? call->inputs[2].data : nullptr;
   for (; begin < end; begin++) {
     const line row = row_at(call, begin, length);
     const vf mean = splat(add_distances(dtype, row, splat(0), false) / (float)length);
@@ -122,8 +122,8 @@ INLINE void normalize_rows(tenon_dtype dtype, const tenon_call *call, int64_t be
     const float factor = 1 / sqrtf(variance + (float)attrs->epsilon);
     FOR_VECTORS(row, {
       vf value = (load_real(dtype, row.x, at, count) - mean) * factor;
-      if (scale != NULL) value *= load_real(dtype, scale, at - row.first, count);
-      if (bias != NULL) value += load_real(dtype, bias, at - row.first, count);
+      if (scale != nullptr) value *= load_real(dtype, scale, at - row.first, count);
+      if (bias != nullptr) value += load_real(dtype, bias, at - row.first, count);
       store_real(dtype, row.y, at, count, value);
     });
   }

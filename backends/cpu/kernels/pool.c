@@ -120,12 +120,12 @@ INLINE vf pool_strip(tenon_dtype dtype, bool careful, bool wide, int32_t vectors
 
 APART void pool_row_carefully(const pooling *given, const block *all, int64_t row) {
   const pooling pool = *given;
-  if (tenon_dtype_size(pool.dtype) > 4) __builtin_unreachable();
+  if (tenon_dtype_size(pool.dtype) > 4) unreachable();
   for (int64_t column = 0; column < all->columns; column++) {
     const place pixel = moved(moved(all->first, all->down, row), all->across, column);
     for (int64_t c = 0; c < all->channels; c += LANES) {
       pool_strip(pool.dtype, true, pool.is_wide, 1, &pool, all->taps,
-                 moved(pixel, (place){1, 1}, c), (place){0}, all->channels - c);
+                 moved(pixel, (place){1, 1}, c), (place){}, all->channels - c);
     }
   }
 }
@@ -141,7 +141,7 @@ INLINE void pool_quickly(tenon_dtype dtype, strip_shape shape, bool partial, con
   const int64_t channels = shape.is_across ? count : count * shape.vectors;
   const place step = shape.is_across ? all.across : (place){LANES, LANES};
   for (int64_t row = 0; row < all.rows; row++) {
-    vf probe = {0};
+    vf probe = {};
     for (int64_t column = 0; column < all.columns; column += columns) {
       const place pixel = moved(moved(all.first, all.down, row), all.across,
                                 tenon_min(column, all.columns - columns));
@@ -202,10 +202,10 @@ static void pool_slowly(const pooling *pool, const block *all) {
 static block_function *choose_loop(const pooling *pool, const block *all) {
   // Without instructions for f16, its conversions are all that takes time.
   static block_function *const *const loops[] = {
-      [TENON_F32] = f32_loops,    [TENON_F16] = LANES > 4 ? f16_loops : NULL,
+      [TENON_F32] = f32_loops,    [TENON_F16] = LANES > 4 ? f16_loops : nullptr,
       [TENON_BF16] = bf16_loops,  [TENON_I8] = i8_loops,
       [TENON_F8E4M3] = fp8_loops, [TENON_F8E4M3FNUZ] = fnuz_loops};
-  if (pool->is_wide || loops[pool->dtype] == NULL) return pool_slowly;
+  if (pool->is_wide || loops[pool->dtype] == nullptr) return pool_slowly;
   const strip_shape shape = choose_strips(all);
   const bool is_across = shape.is_across && shape.vectors > 1;
   if (all->channels >= LANES) return loops[pool->dtype][shape.vectors + is_across];

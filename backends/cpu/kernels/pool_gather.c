@@ -101,7 +101,7 @@ INLINE vi points_here(gathering how, const pooling *pool, int64_t output, strip 
                     add_ints(to.places, splat_int((int32_t)channel));
     return to.count >= LANES ? same : same & first_lanes(to.count);
   }
-  vi same = {0};
+  vi same = {};
   for (int32_t lane = 0; lane < tenon_min(to.count, LANES); lane++) {
     same[lane] = ((const int64_t *)pool->index)[output + lane] == to.at + lane ? -1 : 0;
   }
@@ -164,8 +164,8 @@ INLINE int64_t gather_run(gathering how, tenon_dtype dtype, int32_t vectors, con
       .last = width - LANES - (how == GATHER_ANY ? 0 : overlap),
       .count = LANES - (how == GATHER_ANY ? overlap : 0)};
   to.places = add_ints(lane_numbers(), splat_int((int32_t)to.at));
-  vi used = {0};
-  vi last_used = {0};
+  vi used = {};
+  vi last_used = {};
   for (const window_run *across = pool->columns + run.begin; across < pool->columns + run.end;
        across++) {
     from.corner = top + across->first * channels;
@@ -201,7 +201,7 @@ INLINE int64_t gather_whole(gathering how, tenon_dtype dtype, const pooling *poo
 
 static int64_t gather_any(const pooling *pool, const pixel_run *run) {
   const pooling local = *pool;
-  if (tenon_dtype_size(local.dtype) > 4) __builtin_unreachable();
+  if (tenon_dtype_size(local.dtype) > 4) unreachable();
   int64_t used = 0;
   for (int64_t channel = 0; channel < local.x_shape[3]; channel += LANES) {
     used += gather_run(GATHER_ANY, local.dtype, 1, &local, *run, channel, 1,

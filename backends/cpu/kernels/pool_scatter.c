@@ -23,7 +23,7 @@ typedef struct band {
 // since one's chain of dependencies is longer than a core looks ahead.
 INLINE void note_indices(const window_grid *grid, int32_t vectors, const int32_t *index,
                          const uint32_t *corners, int64_t count, uint32_t top, extremes *seen) {
-  const vu lanes = count < LANES ? (vu)first_lanes(count) : ~(vu){0};
+  const vu lanes = count < LANES ? (vu)first_lanes(count) : ~(vu){};
   vu distances[CHECKED_TOGETHER];
   vf steps[CHECKED_TOGETHER];
   UNROLL for (int64_t v = 0; v < vectors; v++) {

@@ -25,7 +25,7 @@ INLINE vi least_key(int32_t size) {
 INLINE ranking make_ranking(int32_t size, bool is_quick, tenon_reduction fn, tenon_dtype dtype,
                             tenon_nan_rule nan) {
   const vi sign = least_key(size);
-  const vi none = {0};
+  const vi none = {};
   ranking made = {.size = size,
                   .is_quick = is_quick,
                   .keep = ~(sign & splat_int(-(fn == TENON_REDUCE_AMAX))),
@@ -49,7 +49,7 @@ INLINE vi rank_of(const ranking *by, vi bits) {
   if (by->is_quick) return turned;
   const vi magnitude = bits & ~least_key(size);
   return select_lanes(keys_greater(size, magnitude, by->infinity), by->nan_key,
-                      negate_keys(size, magnitude, keys_greater(size, (vi){0}, turned)));
+                      negate_keys(size, magnitude, keys_greater(size, (vi){}, turned)));
 }
 
 // The element that has a quick rank.
@@ -59,7 +59,7 @@ INLINE vi ranked_element(const ranking *by, vi rank) {
 
 INLINE vi least_rank(const ranking *by) {
   if (!ranks_are_reals(by)) return least_key(by->size);
-  return by->size == 4 ? (vi)splat(-INFINITY) : (vi)((vd){0} - INFINITY);
+  return by->size == 4 ? (vi)splat(-INFINITY) : (vi)((vd){} - INFINITY);
 }
 
 INLINE vi outranks(const ranking *by, vi a, vi b) {
@@ -87,12 +87,12 @@ INLINE vi highest_rank(const ranking *by, vi ranks) {
 
 // A probe is a sum of ranks. Infinities of both signs make it a NaN too, which only costs time.
 INLINE vi add_to_probe(const ranking *by, vi probe, vi rank) {
-  if (!ranks_are_reals(by)) return (vi){0};
+  if (!ranks_are_reals(by)) return (vi){};
   return by->size == 4 ? (vi)((vf)probe + (vf)rank) : (vi)((vd)probe + (vd)rank);
 }
 
 INLINE vi probe_nans(const ranking *by, vi probe) {
-  if (!ranks_are_reals(by)) return (vi){0};
+  if (!ranks_are_reals(by)) return (vi){};
   // NOLINTNEXTLINE(misc-redundant-expression)
   return by->size == 4 ? (vf)probe != (vf)probe : (vi)((vd)probe != (vd)probe);
 }

@@ -86,7 +86,7 @@ INLINE bool scan_row(const ranking *by, const row_layout *layout, const reduce_s
   const vi top = highest_rank(by, best);
   // Only its place tells which zero came first.
   const bool is_zero = ranks_are_reals(by) && (size == 4 ? ((vf)top)[0] == 0 : ((vd)top)[0] == 0);
-  if (by->is_quick && scan->positions == NULL && !is_zero) {
+  if (by->is_quick && scan->positions == nullptr && !is_zero) {
     const vi bits = ranked_element(by, top);
     memcpy(winner, &bits, size);
     return true;
@@ -100,7 +100,7 @@ INLINE bool scan_row(const ranking *by, const row_layout *layout, const reduce_s
   }
   at += find_in_group(by, layout, x + at, top);
   memcpy(winner, x + at, size);
-  if (scan->positions != NULL)
+  if (scan->positions != nullptr)
     scan->positions[output] = scan->first + (int32_t)((uint64_t)at / size);
   return true;
 }
@@ -129,7 +129,7 @@ INLINE void note_positions(int32_t size, vi steps, int32_t first, int32_t *posit
         steps[2 * lane % LANES];
     vi noted = wide + (first - 1);
     if (first > 0) {
-      vi old = {0};
+      vi old = {};
       memcpy(&old, positions + at, count * sizeof *positions);
       noted = select_lanes(wide == 0, old, noted);
     }
@@ -148,7 +148,7 @@ INLINE bool scan_columns(const ranking *by, bool has_index, const reduce_scan *s
   const int64_t lead = tenon_min(bytes, AHEAD_BYTES / 2);
   const bool is_fresh = scan->first == 0;
   const char *end = scan->x + scan->length * scan->stride;
-  vi nans = {0};
+  vi nans = {};
   for (int64_t next = 0; next < bytes; next += (int64_t)WIDTH * VECTOR_BYTES) {
     // Prefetches run on from the end of this band into the next.
     const int64_t ahead = next + lead + (next + lead < bytes ? 0 : end - scan->x - bytes);
@@ -193,7 +193,8 @@ INLINE bool scan_by(int32_t size, bool is_quick, tenon_reduction fn, const reduc
   const reduce_scan scan = *given;
   const ranking by = make_ranking(size, is_quick, fn, scan.dtype, scan.attrs->nan);
   if (scan.is_along_rows) return scan_rows(&by, &scan);
-  return scan.positions != NULL ? scan_columns(&by, true, &scan) : scan_columns(&by, false, &scan);
+  return scan.positions != nullptr ? scan_columns(&by, true, &scan)
+                                   : scan_columns(&by, false, &scan);
 }
 
 INLINE void scan_in_size(int32_t size, const reduce_scan *scan) {
@@ -246,13 +247,13 @@ static void scan_short_rows(reduce_scan scan) {
   *rows = safe;
   if (safe > 0) scan_pieces(&scan);
   if (safe == all) return;
-  char copy[2 * VECTOR_BYTES] = {0};
+  char copy[2 * VECTOR_BYTES] = {};
   scan.x += safe * scan.stride;
   scan.x = memcpy(copy, scan.x, scan.end - scan.x);
   *rows = all - safe;
   if (scan.is_along_rows) {
     scan.winners += safe * size;
-    if (scan.positions != NULL) scan.positions += safe;
+    if (scan.positions != nullptr) scan.positions += safe;
   } else {
     scan.first += (int32_t)safe;
   }
@@ -267,15 +268,16 @@ void FOR_ISA(reduce_scan)(const reduce_scan *scan) {
   } else if (scan->is_along_rows) {
     scan_short_rows(*scan);
   } else {
-    char winners[VECTOR_BYTES] = {0};
-    int32_t positions[VECTOR_BYTES] = {0};
+    char winners[VECTOR_BYTES] = {};
+    int32_t positions[VECTOR_BYTES] = {};
     const int64_t index_bytes = scan->outputs * (int64_t)sizeof *positions;
     reduce_scan padded = *scan;
     padded.winners = memcpy(winners, scan->winners, bytes);
-    if (scan->positions != NULL) padded.positions = memcpy(positions, scan->positions, index_bytes);
+    if (scan->positions != nullptr)
+      padded.positions = memcpy(positions, scan->positions, index_bytes);
     scan_short_rows(padded);
     memcpy(scan->winners, winners, bytes);
-    if (scan->positions != NULL) memcpy(scan->positions, positions, index_bytes);
+    if (scan->positions != nullptr) memcpy(scan->positions, positions, index_bytes);
   }
 }
 

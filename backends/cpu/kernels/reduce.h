@@ -16,7 +16,7 @@ typedef struct reduce_scan {
   int64_t outputs, length;
   int32_t first;  // the number of the first position; at 0 there are no winners yet
   char *winners;
-  int32_t *positions;  // NULL where they are not wanted
+  int32_t *positions;  // nullptr where they are not wanted
 } reduce_scan;
 
 typedef void reduce_scan_function(const reduce_scan *scan);

@@ -14,7 +14,7 @@ typedef enum summing {
 } summing;
 
 // Under SUM_SUBNORMAL a factor is multiplied by this. Those from 2^-73 to 2^32 then lose nothing.
-#define FACTOR_BOOST 0x1p96F
+static constexpr float FACTOR_BOOST = 0x1p96F;
 
 // What the code of a loop is specialised for.
 typedef struct sum_form {
@@ -125,7 +125,7 @@ INLINE void order_group(vf sums[GROUP]) {
 INLINE outcome store_sums(sum_form form, strip_size size, const sparse_bags *bags, strip at,
                           vf sums[MAX_VECTORS], vf offsets) {
   char *y = bags->y + (at.bag * bags->dim + at.column) * tenon_dtype_size(form.dtype);
-  vf totals[2] = {-(vf){0}, -(vf){0}};
+  vf totals[2] = {-(vf){}, -(vf){}};
   UNROLL for (int64_t v = 0; v < size.vectors; v++) {
     if (!is_factored(form)) break;
     const int64_t byte = v < size.grouped ? v % GROUP % 3 : 0;
@@ -155,7 +155,7 @@ INLINE outcome sum_strip(sum_form form, strip_size size, const sparse_bags *bags
   const bool prefetches = form.fetches_lines || form.stored != TENON_F32 || bags->ahead > 0;
   const int64_t scale_at = bags->dim - at.column;
   vf sums[MAX_VECTORS] = {{0}};
-  vf offsets = {0};
+  vf offsets = {};
   for (int64_t i = at.first - at.end; i != 0; i++) {
     const char *stored = (const char *)*next;
     if (__builtin_expect(i < prefetches_end, 1)) {
@@ -165,8 +165,8 @@ INLINE outcome sum_strip(sum_form form, strip_size size, const sparse_bags *bags
       return BAD_INDEX;
     }
     vf weight = splat_real(form.dtype, weights + i * real);
-    vf scale = {0};
-    vf offset = {0};
+    vf scale = {};
+    vf offset = {};
     if (form.stored == TENON_U8) {
       const char *fused = stored + scale_at;
       const int64_t row = indices[i];
@@ -177,7 +177,7 @@ INLINE outcome sum_strip(sum_form form, strip_size size, const sparse_bags *bags
       offsets = multiply_add(weight, offset, offsets);
       weight = (form.how == SUM_SUBNORMAL ? weight * FACTOR_BOOST : weight) * scale;
     }
-    vi group = {0};
+    vi group = {};
     UNROLL for (int64_t v = 0; v < size.vectors; v++) {
       const int64_t column = column_of(size, at, v);
       if (v < size.grouped && v % GROUP == 0)
@@ -256,7 +256,7 @@ INLINE bool sum_strips(sum_form form, strip_size size, int64_t lanes, const spar
 
 // Strips of 0 vectors stand for rows that are narrower than one.
 INLINE bool sum_in_form(sum_form form, int32_t vectors, const sparse_bags *bags, bag_range range) {
-  if (vectors > form.most_vectors) __builtin_unreachable();
+  if (vectors > form.most_vectors) unreachable();
   if (vectors == 0) return sum_strips(form, (strip_size){1}, bags->dim, bags, range);
   // These loops are short enough to feel a branch.
   if (form.stored == TENON_F32 && LANES > 4 && vectors <= 8 && bags->ahead > 0 &&

@@ -45,7 +45,7 @@ INLINE vf sum_short_rows(tenon_dtype dtype, const void *x, int64_t first, int64_
         (vi)((vf)sums[row] + load_real(dtype, x, first + row * length + i, LANES));
   }
   transpose(sums);
-  vf total = {0};
+  vf total = {};
   UNROLL for (int64_t i = 0; i < LANES; i++) total += (vf)sums[i];
   return total;
 }
@@ -97,7 +97,7 @@ INLINE void sum_outputs(tenon_dtype dtype, const sum_job *job, int64_t begin, in
   for (int64_t count = 0; begin < end; begin += count) {
     if (job->shape->is_along_rows) {
       count = tenon_min(end - begin, LANES);
-      float sums[LANES] = {0};
+      float sums[LANES] = {};
       for (int64_t i = 0; i < count; i++)
         sums[i] = sum_along(dtype, job, reduce_offset(kept, begin + i));
       store_result(job, begin, count, load_real(TENON_F32, sums, 0, LANES));

@@ -7,7 +7,7 @@ INLINE void transpose_tile(const char *from, int64_t from_stride, char *to, int6
                            int32_t size, int64_t columns, int64_t rows) {
   vi tile[LANES];
   UNROLL for (int64_t i = 0; i < LANES; i++) tile[i] =
-      i < columns ? load_lanes(from + i * from_stride, size, rows) : (vi){0};
+      i < columns ? load_lanes(from + i * from_stride, size, rows) : (vi){};
   transpose(tile);
   UNROLL for (int64_t i = 0; i < LANES; i++) {
     if (i < rows) store_lanes(to + i * to_stride, size, columns, tile[i]);

@@ -250,10 +250,10 @@ INLINE void transform_vector(form how, const winograd_output *tile, int64_t colu
 INLINE void transform_output(form how, const winograd_output *given) {
   const winograd_output tile = *given;
   gemm_finish finish = tile.finish;
-  const bool is_direct = finish.dtype == TENON_F32 && finish.addend == NULL &&
+  const bool is_direct = finish.dtype == TENON_F32 && finish.addend == nullptr &&
                          finish.rows == how.size && finish.columns % LANES == 0;
   float clamp[2] = {-INFINITY, INFINITY};
-  if (is_direct && finish.clamp != NULL) memcpy(clamp, finish.clamp, sizeof clamp);
+  if (is_direct && finish.clamp != nullptr) memcpy(clamp, finish.clamp, sizeof clamp);
   const int64_t pixel = is_direct ? finish.y_stride : finish.sums_stride;
   const int64_t strides[2] = {pixel * (is_direct ? tile.row_pixels : how.size), pixel};
   for (int64_t column = 0; column < finish.columns; column += LANES)
@@ -261,7 +261,7 @@ INLINE void transform_output(form how, const winograd_output *given) {
   for (int64_t i = 0; !is_direct && i < tile.rows; i++) {
     finish.sums = tile.sums + i * strides[0];
     finish.y = tile.finish.y + i * tile.row_pixels * finish.y_stride;
-    if (finish.addend != NULL)
+    if (finish.addend != nullptr)
       finish.addend = tile.finish.addend + i * tile.row_pixels * finish.addend_stride;
     FOR_ISA(gemm_finish)(&finish);
   }

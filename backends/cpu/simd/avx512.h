@@ -1,13 +1,6 @@
 // simd.h for AVX-512 F, BW, DQ and VL.
 #include <immintrin.h>
 
-// GCC 12 can turn `if (scalar) vector = ...` in a loop into an instruction whose mask is the
-// scalar, so that only the first lane changes. It does that only in this pass, and only with mask
-// registers.
-#ifndef __clang__
-#pragma GCC optimize("no-tree-loop-if-convert")
-#endif
-
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23

@@ -4,17 +4,6 @@
 
 #include "simd/simd.h"
 
-// Loops are as long as a radix. With a check on every access, a copy of them for each radix would
-// take minutes to compile.
-#undef UNROLL
-#ifdef __SANITIZE_ADDRESS__
-#undef INLINE
-#define INLINE static __attribute__((unused))
-#define UNROLL
-#else
-#define UNROLL _Pragma("GCC unroll 32")
-#endif
-
 #if REAL_BYTES == 4
 typedef float real;
 #else
@@ -54,7 +43,7 @@ typedef real cx_parts __attribute__((vector_size(CX_BYTES / 2)));  // one part o
 // Two vectors zipped or unzipped within groups of reals that shuffle cheaply.
 #define CX_GROUP (CX_COUNT * REAL_BYTES < 16 ? CX_COUNT : 16 / REAL_BYTES)
 #define GROUP_ZIPPED(i, half) \
-  ((i) / CX_GROUP * CX_GROUP + ((i) % CX_GROUP + (half)*CX_GROUP) / 2 + (i) % 2 * CX_REALS)
+  ((i) / CX_GROUP * CX_GROUP + ((i) % CX_GROUP + (half) * CX_GROUP) / 2 + (i) % 2 * CX_REALS)
 #define GROUP_UNZIPPED(i, part) \
   ((i) / CX_GROUP * CX_GROUP + 2 * (i) % CX_GROUP + (part) + 2 * (i) / CX_GROUP % 2 * CX_REALS)
 // Of two vectors cut into blocks, every first block of each in turn, and every second one.

@@ -14,7 +14,7 @@ INLINE vi load_lanes(const void *from, int32_t size, int64_t count) {
     narrow_bytes bytes;
     narrow_halves halves;
     vi words;
-  } loaded = {.words = {0}};
+  } loaded = {.words = {}};
   if (count >= LANES) {
     memcpy(&loaded, from, (size_t)LANES * size);
   } else if (count > 0) {
@@ -52,13 +52,13 @@ INLINE vf at_most(vf x, vf high) {
 }
 
 INLINE vf from_f16(vi bits) {
-  vf x = {0};
+  vf x = {};
   for (int32_t i = 0; i < LANES; i++) x[i] = fp16_ieee_to_fp32_value((uint16_t)bits[i]);
   return x;
 }
 
 INLINE vi to_f16(vf x) {
-  vi bits = {0};
+  vi bits = {};
   for (int32_t i = 0; i < LANES; i++) bits[i] = fp16_ieee_from_fp32_value(x[i]);
   return bits;
 }
@@ -88,7 +88,7 @@ INLINE vi dot_pairs(vi a, vi b) {
 }
 
 INLINE vi round_to_bytes(const vf four[4], int32_t plus) {
-  const vf zeros = {0};
+  const vf zeros = {};
   const vf big = zeros + 0x1.8p23F;
   narrow_bytes bytes[4];
   for (int32_t i = 0; i < 4; i++) {

@@ -2,7 +2,7 @@
 #ifndef TENON_CPU_SIMD_KEYS_H
 #define TENON_CPU_SIMD_KEYS_H
 
-#include "simd/simd.h"
+#include "simd/functions.h"
 
 enum { VECTOR_BYTES = 4 * LANES };
 
@@ -12,11 +12,12 @@ typedef int64_t v64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vd __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vi splat_key(int32_t size, int64_t value) {
-  if (size == 1) return (vi)((v8){0} + (int8_t)value);
-  if (size == 2) return (vi)((v16){0} + (int16_t)value);
-  return size == 4 ? splat_int((int32_t)value) : (vi)((v64){0} + value);
+  if (size == 1) return (vi)((v8){} + (int8_t)value);
+  if (size == 2) return (vi)((v16){} + (int16_t)value);
+  return size == 4 ? splat_int((int32_t)value) : (vi)((v64){} + value);
 }
 
 INLINE vi splat_element(int32_t size, const void *from) {
@@ -132,7 +133,7 @@ INLINE vi byte_magnitudes(vi bytes) {
 #elif LANES == 8
   return (vi)_mm256_abs_epi8((__m256i)bytes);
 #else
-  return negate_keys(1, bytes, keys_greater(1, (vi){0}, bytes));
+  return negate_keys(1, bytes, keys_greater(1, (vi){}, bytes));
 #endif
 }
 
@@ -149,15 +150,11 @@ INLINE vd at_least_f64(vd x, vd low) {
 
 // Exchanges each even group of `bytes`, which is a constant power of two, with the next one.
 INLINE vi swap_neighbours(int32_t bytes, vi keys) {
-  if (bytes >= 4) {
-    vi swapped = keys;
-    UNROLL for (int32_t lane = 0; lane < LANES; lane++) swapped[lane] = keys[lane ^ bytes / 4];
-    return swapped;
-  }
-  v8 swapped = (v8)keys;
-  _Pragma("GCC unroll 64") for (int32_t i = 0; i < VECTOR_BYTES; i++) swapped[i] =
-      ((v8)keys)[i ^ bytes];
-  return (vi)swapped;
+  if (bytes == 1) return (vi)((vu16)keys << 8 | (vu16)keys >> 8);
+  if (bytes == 2) return (vi)((vu)keys << 16 | (vu)keys >> 16);
+  if (bytes == 4) return SWAP_LANES(keys, 1);
+  if (bytes == 8) return SWAP_LANES(keys, 2);
+  return bytes == 16 ? SWAP_LANES(keys, 4 % LANES) : SWAP_LANES(keys, 8 % LANES);
 }
 
 // Set in the first `count` bytes, which is at most a vector.

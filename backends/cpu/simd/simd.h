@@ -18,14 +18,21 @@
 #ifndef TENON_CPU_SIMD_SIMD_H
 #define TENON_CPU_SIMD_SIMD_H
 
+#include <stddef.h>
 #include <string.h>
 
 #include "tenon/backend.h"
 
+// With a check on every access, the kernels' many copies would take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE static inline __attribute__((unused))
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline, unused))
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
 // For rare or large paths, whose set-up the others should not pay for.
 #define APART static __attribute__((noinline))
-#define UNROLL _Pragma("GCC unroll 32")
 #define ROLLED _Pragma("GCC unroll 1")
 
 // NAME_isa: the symbol of this instruction set's copy of a kernel.
@@ -54,11 +61,11 @@ typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 #endif
 
 INLINE vi splat_int(int32_t value) {
-  return (vi){0} + value;
+  return (vi){} + value;
 }
 
 INLINE vf splat(float value) {
-  return value - (vf){0};  // unlike a sum, this keeps -0
+  return value - (vf){};  // unlike a sum, this keeps -0
 }
 
 // Keeps the compiler from loading a value again for each use, and from putting off or regrouping

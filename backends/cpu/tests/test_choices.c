@@ -14,7 +14,7 @@ static void a_transform_is_the_default_unless_direct_is_preferred(void **state) 
   for (int32_t prefers = 0; prefers < 2; prefers++) {
     const tenon_compile_options options = {TENON_SIZED(tenon_compile_options),
                                            .prefer_direct = prefers};
-    tenon_executable *executable = NULL;
+    tenon_executable *executable = nullptr;
     OK(tenon_compile(s.function, backends[1], &options, &executable));
     assert_int_equal(tenon_executable_step(executable, 0)->variant->numerics,
                      prefers ? TENON_NUMERICS_DIRECT : TENON_NUMERICS_TRANSFORM);

@@ -20,7 +20,7 @@ static void run_fft(const tenon_fft_attrs *attrs, const double *x, void *y) {
   sketch made = start_sketch();
   node(&made, "fft", attrs,
        VALUES(placeholder(&made, "x", type),
-              in.is_planar ? placeholder(&made, "x_imag", type) : NULL));
+              in.is_planar ? placeholder(&made, "x_imag", type) : nullptr));
   output(&made, "y", made.results[0]);
   port_data ports[5] = {{"x", x}, {"y", y}};
   if (in.is_planar) ports[2] = (port_data){"x_imag", x + in.extent};
@@ -77,7 +77,7 @@ static void matches_a_direct_sum(void **state) {
 
 // Gives the axes a random order and random gaps, and returns the extent in elements.
 static int64_t draw_layout(const int64_t shape[4], int32_t count, int64_t strides[4]) {
-  int32_t order[4] = {0};
+  int32_t order[4] = {};
   for (int32_t i = 0; i < count; i++) {
     const int64_t other = random_below(i + 1);
     order[i] = order[other];
@@ -135,7 +135,7 @@ static void check_against_fftw(tenon_list lengths, tenon_fft_kind kind) {
   from[1] = from[0] + (planar[0] ? extents[0] : 1);
   to[1] = to[0] + (planar[1] ? extents[1] : 1);
   const bool swaps = kind == TENON_FFT_INVERSE;
-  fftw_plan plan = NULL;
+  fftw_plan plan = nullptr;
   if (kind == TENON_FFT_REAL_FORWARD) {
     plan = fftw_plan_guru64_split_dft_r2c(rank, dims + 1, 1, dims, from[0], to[0], to[1],
                                           FFTW_ESTIMATE);
@@ -169,10 +169,10 @@ static void matches_fftw_in_any_layout(void **state) {
 }
 
 int main(void) {
-  if (tenon_backend_open("interp", NULL, &interpreter) != TENON_OK) return 1;
+  if (tenon_backend_open("interp", nullptr, &interpreter) != TENON_OK) return 1;
   const struct CMUnitTest tests[] = {cmocka_unit_test(matches_a_direct_sum),
                                      cmocka_unit_test(matches_fftw_in_any_layout)};
-  const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+  const int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
   tenon_backend_close(interpreter);
   return failures;
 }

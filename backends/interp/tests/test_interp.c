@@ -10,7 +10,7 @@ static void run_node(sketch *s, const char *op, const void *attrs, const tenon_v
                      int32_t count, void *y, void *index) {
   OK(tenon_module_add_function(s->module, &s->function));
   output(s, "y", node(s, op, attrs, inputs, count));
-  if (index != NULL) output(s, "index", s->results[1]);
+  if (index != nullptr) output(s, "index", s->results[1]);
   evaluate(s, interp, PORTS({"y", y}, {"index", index}));
 }
 
@@ -43,7 +43,7 @@ static void products_agree_with_openblas(void **state) {
     const tenon_value *matrices[] = {
         constant(&s, attrs.transpose_a ? F32(batch, k, m) : F32(batch, m, k), values),
         constant(&s, attrs.transpose_b ? F32(batch, n, k) : F32(batch, k, n), values + ROOM)};
-    run_node(&s, "matmul", &attrs, matrices, 2, got, NULL);
+    run_node(&s, "matmul", &attrs, matrices, 2, got, nullptr);
     for (int64_t i = 0; i < batch; i++) {
       cblas_dgemm(CblasRowMajor, attrs.transpose_a ? CblasTrans : CblasNoTrans,
                   attrs.transpose_b ? CblasTrans : CblasNoTrans, m, n, k, 1, wide + i * m * k,
@@ -55,7 +55,7 @@ static void products_agree_with_openblas(void **state) {
     const tenon_value *layer[] = {constant(&s, F32(m, k), values),
                                   constant(&s, F32(k, n), values + ROOM),
                                   constant(&s, F32(n), values + 5)};
-    run_node(&s, "fully_connected", NULL, layer, 3, got, NULL);
+    run_node(&s, "fully_connected", nullptr, layer, 3, got, nullptr);
     for (int32_t i = 0; i < m * n; i++) wanted[i] = wide[5 + i % n];
     cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, m, n, k, 1, wide, k, wide + ROOM, n, 1,
                 wanted, n);
@@ -113,7 +113,7 @@ static void convolutions_agree_with_openblas(void **state) {
     sketch s = start_sketch();
     run_node(&s, "conv2d", &attrs,
              (const tenon_value *[]){constant(&s, &x, values), constant(&s, &w, values + ROOM)}, 2,
-             got, NULL);
+             got, nullptr);
     const tenon_tensor *y = tenon_value_tensor(s.results[0]);
     convolve_with_openblas(wide, wide + ROOM, x.shape, w.shape, y->type.shape, &attrs, wanted);
     assert_rounded(got, wanted, y->elements);
@@ -131,7 +131,7 @@ static void a_convolution_worked_out(void **state) {
                                  constant(&s, F32(1, 2, 2, 1), FLOATS(1, 10, 100, 1000)),
                                  constant(&s, F32(1), FLOATS(0.5F))};
   float y[2];
-  run_node(&s, "conv2d", &attrs, inputs, 3, y, NULL);
+  run_node(&s, "conv2d", &attrs, inputs, 3, y, nullptr);
   assert_floats(y, FLOATS(3100.5F, 6000), 2, 0);
   tenon_module_destroy(s.module);
 }
@@ -145,11 +145,11 @@ static void requantization_worked_out(void **state) {
       constant(&s, TYPE(TENON_I32, 5), (const int32_t[]){0, 0, 0, 0, 1000})};
   s.quantization = (tenon_quantization){2, 11};
   int8_t y[5];
-  run_node(&s, "fully_connected", NULL, inputs, 3, y, NULL);
+  run_node(&s, "fully_connected", nullptr, inputs, 3, y, nullptr);
   assert_memory_equal(y, ((const int8_t[]){11, 13, 11, 9, 127}), 5);
   run_node(&s, "fully_connected",
            &(tenon_fully_connected_attrs){{-INFINITY, 20}, TENON_REQUANT_RNDNU}, inputs, 3, y,
-           NULL);
+           nullptr);
   assert_memory_equal(y, ((const int8_t[]){12, 13, 11, 10, 21}), 5);
   tenon_module_destroy(s.module);
 }
@@ -166,14 +166,14 @@ static void gemm_layouts_worked_out(void **state) {
                             .cn_stride = 3,
                             .clamp = {-INFINITY, INFINITY}};
   float y[5] = {-1, -1, -1, -1, -1};
-  run_node(&s, "gemm", &attrs, VALUES(a, b), y, NULL);
+  run_node(&s, "gemm", &attrs, VALUES(a, b), y, nullptr);
   assert_floats(y, FLOATS(31, 42, -1, 3100, 4200), 5, 0);
 
   attrs = (tenon_gemm_attrs){.m = 2, .a_offset = 1, .clamp = {-INFINITY, INFINITY}};
   const tenon_value *inputs[] = {
-      a, constant(&s, F32(1, 2, 2), FLOATS(1, 10, 100, 1000)), NULL, NULL,
+      a, constant(&s, F32(1, 2, 2), FLOATS(1, 10, 100, 1000)), nullptr, nullptr,
       constant(&s, TYPE(TENON_I64, 2, 2), (const int64_t[]){1, 0, -1, 1})};
-  run_node(&s, "igemm", &attrs, inputs, 5, y, NULL);
+  run_node(&s, "igemm", &attrs, inputs, 5, y, nullptr);
   assert_floats(y, FLOATS(2143, 4300), 2, 0);
   tenon_module_destroy(s.module);
 }
@@ -187,11 +187,11 @@ static void sums_in_f16_worked_out(void **state) {
       constant(&s, TYPE(TENON_I32, 1), &(int32_t){3}),
       constant(&s, TYPE(TENON_F16, 3), (const uint16_t[]){0x3c00, 0x3c00, 0x3c00})};
   uint16_t y = 0;
-  run_node(&s, "sparse_lengths_sum", NULL, inputs, 4, &y, NULL);
+  run_node(&s, "sparse_lengths_sum", nullptr, inputs, 4, &y, nullptr);
   assert_int_equal(y, 0x6801);
   run_node(&s, "sparse_lengths_sum",
            &(tenon_sparse_lengths_sum_attrs){.accumulate = TENON_ACCUMULATE_F16}, inputs, 4, &y,
-           NULL);
+           nullptr);
   assert_int_equal(y, 0x6800);
   tenon_module_destroy(s.module);
 }
@@ -220,8 +220,8 @@ int main(void) {
                                      cmocka_unit_test(gemm_layouts_worked_out),
                                      cmocka_unit_test(sums_in_f16_worked_out),
                                      cmocka_unit_test(extremes_worked_out)};
-  OK(tenon_backend_open("interp", NULL, &interp));
-  const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+  OK(tenon_backend_open("interp", nullptr, &interp));
+  const int failures = cmocka_run_group_tests(tests, nullptr, nullptr);
   tenon_backend_close(interp);
   return failures;
 }

@@ -16,11 +16,17 @@ typedef struct shape {
   int store_order[LISTED], stages[LISTED], twiddle_starts[LISTED], extents[LISTED];
 } shape;
 
-#define SHAPE(pass)                                                                              \
-  {                                                                                              \
-    SIZES##pass{RADICES##pass 1}, {DIM_OF##pass 0}, {IN_WEIGHTS##pass 1}, {OUT_WEIGHTS##pass 1}, \
-        {PITCHES##pass 0}, {STORE_ORDER##pass 0}, {STAGES##pass 0}, {TWIDDLE_STARTS##pass 0},    \
-        {EXTENTS##pass 1},                                                                       \
+#define SHAPE(pass)                 \
+  {                                 \
+      SIZES##pass{RADICES##pass 1}, \
+      {DIM_OF##pass 0},             \
+      {IN_WEIGHTS##pass 1},         \
+      {OUT_WEIGHTS##pass 1},        \
+      {PITCHES##pass 0},            \
+      {STORE_ORDER##pass 0},        \
+      {STAGES##pass 0},             \
+      {TWIDDLE_STARTS##pass 0},     \
+      {EXTENTS##pass 1},            \
   }
 constant shape first_shape = SHAPE(0);
 #if PASSES == 2
@@ -275,9 +281,8 @@ INLINE buffers find_buffers(const fft_params *p, fft_places places, const int pa
 #define FIND_BUFFERS(pass) \
   find_buffers(&p.passes[pass], places, pass, kept[pass], buffer0 LATER_BUFFERS(PASS_BUFFER))
 
-__attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) kernel void fft(fft_launch p,
-                                                                        fft_places places,
-                                                                        BUFFERS) {
+__attribute__((reqd_work_group_size(GROUP_SIZE, 1,
+                                    1))) kernel void fft(fft_launch p, fft_places places, BUFFERS) {
   local cx slots[SLOTS], kept[PASSES][MOST_KEPT + 1];
 #ifdef FIXED_PARAMS
   const union {

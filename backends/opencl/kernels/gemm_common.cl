@@ -25,11 +25,9 @@ typedef struct {
   global sum4 *partial;  // [split][product][m][n / 4, rounded up]
 } gemm_outputs;
 
-#define GEMM_OUTPUTS                                                                            \
-  {                                                                                             \
-    POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), \
-        POINTER(sum4, partial)                                                                  \
-  }
+#define GEMM_OUTPUTS                                                                           \
+  {POINTER(char, bias), POINTER(char, residual), POINTER(float, multipliers), POINTER(raw, y), \
+   POINTER(sum4, partial)}
 
 typedef struct {
   index_t product, split, tile;

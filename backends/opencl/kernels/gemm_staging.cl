@@ -7,7 +7,7 @@
 #define ROW_CHUNKS(along_k, size) ((along_k) ? 8 : (size) / CHUNK)
 #define A_CHUNKS (BM * 8)
 #define STAGE_CHUNKS ((BM + BN) * 8)
-#define COPIES(size) ((size)*8 / ITEMS)
+#define COPIES(size) ((size) * 8 / ITEMS)
 #define RESULT_PITCH (BN + 8)
 // How many single elements a work-item loads before it waits for them: fewer beside many sums.
 #define LOOSE_LOADS (BM * BN / ITEMS > 64 ? 8 : (BM * BN / ITEMS > 32 ? 16 : 32))

@@ -142,7 +142,7 @@ kernel void average(average_params p, average_places places, BUFFERS) {
         split_off(&rest, p.out_size[axis]) * (index_t)p.stride[axis] - (index_t)p.pad[axis];
     const index_t taps = p.taps[axis], step = p.dilation[axis].value, size = p.size[axis];
 #define TAPS_BEFORE(end) \
-  min(divide(max((index_t)(end)-start, (index_t)0) + step - 1, p.dilation[axis]), taps)
+  min(divide(max((index_t)(end) - start, (index_t)0) + step - 1, p.dilation[axis]), taps)
     first[axis] = start + TAPS_BEFORE(0) * step;
     real[axis] = TAPS_BEFORE(size) - TAPS_BEFORE(0);
     counted *= p.count_pad ? TAPS_BEFORE(size + p.pad[axis + 2]) : real[axis];
@@ -183,7 +183,7 @@ INLINE line find_line(const line_params *p, global const raw *x, global raw *y) 
 // A member's share of a line is four elements at a time. Where those are whole quads, the first
 // HELD are loaded at once, and kept.
 #define HELD 4
-#define QUAD_START(of, number) (4 * (of.own.lane + (index_t)(number)*of.own.lanes))
+#define QUAD_START(of, number) (4 * (of.own.lane + (index_t)(number) * of.own.lanes))
 
 INLINE packed4 load_words(line of, global const raw *x, index_t i) {
   if (of.has_quads) return load4_as(AS_QUADS, x + i, of.length - i, 0);

@@ -1,5 +1,5 @@
 # Somebody else's project. It fetches Tenon from TENON_URL if that is set, and else finds it.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(App LANGUAGES C CXX)
 
 if(TENON_URL)
@@ -16,9 +16,13 @@ target_link_libraries(layer PRIVATE Tenon::tenon)
 add_executable(classify ${EXAMPLES}/classify.c)
 target_link_libraries(classify PRIVATE Tenon::onnx)
 
-add_executable(headers headers.cpp)
-target_compile_options(headers PRIVATE -std=c++11 -Wall -Wextra -Wpedantic -Werror)
-target_link_libraries(headers PRIVATE Tenon::onnx)
+# The headers serve programs in older standards than Tenon's own.
+foreach(language c cpp)
+  add_executable(headers-${language} headers.${language})
+  set_target_properties(headers-${language} PROPERTIES C_STANDARD 11 CXX_STANDARD 11)
+  target_compile_options(headers-${language} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+  target_link_libraries(headers-${language} PRIVATE Tenon::onnx)
+endforeach()
 
 enable_testing()
 install(TARGETS layer)

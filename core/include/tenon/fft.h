@@ -27,7 +27,7 @@ typedef struct tenon_fft_attrs {
   double store_bias;  // is added to the real part of each element written
 } tenon_fft_attrs;
 #define TENON_FFT_DEFAULTS \
-  { {0, {0}}, TENON_FFT_FORWARD, 1, false, false, false, {0, {0}}, {0, {0}}, 0, 0, 0, 0, 1, 0 }
+  {{0, {0}}, TENON_FFT_FORWARD, 1, false, false, false, {0, {0}}, {0, {0}}, 0, 0, 0, 0, 1, 0}
 
 // The input or the output with every default filled in, counted in reals. The real part of element
 // i is at offset + Σ i[axis] * strides[axis].

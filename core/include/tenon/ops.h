@@ -34,15 +34,15 @@ typedef struct tenon_field {
 #define TENON_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 #define TENON_INT_FIELD(type, member, count, least) \
-  { #member, TENON_FIELD_INT, count, offsetof(type, member), least, NULL }
+  {#member, TENON_FIELD_INT, count, offsetof(type, member), least, NULL}
 #define TENON_REAL_FIELD(type, member, count) \
-  { #member, TENON_FIELD_REAL, count, offsetof(type, member), 0, NULL }
+  {#member, TENON_FIELD_REAL, count, offsetof(type, member), 0, NULL}
 #define TENON_BOOL_FIELD(type, member) \
-  { #member, TENON_FIELD_BOOL, 1, offsetof(type, member), 0, NULL }
+  {#member, TENON_FIELD_BOOL, 1, offsetof(type, member), 0, NULL}
 #define TENON_WORD_FIELD(type, member, words) \
-  { #member, TENON_FIELD_WORD, 1, offsetof(type, member), 0, words }
+  {#member, TENON_FIELD_WORD, 1, offsetof(type, member), 0, words}
 #define TENON_LIST_FIELD(type, member) \
-  { #member, TENON_FIELD_LIST, 1, offsetof(type, member), -TENON_MAX_RANK, NULL }
+  {#member, TENON_FIELD_LIST, 1, offsetof(type, member), -TENON_MAX_RANK, NULL}
 
 typedef struct tenon_op_info {
   const char *name;
@@ -84,15 +84,14 @@ typedef struct tenon_conv2d_attrs {
   tenon_requant requant;
 } tenon_conv2d_attrs;
 #define TENON_CONV2D_DEFAULTS \
-  { {1, 1}, {0, 0, 0, 0}, {1, 1}, 1, {-INFINITY, INFINITY}, TENON_REQUANT_FP32 }
+  {{1, 1}, {0, 0, 0, 0}, {1, 1}, 1, {-INFINITY, INFINITY}, TENON_REQUANT_FP32}
 
 // x [m,k], w [k,n], bias [n], residual like y -> y [m,n]
 typedef struct tenon_fully_connected_attrs {
   double clamp[2];
   tenon_requant requant;
 } tenon_fully_connected_attrs;
-#define TENON_FULLY_CONNECTED_DEFAULTS \
-  { {-INFINITY, INFINITY}, TENON_REQUANT_FP32 }
+#define TENON_FULLY_CONNECTED_DEFAULTS {{-INFINITY, INFINITY}, TENON_REQUANT_FP32}
 
 // a [batch,m,k], b [batch,k,n] -> y [batch,m,n]. A transposed operand has its last axes swapped.
 typedef struct tenon_matmul_attrs {
@@ -100,8 +99,7 @@ typedef struct tenon_matmul_attrs {
   bool transpose_b;
   tenon_requant requant;
 } tenon_matmul_attrs;
-#define TENON_MATMUL_DEFAULTS \
-  { false, false, TENON_REQUANT_FP32 }
+#define TENON_MATMUL_DEFAULTS {false, false, TENON_REQUANT_FP32}
 
 // x -> y
 typedef struct tenon_clamp_attrs {
@@ -109,7 +107,9 @@ typedef struct tenon_clamp_attrs {
 } tenon_clamp_attrs;
 #define TENON_CLAMP_DEFAULTS \
   {                          \
-    { -INFINITY, INFINITY }  \
+    {                        \
+      -INFINITY, INFINITY    \
+    }                        \
   }
 
 // C = clamp(A·Bᵀ + bias + accumulator), with A and C laid out as microkernels see them.
@@ -128,15 +128,13 @@ typedef struct tenon_gemm_attrs {
   double clamp[2];
   tenon_requant requant;
 } tenon_gemm_attrs;
-#define TENON_GEMM_DEFAULTS \
-  { 0, 0, 0, 0, 0, 0, 0, {-INFINITY, INFINITY}, TENON_REQUANT_FP32 }
+#define TENON_GEMM_DEFAULTS {0, 0, 0, 0, 0, 0, 0, {-INFINITY, INFINITY}, TENON_REQUANT_FP32}
 
 // x0, x1, ... -> y. A negative axis counts from the end; backends get it from the start.
 typedef struct tenon_concat_attrs {
   int64_t axis;
 } tenon_concat_attrs;
-#define TENON_CONCAT_DEFAULTS \
-  { 0 }
+#define TENON_CONCAT_DEFAULTS {0}
 
 typedef enum tenon_table_format {
   TENON_TABLE_PLAIN = 0,    // reals
@@ -163,8 +161,7 @@ typedef struct tenon_sparse_lengths_sum_attrs {
   tenon_table_format format;
   tenon_accumulate accumulate;
 } tenon_sparse_lengths_sum_attrs;
-#define TENON_SPARSE_LENGTHS_SUM_DEFAULTS \
-  { TENON_TABLE_PLAIN, TENON_ACCUMULATE_F32 }
+#define TENON_SPARSE_LENGTHS_SUM_DEFAULTS {TENON_TABLE_PLAIN, TENON_ACCUMULATE_F32}
 
 typedef enum tenon_reduction {
   TENON_REDUCE_MAX = 0,
@@ -181,8 +178,7 @@ typedef struct tenon_reduce_attrs {
   bool index;
   double alpha, beta;  // y = alpha * result + beta * (what y held before)
 } tenon_reduce_attrs;
-#define TENON_REDUCE_DEFAULTS \
-  { {0, {0}}, TENON_REDUCE_MAX, TENON_NAN_PROPAGATE, true, 1, 0 }
+#define TENON_REDUCE_DEFAULTS {{0, {0}}, TENON_REDUCE_MAX, TENON_NAN_PROPAGATE, true, 1, 0}
 
 // max_pool2d: x [N,H,W,C] -> y, index.  max_pool2d_grad: dy, index -> dx.
 typedef struct tenon_pool_attrs {
@@ -192,19 +188,13 @@ typedef struct tenon_pool_attrs {
   int64_t dilation[2];
   int64_t input[4];  // the gradient only: the shape of x
 } tenon_pool_attrs;
-#define TENON_POOL_DEFAULTS                 \
-  {                                         \
-    {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, { \
-      0, 0, 0, 0                            \
-    }                                       \
-  }
+#define TENON_POOL_DEFAULTS {{1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, {0, 0, 0, 0}}
 
 // x -> y. A quantized y takes its quantization from the node's options.
 typedef struct tenon_convert_attrs {
   tenon_dtype to;
 } tenon_convert_attrs;
-#define TENON_CONVERT_DEFAULTS \
-  { TENON_F32 }
+#define TENON_CONVERT_DEFAULTS {TENON_F32}
 
 // fft has a header of its own, fft.h.
 
@@ -282,8 +272,7 @@ typedef struct tenon_elementwise_attrs {
   tenon_fn fn;
   double alpha, beta;
 } tenon_elementwise_attrs;
-#define TENON_ELEMENTWISE_DEFAULTS \
-  { TENON_FN_ABS, 1, 1 }
+#define TENON_ELEMENTWISE_DEFAULTS {TENON_FN_ABS, 1, 1}
 
 // x0, x1, ... -> y: elementwise nodes on reals and bools in one pass. Compiling makes these, for a
 // backend that has a kernel for them. The last link gives y. An input of qs8 or qu8 is read as
@@ -327,8 +316,7 @@ typedef struct tenon_avg_pool2d_attrs {
   int64_t overhang[2];  // more padding at the bottom and the right, which is never counted
   bool count_pad;       // taps in `pad` count as zeros
 } tenon_avg_pool2d_attrs;
-#define TENON_AVG_POOL2D_DEFAULTS \
-  { {1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, {0, 0}, false }
+#define TENON_AVG_POOL2D_DEFAULTS {{1, 1}, {1, 1}, {0, 0, 0, 0}, {1, 1}, {0, 0}, false}
 
 // In the following, negative axes count from the end, and backends get them from the start.
 
@@ -337,16 +325,14 @@ typedef struct tenon_sum_attrs {
   tenon_list over;
   bool mean;
 } tenon_sum_attrs;
-#define TENON_SUM_DEFAULTS \
-  { {0, {0}}, false }
+#define TENON_SUM_DEFAULTS {{0, {0}}, false}
 
 // x -> y
 typedef struct tenon_softmax_attrs {
   int64_t axis;
   bool log;
 } tenon_softmax_attrs;
-#define TENON_SOFTMAX_DEFAULTS \
-  { -1, false }
+#define TENON_SOFTMAX_DEFAULTS {-1, false}
 
 // x, scale, bias -> y, over all axes from `axis` on. scale and bias are optional, and have the
 // shape of those axes.
@@ -354,8 +340,7 @@ typedef struct tenon_layer_norm_attrs {
   int64_t axis;
   double epsilon;
 } tenon_layer_norm_attrs;
-#define TENON_LAYER_NORM_DEFAULTS \
-  { -1, 1e-5 }
+#define TENON_LAYER_NORM_DEFAULTS {-1, 1e-5}
 
 // q [batch,heads,m,depth], k [batch,heads,n,depth], v [batch,heads,n,width], mask
 // -> y [batch,heads,m,width] = softmax(scale * q·kᵀ + mask) · v
@@ -366,16 +351,14 @@ typedef struct tenon_attention_attrs {
   double scale;
   bool swap_q, swap_k, swap_v, swap_y;
 } tenon_attention_attrs;
-#define TENON_ATTENTION_DEFAULTS \
-  { 1, false, false, false, false }
+#define TENON_ATTENTION_DEFAULTS {1, false, false, false, false}
 
 // x, indices (i32 or i64) -> y, which has the axes of the indices in place of `axis`. A negative
 // index counts from the end.
 typedef struct tenon_gather_attrs {
   int64_t axis;
 } tenon_gather_attrs;
-#define TENON_GATHER_DEFAULTS \
-  { 0 }
+#define TENON_GATHER_DEFAULTS {0}
 
 // x -> y, where y[i, ...] = x[start + i * step, ...] for i below `size`. Each list has a value for
 // every axis, but an empty `step` stands for ones. A step may be negative.
@@ -385,9 +368,7 @@ typedef struct tenon_slice_attrs {
 #define TENON_SLICE_DEFAULTS \
   {                          \
     {0, {0}}, {0, {0}}, {    \
-      0, {                   \
-        0                    \
-      }                      \
+      0, {0}                 \
     }                        \
   }
 
@@ -398,9 +379,7 @@ typedef struct tenon_transpose_attrs {
 #define TENON_TRANSPOSE_DEFAULTS \
   {                              \
     {                            \
-      0, {                       \
-        0                        \
-      }                          \
+      0, {0}                     \
     }                            \
   }
 
@@ -411,9 +390,7 @@ typedef struct tenon_shape_attrs {
 #define TENON_SHAPE_DEFAULTS \
   {                          \
     {                        \
-      0, {                   \
-        0                    \
-      }                      \
+      0, {0}                 \
     }                        \
   }
 
@@ -422,7 +399,6 @@ typedef struct tenon_pad_attrs {
   tenon_list before, after;
   double value;  // must be 0 for a quantized x
 } tenon_pad_attrs;
-#define TENON_PAD_DEFAULTS \
-  { {0, {0}}, {0, {0}}, 0 }
+#define TENON_PAD_DEFAULTS {{0, {0}}, {0, {0}}, 0}
 
 #endif

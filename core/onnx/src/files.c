@@ -16,11 +16,11 @@ static tenon_status open_regular(const char *path, FILE **out_file, int64_t *out
   ENSURE(descriptor >= 0, "%s", strerror(errno));
   struct stat facts;
   const bool is_regular = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode);
-  *out_file = is_regular ? fdopen(descriptor, "rb") : NULL;
-  if (*out_file == NULL) close(descriptor);
+  *out_file = is_regular ? fdopen(descriptor, "rb") : nullptr;
+  if (*out_file == nullptr) close(descriptor);
   ENSURE(is_regular, "it is not a regular file");
   *out_size = facts.st_size;
-  return *out_file != NULL ? TENON_OK : out_of_memory();
+  return *out_file != nullptr ? TENON_OK : out_of_memory();
 }
 
 typedef struct parser {
@@ -44,8 +44,8 @@ static void *allocate_for_parser(void *user, size_t size) {
   parser *state = user;
   state->is_too_deep |=
       (uintptr_t)state->first_frame - (uintptr_t)__builtin_frame_address(0) > MOST_STACK;
-  void *memory = state->is_too_deep ? NULL : allocate_field(state->model, size);
-  state->is_out_of_memory |= memory == NULL;
+  void *memory = state->is_too_deep ? nullptr : allocate_field(state->model, size);
+  state->is_out_of_memory |= memory == nullptr;
   return memory;
 }
 
@@ -63,8 +63,9 @@ static tenon_status parse(tenon_onnx_model *model, const uint8_t *bytes, int64_t
       &(ProtobufCAllocator){allocate_for_parser, free_for_parser, &state}, size, bytes);
   ENSURE(!state.is_too_deep, "its messages are nested too deeply");
   if (state.is_out_of_memory) return out_of_memory();
-  ENSURE(model->proto != NULL && model->proto->graph != NULL && model->proto->n_opset_import > 0,
-         "it is cut off, or is not an ONNX model");
+  ENSURE(
+      model->proto != nullptr && model->proto->graph != nullptr && model->proto->n_opset_import > 0,
+      "it is cut off, or is not an ONNX model");
   return TENON_OK;
 }
 
@@ -72,15 +73,15 @@ static tenon_status read_and_parse(tenon_onnx_model *model, FILE *file, int64_t 
   ENSURE(size <= INT32_MAX, "it is over protobuf's limit of 2 GiB; save it with external data");
   model->bulk = allocate(size);
   model->bulk_bytes = size;
-  uint8_t *bytes = model->bulk != NULL ? allocate(size) : NULL;
-  if (bytes == NULL) return out_of_memory();
+  uint8_t *bytes = model->bulk != nullptr ? allocate(size) : nullptr;
+  if (bytes == nullptr) return out_of_memory();
   const tenon_status status = parse(model, bytes, (int64_t)fread(bytes, 1, size, file));
   free(bytes);
   return status;
 }
 
 tenon_status read_model_file(tenon_onnx_model *model) {
-  FILE *file = NULL;
+  FILE *file = nullptr;
   int64_t size = 0;
   TENON_TRY(open_regular(model->path, &file, &size));
   const tenon_status status = read_and_parse(model, file, size);
@@ -90,7 +91,7 @@ tenon_status read_model_file(tenon_onnx_model *model) {
 
 void free_model_file(tenon_onnx_model *model) {
   ProtobufCAllocator allocator = {allocate_for_parser, free_for_parser, &(parser){model}};
-  if (model->proto != NULL) onnx__model_proto__free_unpacked(model->proto, &allocator);
+  if (model->proto != nullptr) onnx__model_proto__free_unpacked(model->proto, &allocator);
   free(model->bulk);
 }
 
@@ -112,7 +113,7 @@ static bool is_beside(const char *resolved, const char *path) {
   char copy[PATH_MAX];
   char folder[PATH_MAX];
   (void)snprintf(copy, sizeof copy, "%s", path);
-  if (realpath(dirname(copy), folder) == NULL) return false;
+  if (realpath(dirname(copy), folder) == nullptr) return false;
   const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
   return strncmp(resolved, folder, length) == 0 && resolved[length] == '/';
 }
@@ -122,14 +123,15 @@ static tenon_status resolve(const char *model_path, const char *location, char r
   char path[PATH_MAX];
   char target[PATH_MAX];
   const char *slash = strrchr(model_path, '/');
-  ENSURE(location[0] != '/' && strncmp(location, "../", 3) != 0 && strstr(location, "/../") == NULL,
-         "it is outside the model's folder");
-  ENSURE(snprintf(path, sizeof path, "%.*s%s", slash != NULL ? (int)(slash - model_path) + 1 : 0,
+  ENSURE(
+      location[0] != '/' && strncmp(location, "../", 3) != 0 && strstr(location, "/../") == nullptr,
+      "it is outside the model's folder");
+  ENSURE(snprintf(path, sizeof path, "%.*s%s", slash != nullptr ? (int)(slash - model_path) + 1 : 0,
                   model_path, location) < PATH_MAX,
          "its path is too long");
-  ENSURE(realpath(path, resolved) != NULL, "%s", strerror(errno));
+  ENSURE(realpath(path, resolved) != nullptr, "%s", strerror(errno));
   ENSURE(is_beside(resolved, model_path) ||
-             (realpath(model_path, target) != NULL && is_beside(resolved, target)),
+             (realpath(model_path, target) != nullptr && is_beside(resolved, target)),
          "it is outside the model's folder");
   return TENON_OK;
 }
@@ -139,14 +141,14 @@ static const char *external_entry(const Onnx__TensorProto *proto, const char *ke
     if (strcmp(text_or_empty(proto->external_data[i]->key), key) == 0)
       return text_or_empty(proto->external_data[i]->value);
   }
-  return NULL;
+  return nullptr;
 }
 
 static tenon_status external_number(const Onnx__TensorProto *proto, const char *key,
                                     int64_t *number) {
   const char *text = external_entry(proto, key);
-  if (text == NULL) return TENON_OK;
-  char *end = NULL;
+  if (text == nullptr) return TENON_OK;
+  char *end = nullptr;
   *number = strtoll(text, &end, 10);
   ENSURE(end != text && *end == '\0' && *number >= 0, "its %s is '%.40s'", key, text);
   return TENON_OK;
@@ -158,7 +160,7 @@ static tenon_status read_part(tenon_onnx_model *model, FILE *file, int64_t size,
          "it is cut off: it has %" PRId64 " bytes, and the tensor needs %" PRId64 " from %" PRId64,
          size, tensor->bytes, offset);
   void *data = allocate_in(&model->owner, tensor->bytes, 1);
-  if (data == NULL) return out_of_memory();
+  if (data == nullptr) return out_of_memory();
   tensor->data = data;
   ENSURE(fseeko(file, offset, SEEK_SET) == 0 &&
              fread(data, 1, tensor->bytes, file) == (size_t)tensor->bytes,
@@ -176,7 +178,7 @@ static tenon_status read_external(tenon_onnx_model *model, const Onnx__TensorPro
          tensor->bytes);
   char resolved[PATH_MAX];
   TENON_TRY(resolve(model->path, location, resolved));
-  FILE *file = NULL;
+  FILE *file = nullptr;
   int64_t size = 0;
   TENON_TRY(open_regular(resolved, &file, &size));
   const tenon_status status = read_part(model, file, size, offset, tensor);
@@ -198,7 +200,7 @@ static tenon_status read_listed(tenon_onnx_model *model, const Onnx__TensorProto
   const size_t size = tenon_dtype_size(dtype);
   if (size >= sizeof(int32_t)) return TENON_OK;
   char *data = allocate_in(&model->owner, tensor->elements, size);
-  if (data == NULL) return out_of_memory();
+  if (data == nullptr) return out_of_memory();
   for (size_t i = 0; i < count; i++) memcpy(data + i * size, &proto->int32_data[i], size);
   tensor->data = data;
   return TENON_OK;
@@ -206,7 +208,7 @@ static tenon_status read_listed(tenon_onnx_model *model, const Onnx__TensorProto
 
 tenon_status read_tensor(tenon_onnx_model *model, const Onnx__TensorProto *proto,
                          tenon_tensor *out_tensor) {
-  ENSURE(proto != NULL && proto->segment == NULL, "it is missing, or comes in segments");
+  ENSURE(proto != nullptr && proto->segment == nullptr, "it is missing, or comes in segments");
   ENSURE(proto->n_dims <= TENON_MAX_RANK, "it has over %d axes", TENON_MAX_RANK);
   tenon_type type = {.rank = (int32_t)proto->n_dims};
   ENSURE(find_dtype(proto->data_type, &type.dtype), "its type is unknown");

@@ -10,11 +10,11 @@ static const importer *const tables[] = {
 
 const importer *find_importer(const char *op) {
   for (int32_t i = 0; i < TENON_COUNT(tables); i++) {
-    for (const importer *row = tables[i]; row->op != NULL; row++) {
+    for (const importer *row = tables[i]; row->op != nullptr; row++) {
       if (strcmp(row->op, op) == 0) return row;
     }
   }
-  return NULL;
+  return nullptr;
 }
 
 char input_role(const importer *row, int64_t index) {
@@ -28,7 +28,7 @@ char input_role(const importer *row, int64_t index) {
 
 operand *input(const builder *b, int64_t index) {
   const model_node *node = b->node;
-  if (index < 0 || index >= node->input_count || node->inputs[index] == ABSENT) return NULL;
+  if (index < 0 || index >= node->input_count || node->inputs[index] == ABSENT) return nullptr;
   return b->values[node->inputs[index]];
 }
 
@@ -47,32 +47,33 @@ void set_output(builder *b, int64_t output, operand *y) {
 
 int64_t int_attribute(const builder *b, const char *name, int64_t otherwise) {
   const Onnx__AttributeProto *found = find_attribute(b->node, name);
-  return found != NULL ? found->i : otherwise;
+  return found != nullptr ? found->i : otherwise;
 }
 
 double real_attribute(const builder *b, const char *name, double otherwise) {
   const Onnx__AttributeProto *found = find_attribute(b->node, name);
-  return found != NULL ? found->f : otherwise;
+  return found != nullptr ? found->f : otherwise;
 }
 
 bool attribute_is(const builder *b, const char *name, const char *word) {
   const Onnx__AttributeProto *found = find_attribute(b->node, name);
-  return found != NULL && found->s.len == strlen(word) &&
+  return found != nullptr && found->s.len == strlen(word) &&
          memcmp(found->s.data, word, found->s.len) == 0;
 }
 
 integers integers_from(builder *b, const char *attribute, int64_t index) {
-  const Onnx__AttributeProto *found = attribute != NULL ? find_attribute(b->node, attribute) : NULL;
+  const Onnx__AttributeProto *found =
+      attribute != nullptr ? find_attribute(b->node, attribute) : nullptr;
   operand *x = input(b, index);
-  if (found != NULL && x != NULL)
+  if (found != nullptr && x != nullptr)
     (void)fail(b, TENON_INVALID, "'%s' is both an attribute and an input", attribute);
-  if (found != NULL) return (integers){found->ints, (int64_t)found->n_ints, true};
-  if (x == NULL) return (integers){NULL};
+  if (found != nullptr) return (integers){found->ints, (int64_t)found->n_ints, true};
+  if (x == nullptr) return (integers){nullptr};
   if (x->type.rank > 1 || (x->type.dtype != TENON_I32 && x->type.dtype != TENON_I64)) {
     (void)fail(b, TENON_INVALID, "input %" PRId64 " is %s, but must be a list of integers", index,
                print_type(&x->type).text);
   }
-  x = converted(b, x, TENON_I64, NULL);
+  x = converted(b, x, TENON_I64, nullptr);
   return (integers){x->data, b->status == TENON_OK ? x->elements : 0, true};
 }
 
@@ -87,7 +88,7 @@ double number_of(builder *b, const operand *x) {
 }
 
 tenon_list as_list(builder *b, integers values) {
-  tenon_list list = {0};
+  tenon_list list = {};
   if (values.count > TENON_MAX_RANK) {
     (void)fail(b, TENON_UNSUPPORTED, "%" PRId64 " axes are over the limit of %d", values.count,
                TENON_MAX_RANK);

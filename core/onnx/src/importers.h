@@ -10,7 +10,7 @@ typedef struct importer {
   // A letter for each input: x is any tensor, c must be known when the function is built, and of t
   // only the type is read. Those after | are optional, and + repeats the last.
   const char *inputs;
-  // Gives the first result. `x` is the first input, or NULL.
+  // Gives the first result. `x` is the first input, or nullptr.
   operand *(*import)(builder *b, operand *x);
   int64_t form;  // tells apart the operators that share a function
   // Each is NAME:KIND, where i, f, s, t and d are an integer, a real, a string, a tensor and a data
@@ -36,7 +36,7 @@ typedef struct integers {
   bool is_given;
 } integers;
 
-// Returns NULL for an absent input.
+// Returns nullptr for an absent input.
 operand *input(const builder *b, int64_t index);
 bool is_wanted(const builder *b, int64_t output);
 void set_output(builder *b, int64_t output, operand *y);
@@ -44,7 +44,8 @@ void set_output(builder *b, int64_t output, operand *y);
 int64_t int_attribute(const builder *b, const char *name, int64_t otherwise);
 double real_attribute(const builder *b, const char *name, double otherwise);
 bool attribute_is(const builder *b, const char *name, const char *word);
-// A list that is an attribute or, in later opsets, an input. Either may be left out: NULL, ABSENT.
+// A list that is an attribute or, in later opsets, an input. Either may be left out: nullptr,
+// ABSENT.
 integers integers_from(builder *b, const char *attribute, int64_t index);
 // The value of a constant with one element.
 double number_of(builder *b, const operand *x);
@@ -62,11 +63,11 @@ operand *binary(builder *b, tenon_fn fn, operand *x, operand *y);
 operand *with_number(builder *b, tenon_fn fn, operand *x, double number);
 operand *clamped(builder *b, operand *x, double low, double high);
 operand *chosen(builder *b, operand *condition, operand *x, operand *y);
-// As Tenon's convert: it rounds and saturates. `quantization` may be NULL.
+// As Tenon's convert: it rounds and saturates. `quantization` may be nullptr.
 operand *converted(builder *b, operand *x, tenon_dtype dtype,
                    const tenon_quantization *quantization);
 bool comes_from(const operand *x, const char *op);
-// Input `index` of the function that made x, or NULL if another one did. Both take NULL.
+// Input `index` of the function that made x, or nullptr if another one did. Both take nullptr.
 operand *argument(const operand *x, tenon_fn fn, int32_t index);
 tenon_list broadcast_shapes(builder *b, tenon_list first, tenon_list second);
 // A vector, shaped to broadcast along one axis of a tensor of this rank.
@@ -82,17 +83,17 @@ operand *padded(builder *b, operand *x, int32_t axis, int64_t before, int64_t af
 operand *summed(builder *b, operand *x, uint32_t axes, bool mean);
 operand *extreme(builder *b, operand *x, uint32_t axes, tenon_reduction fn, bool index);
 
-// normalization.c. Gives x fn y as one layer_norm where it completes one, and else NULL.
+// normalization.c. Gives x fn y as one layer_norm where it completes one, and else nullptr.
 operand *match_layer_norm(builder *b, tenon_fn fn, operand *x, operand *y);
 
 // products.c
 operand *convolved(builder *b, operand *x, operand *w, operand *bias);
 operand *multiplied(builder *b, operand *x, operand *w, operand *bias);
-// Adds a product's node. `quantization` may be NULL.
+// Adds a product's node. `quantization` may be nullptr.
 operand *run_product(builder *b, const origin *product, const tenon_quantization *quantization);
 // Whether `x` is the result of a product, and has one reader.
 bool is_open_product(const operand *x);
-// Returns the ends of a product's clamp, or NULL if it can have none.
+// Returns the ends of a product's clamp, or nullptr if it can have none.
 double *clamp_of(origin *product);
 operand *with_origin(builder *b, operand *x, const origin *source);
 

@@ -8,14 +8,14 @@
 
 void *allocate_in(allocation **owner, int64_t count, size_t size) {
   allocation *block = calloc(1, sizeof *block + count * size);
-  if (block == NULL) return NULL;
+  if (block == nullptr) return nullptr;
   block->next = *owner;
   *owner = block;
   return block + 1;
 }
 
 void free_all(allocation *owner) {
-  while (owner != NULL) {
+  while (owner != nullptr) {
     allocation *next = owner->next;
     free(owner);
     owner = next;
@@ -30,7 +30,7 @@ static int64_t find_value(const tenon_onnx_model *model, const char *name) {
   const model_value key = {.name = text_or_empty(name)};
   const model_value *found =
       bsearch(&key, model->values, model->value_count, sizeof key, compare_values);
-  return found != NULL ? found - model->values : ABSENT;
+  return found != nullptr ? found - model->values : ABSENT;
 }
 
 static void add_value(tenon_onnx_model *model, model_value value) {
@@ -38,7 +38,7 @@ static void add_value(tenon_onnx_model *model, model_value value) {
 }
 
 static bool is_plain_input(const model_value *value) {
-  return value->producer == NULL && value->initializer == NULL;
+  return value->producer == nullptr && value->initializer == nullptr;
 }
 
 // An initializer may be listed as an input too, and then counts as a constant.
@@ -52,7 +52,7 @@ static tenon_status sort_values(tenon_onnx_model *model) {
       model->values[model->value_count++] = *next;
       continue;
     }
-    ENSURE(last->producer == NULL && next->producer == NULL &&
+    ENSURE(last->producer == nullptr && next->producer == nullptr &&
                is_plain_input(last) != is_plain_input(next),
            "'%.200s' is defined twice", next->name);
     if (is_plain_input(last)) *last = *next;
@@ -67,14 +67,14 @@ static tenon_status collect_values(tenon_onnx_model *model) {
   model->node_count = (int64_t)graph->n_node;
   model->values = allocate_in(&model->owner, (int64_t)room, sizeof(model_value));
   model->nodes = allocate_in(&model->owner, model->node_count, sizeof(model_node));
-  if (model->values == NULL || model->nodes == NULL) return out_of_memory();
+  if (model->values == nullptr || model->nodes == nullptr) return out_of_memory();
   for (size_t i = 0; i < graph->n_input; i++)
     add_value(model, (model_value){graph->input[i]->name});
   for (size_t i = 0; i < graph->n_initializer; i++)
-    add_value(model, (model_value){graph->initializer[i]->name, NULL, graph->initializer[i]});
+    add_value(model, (model_value){graph->initializer[i]->name, nullptr, graph->initializer[i]});
   for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
     const Onnx__TensorProto *values = graph->sparse_initializer[i]->values;
-    if (values != NULL) add_value(model, (model_value){values->name, NULL, values});
+    if (values != nullptr) add_value(model, (model_value){values->name, nullptr, values});
   }
   for (size_t i = 0; i < graph->n_node; i++) {
     const Onnx__NodeProto *proto = graph->node[i];
@@ -93,7 +93,7 @@ static tenon_status link_node(tenon_onnx_model *model, model_node *node) {
   node->output_count = (int64_t)proto->n_output;
   node->inputs =
       allocate_in(&model->owner, node->input_count + node->output_count, sizeof(int64_t));
-  if (node->inputs == NULL) return out_of_memory();
+  if (node->inputs == nullptr) return out_of_memory();
   node->outputs = node->inputs + node->input_count;
   for (int64_t i = 0; i < node->output_count; i++)
     node->outputs[i] = find_value(model, proto->output[i]);
@@ -102,7 +102,7 @@ static tenon_status link_node(tenon_onnx_model *model, model_node *node) {
     if (proto->input[i][0] == '\0') continue;
     ENSURE(node->inputs[i] != ABSENT, "nothing defines its input '%.200s'", proto->input[i]);
     model_value *value = &model->values[node->inputs[i]];
-    ENSURE(value->producer == NULL || value->producer < node,
+    ENSURE(value->producer == nullptr || value->producer < node,
            "its input '%.200s' is defined only later: the nodes are unsorted, or form a cycle",
            value->name);
     value->is_read = true;
@@ -116,12 +116,12 @@ static tenon_status read_port(const tenon_onnx_model *model, const Onnx__ValueIn
                        find_value(model, proto->name)};
   ENSURE(port->value != ABSENT, "nothing defines it");
   // check_support reports what is no tensor, or has another type of element.
-  if (proto->type == NULL || proto->type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
+  if (proto->type == nullptr || proto->type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
     return TENON_OK;
   tenon_type *type = &port->info.type;
   (void)find_dtype(proto->type->tensor_type->elem_type, &type->dtype);
   const Onnx__TensorShapeProto *shape = proto->type->tensor_type->shape;
-  if (shape == NULL) return TENON_OK;
+  if (shape == nullptr) return TENON_OK;
   ENSURE(shape->n_dim <= TENON_MAX_RANK, "it has over %d axes", TENON_MAX_RANK);
   type->rank = (int32_t)shape->n_dim;
   for (int32_t axis = 0; axis < type->rank; axis++) {
@@ -140,7 +140,7 @@ static tenon_status read_ports(tenon_onnx_model *model) {
   const Onnx__GraphProto *graph = model->proto->graph;
   model->inputs = allocate_in(&model->owner, (int64_t)graph->n_input, sizeof(model_port));
   model->outputs = allocate_in(&model->owner, (int64_t)graph->n_output, sizeof(model_port));
-  if (model->inputs == NULL || model->outputs == NULL) return out_of_memory();
+  if (model->inputs == nullptr || model->outputs == nullptr) return out_of_memory();
   for (size_t i = 0; i < graph->n_input; i++) {
     model_port *port = &model->inputs[model->input_count];
     TENON_TRY(in_context(read_port(model, graph->input[i], port), "input '%.200s'",
@@ -159,13 +159,13 @@ static tenon_status read_ports(tenon_onnx_model *model) {
 
 static tenon_status read_tensors(tenon_onnx_model *model) {
   for (model_value *each = model->values; each < model->values + model->value_count; each++) {
-    if (each->initializer == NULL || !each->is_read) continue;
+    if (each->initializer == nullptr || !each->is_read) continue;
     TENON_TRY(in_context(read_tensor(model, each->initializer, &each->tensor),
                          "initializer '%.200s'", each->name));
   }
   for (model_node *each = model->nodes; each < model->nodes + model->node_count; each++) {
     const Onnx__AttributeProto *value = find_attribute(each, "value");
-    if (value == NULL || value->type != ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) continue;
+    if (value == nullptr || value->type != ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR) continue;
     TENON_TRY(in_context(read_tensor(model, value->t, &each->tensor), "the value of node '%.200s'",
                          each->info.name));
   }
@@ -199,37 +199,37 @@ static tenon_status open_model(tenon_onnx_model *model) {
 }
 
 tenon_status tenon_onnx_open(const char *path, tenon_onnx_model **out_model) {
-  ENSURE(path != NULL && out_model != NULL, "tenon_onnx_open: an argument is NULL");
+  ENSURE(path != nullptr && out_model != nullptr, "tenon_onnx_open: an argument is NULL");
   *out_model = calloc(1, sizeof **out_model);
-  if (*out_model == NULL) return out_of_memory();
+  if (*out_model == nullptr) return out_of_memory();
   (*out_model)->path = path;
   const tenon_status status = in_context(open_model(*out_model), "%s", path);
-  (*out_model)->path = NULL;
+  (*out_model)->path = nullptr;
   if (status != TENON_OK) {
     tenon_onnx_close(*out_model);
-    *out_model = NULL;
+    *out_model = nullptr;
   }
   return status;
 }
 
 void tenon_onnx_close(tenon_onnx_model *model) {
-  if (model == NULL) return;
+  if (model == nullptr) return;
   free_model_file(model);
   free_all(model->owner);
   free(model);
 }
 
 const tenon_onnx_port *tenon_onnx_input_at(const tenon_onnx_model *model, int64_t index) {
-  if (model == NULL || index < 0 || index >= model->input_count) return NULL;
+  if (model == nullptr || index < 0 || index >= model->input_count) return nullptr;
   return &model->inputs[index].info;
 }
 
 const tenon_onnx_port *tenon_onnx_output_at(const tenon_onnx_model *model, int64_t index) {
-  if (model == NULL || index < 0 || index >= model->output_count) return NULL;
+  if (model == nullptr || index < 0 || index >= model->output_count) return nullptr;
   return &model->outputs[index].info;
 }
 
 const tenon_onnx_node *tenon_onnx_node_at(const tenon_onnx_model *model, int64_t index) {
-  if (model == NULL || index < 0 || index >= model->node_count) return NULL;
+  if (model == nullptr || index < 0 || index >= model->node_count) return nullptr;
   return &model->nodes[index].info;
 }

@@ -9,13 +9,13 @@
 
 enum { LAST_OPSET = 21, ABSENT = -1 };
 
-// Allocations that are freed together. Starts as NULL.
+// Allocations that are freed together. Starts as nullptr.
 typedef union allocation {
   union allocation *next;
   max_align_t alignment;
 } allocation;
 
-// Returns zeros, or NULL when memory runs out.
+// Returns zeros, or nullptr when memory runs out.
 void *allocate_in(allocation **owner, int64_t count, size_t size);
 void free_all(allocation *owner);
 
@@ -30,7 +30,7 @@ typedef struct model_node {
 
 typedef struct model_value {
   const char *name;
-  const model_node *producer;  // NULL for an input or an initializer
+  const model_node *producer;  // nullptr for an input or an initializer
   const Onnx__TensorProto *initializer;
   tenon_tensor tensor;  // of the initializer
   bool is_read, needs_values;
@@ -71,7 +71,7 @@ tenon_status check_support(tenon_onnx_model *model);
 const Onnx__AttributeProto *find_attribute(const model_node *node, const char *name);
 
 static inline const char *text_or_empty(const char *text) {
-  return text != NULL ? text : "";
+  return text != nullptr ? text : "";
 }
 
 #endif

@@ -16,7 +16,7 @@ typedef struct operand operand;
 // What made an operand, so that a later node can redo it with itself folded in. Compiling then
 // drops the first attempt.
 typedef struct origin {
-  const char *op;  // NULL if it is unknown
+  const char *op;  // nullptr if it is unknown
   operand *inputs[3];
   union {
     tenon_conv2d_attrs conv2d;
@@ -30,7 +30,7 @@ typedef struct origin {
 // The bytes of a constant that the build works out. The module takes them over if a node reads
 // them.
 typedef struct storage {
-  void *data;  // NULL once they are the module's
+  void *data;  // nullptr once they are the module's
   struct storage *next;
 } storage;
 
@@ -40,8 +40,8 @@ struct operand {
   int64_t strides[TENON_MAX_RANK];  // a constant's are row-major
   bool is_constant;
   const void *data;
-  storage *storage;           // of `data`, or NULL
-  const tenon_value *stored;  // in any shape; for a constant, NULL until a node reads it
+  storage *storage;           // of `data`, or nullptr
+  const tenon_value *stored;  // in any shape; for a constant, nullptr until a node reads it
   int64_t age;                // the count of nodes when it was made
   operand *in_order;          // a row-major copy, once one was needed
   int64_t readers;            // in the model
@@ -94,13 +94,13 @@ static inline bool is_real(const operand *x) {
 
 // ---- Making operands
 
-// Returns zeros that live as long as the build, or NULL.
+// Returns zeros that live as long as the build, or nullptr.
 void *scratch(builder *b, int64_t count, size_t size);
 operand *copy_of(builder *b, const operand *x);
 operand *placeholder(builder *b, const char *name, const tenon_type *type);
 // `data` must outlive the build.
 operand *constant(builder *b, const tenon_type *type, const void *data);
-// A constant of zeros, for the caller to fill unless `*out_data` is NULL.
+// A constant of zeros, for the caller to fill unless `*out_data` is nullptr.
 operand *blank(builder *b, const tenon_type *type, void **out_data);
 operand *scalar(builder *b, tenon_dtype dtype, double value);
 

@@ -20,7 +20,7 @@ TENON_PRINTF(2) static void miss(shortfall *missing, const char *format, ...) {
   const size_t length = strlen(item) + 1;
   item[length - 1] = ';';
   item[length] = '\0';
-  for (const char *at = missing->text; (at = strstr(at, item)) != NULL; at++) {
+  for (const char *at = missing->text; (at = strstr(at, item)) != nullptr; at++) {
     if (at == missing->text || at[-1] == ';') return;
   }
   missing->is_cut |= missing->length + length >= sizeof missing->text;
@@ -44,7 +44,7 @@ static void check_element_type(shortfall *missing, int64_t element_type) {
 }
 
 static void check_port(shortfall *missing, const Onnx__ValueInfoProto *port) {
-  if (port->type != NULL && port->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) {
+  if (port->type != nullptr && port->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE) {
     check_element_type(missing, port->type->tensor_type->elem_type);
   } else {
     miss(missing, "inputs and outputs that are not declared as tensors");
@@ -56,23 +56,24 @@ const Onnx__AttributeProto *find_attribute(const model_node *node, const char *n
     if (strcmp(text_or_empty(node->proto->attribute[i]->name), name) == 0)
       return node->proto->attribute[i];
   }
-  return NULL;
+  return nullptr;
 }
 
-// Returns what follows an attribute's name in an importer's list, or NULL.
+// Returns what follows an attribute's name in an importer's list, or nullptr.
 static const char *find_form(const char *list, const char *name) {
   for (const char *at = list; *at != '\0'; at += strspn(at, " ")) {
     const size_t length = strcspn(at, ":");
     if (length == strlen(name) && strncmp(at, name, length) == 0) return at + length;
     at += strcspn(at, " ");
   }
-  return NULL;
+  return nullptr;
 }
 
 // `choices` is "=A|B", up to a space.
 static bool is_choice(const char *choices, const char *value, size_t length) {
   for (const char *at = choices; *at == '=' || *at == '|'; at += strcspn(at, "| ")) {
-    if (strcspn(++at, "| ") == length && memcmp(at, value, length) == 0) return true;
+    at++;
+    if (strcspn(at, "| ") == length && memcmp(at, value, length) == 0) return true;
   }
   return false;
 }
@@ -83,7 +84,7 @@ static tenon_status check_attribute(shortfall *missing, const model_node *node,
   static const char kinds[] = "?fist?FI";
   const char *name = text_or_empty(attribute->name);
   const char *form = find_form(text_or_empty(node->importer->attributes), name);
-  if (form == NULL) {
+  if (form == nullptr) {
     miss(missing, "attribute '%.60s' of %s", name, node->info.op);
     return TENON_OK;
   }
@@ -93,7 +94,7 @@ static tenon_status check_attribute(shortfall *missing, const model_node *node,
              kinds[attribute->type] == (kind == 'd' ? 'i' : kind),
          "its attribute '%s' has the wrong type", name);
   if (kind == 'd') check_element_type(missing, attribute->i);
-  if (kind == 't' && attribute->t != NULL) check_element_type(missing, attribute->t->data_type);
+  if (kind == 't' && attribute->t != nullptr) check_element_type(missing, attribute->t->data_type);
   if (strcmp(name, "kernel_shape") == 0 && attribute->n_ints > 2)
     miss(missing, "%s in %zu dimensions", node->info.op, attribute->n_ints);
   if (form[2] != '=') return TENON_OK;
@@ -112,7 +113,7 @@ static bool is_standard(const char *domain) {
 
 static tenon_status check_inputs(const model_node *node) {
   const char *roles = node->importer->inputs;
-  const bool is_variadic = strchr(roles, '+') != NULL;
+  const bool is_variadic = strchr(roles, '+') != nullptr;
   const int64_t least =
       is_variadic ? tenon_max(node->input_count, 1) : (int64_t)strcspn(roles, "|");
   for (int64_t i = 0; i < least; i++)
@@ -127,8 +128,8 @@ static tenon_status check_inputs(const model_node *node) {
 static tenon_status check_node(const tenon_onnx_model *model, shortfall *missing,
                                model_node *node) {
   const char *domain = node->proto->domain;
-  node->importer = is_standard(domain) ? find_importer(node->info.op) : NULL;
-  if (node->importer == NULL) {
+  node->importer = is_standard(domain) ? find_importer(node->info.op) : nullptr;
+  if (node->importer == nullptr) {
     miss(missing, "operator %.60s%s%.60s", is_standard(domain) ? "" : domain,
          is_standard(domain) ? "" : ".", node->info.op);
     return TENON_OK;
@@ -164,7 +165,7 @@ tenon_status check_support(tenon_onnx_model *model) {
   for (size_t i = 0; i < graph->n_input; i++) check_port(&missing, graph->input[i]);
   for (size_t i = 0; i < graph->n_output; i++) check_port(&missing, graph->output[i]);
   for (const model_value *each = model->values; each < model->values + model->value_count; each++) {
-    if (each->initializer != NULL && each->is_read)
+    if (each->initializer != nullptr && each->is_read)
       check_element_type(&missing, each->initializer->data_type);
   }
   if (graph->n_sparse_initializer > 0) miss(&missing, "sparse initializers");

@@ -44,24 +44,24 @@ tenon_list permuted(tenon_list list, tenon_list order) {
 static operand *view_of(builder *b, const operand *x, tenon_list shape) {
   operand view = *x;
   view.type = with_shape(x->type, shape);
-  view.in_order = NULL;
-  view.origin = NULL;
+  view.in_order = nullptr;
+  view.origin = nullptr;
   view.readers = 0;
-  if (x->is_constant) view.stored = NULL;
+  if (x->is_constant) view.stored = nullptr;
   return copy_of(b, &view);
 }
 
 // Weights are large, and the interpreter's transpose is written to be read.
 static operand *copy_constant(builder *b, const operand *x) {
-  void *data = NULL;
+  void *data = nullptr;
   operand *copy = blank(b, &x->type, &data);
   const int64_t size = tenon_dtype_size(x->type.dtype);
-  int64_t place[TENON_MAX_RANK] = {0};
+  int64_t place[TENON_MAX_RANK] = {};
   const int32_t last = x->type.rank - 1;
   const int64_t length = x->type.shape[last];
   const int64_t step = x->strides[last] * size;
   int64_t source = 0;
-  for (int64_t first = 0; data != NULL && first < x->elements; first += length) {
+  for (int64_t first = 0; data != nullptr && first < x->elements; first += length) {
     char *to = (char *)data + first * size;
     const char *from = (const char *)x->data + source * size;
     for (int64_t i = 0; size == 4 && i < length; i++) memcpy(to + 4 * i, from + i * step, 4);
@@ -81,7 +81,7 @@ static operand *copy_constant(builder *b, const operand *x) {
 operand *in_order(builder *b, operand *x) {
   if (b->status != TENON_OK) return &b->nothing;
   if (is_row_major(x)) return x;
-  if (x->in_order != NULL) return x->in_order;
+  if (x->in_order != nullptr) return x->in_order;
   if (x->is_constant) {
     x->in_order = copy_constant(b, x);
   } else {
@@ -102,10 +102,10 @@ operand *transposed(builder *b, operand *x, tenon_list order) {
   operand *view = view_of(b, x, permuted(shape_of(&x->type), order));
   if (b->status != TENON_OK) return view;
   for (int32_t i = 0; i < order.count; i++) view->strides[i] = x->strides[order.values[i]];
-  if (x->codes != NULL) view->codes = transposed(b, x->codes, order);
-  if (x->grid != NULL && x->grid->channel_scales != NULL) {
+  if (x->codes != nullptr) view->codes = transposed(b, x->codes, order);
+  if (x->grid != nullptr && x->grid->channel_scales != nullptr) {
     tenon_quantization *grid = scratch(b, 1, sizeof *grid);
-    if (grid == NULL) return &b->nothing;
+    if (grid == nullptr) return &b->nothing;
     *grid = *x->grid;
     grid->channel_axis = (int32_t)inverse(order).values[grid->channel_axis];
     view->grid = grid;
@@ -141,15 +141,15 @@ operand *reshaped(builder *b, operand *x, tenon_list shape) {
     for (int32_t axis = 0; axis < type.rank; axis++)
       view->strides[axis] = span(&type, axis + 1, type.rank);
   }
-  if (x->codes != NULL) view->codes = reshaped(b, x->codes, shape);
-  if (x->grid != NULL && x->grid->channel_scales != NULL &&
+  if (x->codes != nullptr) view->codes = reshaped(b, x->codes, shape);
+  if (x->grid != nullptr && x->grid->channel_scales != nullptr &&
       (x->grid->channel_axis != 0 || type.rank == 0 || type.shape[0] != x->type.shape[0]))
-    view->grid = NULL;
+    view->grid = nullptr;
   return view;
 }
 
 operand *with_rank(builder *b, operand *x, int32_t rank) {
-  tenon_list shape = {0};
+  tenon_list shape = {};
   while (shape.count < rank - x->type.rank) shape.values[shape.count++] = 1;
   for (int32_t axis = 0; axis < x->type.rank; axis++)
     shape.values[shape.count++] = x->type.shape[axis];

@@ -26,12 +26,12 @@ static tenon_status load(test_case *run, const char *kind, int32_t index, tenon_
   static uint8_t bytes[1 << 24];
   char path[PATH_MAX];
   (void)snprintf(path, sizeof path, "%s/test_data_set_0/%s_%d.pb", run->folder, kind, index);
-  FILE *file = index < MAX_PORTS ? fopen(path, "rbe") : NULL;
-  ENSURE(file != NULL, "cannot read %s", path);
+  FILE *file = index < MAX_PORTS ? fopen(path, "rbe") : nullptr;
+  ENSURE(file != nullptr, "cannot read %s", path);
   Onnx__TensorProto *proto =
-      onnx__tensor_proto__unpack(NULL, fread(bytes, 1, sizeof bytes, file), bytes);
+      onnx__tensor_proto__unpack(nullptr, fread(bytes, 1, sizeof bytes, file), bytes);
   (void)fclose(file);
-  ENSURE(proto != NULL, "cannot parse %s", path);
+  ENSURE(proto != nullptr, "cannot parse %s", path);
   run->files[run->file_count++] = proto;
   if (dtype == TENON_BF16) proto->data_type = ONNX__TENSOR_PROTO__DATA_TYPE__BFLOAT16;
   return read_tensor(run->model, proto, out_tensor);
@@ -90,11 +90,11 @@ static tenon_status run_case(test_case *run, const char *path, tenon_backend *ba
     TENON_TRY(load(run, "input", count, port->type.dtype, &tensors[count]));
     inputs[count] = (tenon_onnx_input){port->name, tensors[count].type, tensors[count].data};
   }
-  tenon_function *function = NULL;
+  tenon_function *function = nullptr;
   TENON_TRY(tenon_module_create(&run->module));
   const tenon_onnx_options options = {TENON_SIZED(tenon_onnx_options), inputs, count};
   TENON_TRY(tenon_onnx_build(run->model, run->module, &options, &function));
-  TENON_TRY(tenon_compile(function, backend, NULL, &run->executable));
+  TENON_TRY(tenon_compile(function, backend, nullptr, &run->executable));
   TENON_TRY(tenon_context_create(run->executable, &run->context));
   for (int32_t i = 0; i < count; i++) {
     if (!tenon_onnx_input_at(run->model, i)->needs_values)
@@ -104,10 +104,10 @@ static tenon_status run_case(test_case *run, const char *path, tenon_backend *ba
 }
 
 int main(int argc, char **argv) {
-  tenon_backend *backend = NULL;
+  tenon_backend *backend = nullptr;
   glob_t found;
-  if (argc != 4 || tenon_backend_open(argv[1], NULL, &backend) != TENON_OK ||
-      glob(argv[3], GLOB_BRACE, NULL, &found) != 0) {
+  if (argc != 4 || tenon_backend_open(argv[1], nullptr, &backend) != TENON_OK ||
+      glob(argv[3], GLOB_BRACE, nullptr, &found) != 0) {
     printf("usage: test-onnx-cases BACKEND LEAST PATTERN\n%s\n", tenon_error_message());
     return 2;
   }
@@ -115,25 +115,27 @@ int main(int argc, char **argv) {
   long refused = 0;
   long unclaimed = 0;
   long failed = 0;
-  for (char **folder = found.gl_pathv; *folder != NULL; folder++) {
+  for (char **folder = found.gl_pathv; *folder != nullptr; folder++) {
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/model.onnx", *folder);
     if (access(path, R_OK) != 0) continue;
     test_case run = {*folder};
     tenon_status status = run_case(&run, path, backend);
     // Four cases give CastLike an input of another shape than their own model declares.
-    if (status == TENON_INVALID && strstr(tenon_error_message(), "input 'like': it is") != NULL)
+    if (status == TENON_INVALID && strstr(tenon_error_message(), "input 'like': it is") != nullptr)
       status = TENON_UNSUPPORTED;
     if (status == TENON_OK) {
       passed++;
-    } else if (status == TENON_UNSUPPORTED && strstr(tenon_error_message(), " operator ") != NULL) {
+    } else if (status == TENON_UNSUPPORTED &&
+               strstr(tenon_error_message(), " operator ") != nullptr) {
       unclaimed++;
     } else {
       *(status == TENON_UNSUPPORTED ? &refused : &failed) += 1;
       printf("%s %s: %s\n", status == TENON_UNSUPPORTED ? "refused" : "FAILED",
              strrchr(*folder, '/') + 1, tenon_error_message());
     }
-    while (run.file_count > 0) onnx__tensor_proto__free_unpacked(run.files[--run.file_count], NULL);
+    while (run.file_count > 0)
+      onnx__tensor_proto__free_unpacked(run.files[--run.file_count], nullptr);
     tenon_context_destroy(run.context);
     tenon_executable_destroy(run.executable);
     tenon_module_destroy(run.module);
@@ -143,5 +145,5 @@ int main(int argc, char **argv) {
          unclaimed);
   globfree(&found);
   tenon_backend_close(backend);
-  return failed > 0 || passed < strtol(argv[2], NULL, 10);
+  return failed > 0 || passed < strtol(argv[2], nullptr, 10);
 }

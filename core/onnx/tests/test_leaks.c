@@ -4,18 +4,18 @@
 #include "testing.h"
 
 static tenon_status load_and_unload(const void *backend_name) {
-  tenon_backend *backend = NULL;
-  tenon_onnx_model *model = NULL;
-  tenon_module *module = NULL;
-  tenon_function *function = NULL;
-  tenon_executable *executable = NULL;
-  tenon_context *context = NULL;
-  tenon_status status = tenon_backend_open(backend_name, NULL, &backend);
+  tenon_backend *backend = nullptr;
+  tenon_onnx_model *model = nullptr;
+  tenon_module *module = nullptr;
+  tenon_function *function = nullptr;
+  tenon_executable *executable = nullptr;
+  tenon_context *context = nullptr;
+  tenon_status status = tenon_backend_open(backend_name, nullptr, &backend);
   if (status == TENON_OK) status = tenon_onnx_open(TEST_MODULES "/classifier.onnx", &model);
   if (status == TENON_OK) status = tenon_module_create(&module);
-  if (status == TENON_OK) status = tenon_onnx_build(model, module, NULL, &function);
+  if (status == TENON_OK) status = tenon_onnx_build(model, module, nullptr, &function);
   tenon_onnx_close(model);
-  if (status == TENON_OK) status = tenon_compile(function, backend, NULL, &executable);
+  if (status == TENON_OK) status = tenon_compile(function, backend, nullptr, &executable);
   tenon_module_destroy(module);
   if (status == TENON_OK) status = tenon_context_create(executable, &context);
   tenon_context_destroy(context);
@@ -50,5 +50,5 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_hundred_rounds_leak_nothing),
       cmocka_unit_test_setup_teardown(each_allocation_may_fail, open_backends, close_backends)};
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

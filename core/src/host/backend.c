@@ -19,7 +19,7 @@ enum { MAX_THREADS = 1024 };
 TENON_PRINTF(3)
 static void host_log(const tenon_host *host, tenon_log_level level, const char *format, ...) {
   const tenon_backend *backend = (const tenon_backend *)host;
-  if (backend->log == NULL) return;
+  if (backend->log == nullptr) return;
   char message[MESSAGE_SIZE];
   va_list arguments;
   va_start(arguments, format);
@@ -37,18 +37,18 @@ static const char *find_option(const tenon_backend_options *options, const char 
   for (int32_t i = options->option_count - 1; i >= 0; i--) {
     if (strcasecmp(options->options[i].key, key) == 0) return options->options[i].value;
   }
-  return NULL;
+  return nullptr;
 }
 
 static tenon_status start_host(tenon_backend *backend, const tenon_backend_options *options) {
   for (int32_t i = 0; i < options->option_count; i++) {
-    REQUIRE(options->options[i].key != NULL && options->options[i].value != NULL,
+    REQUIRE(options->options[i].key != nullptr && options->options[i].value != nullptr,
             "option %d has a NULL key or value", i);
   }
   long threads = 0;
   const char *text = find_option(options, "threads");
-  if (text != NULL) {
-    char *end = NULL;
+  if (text != nullptr) {
+    char *end = nullptr;
     threads = strtol(text, &end, 10);
     REQUIRE(*end == '\0' && threads >= 1 && threads <= MAX_THREADS,
             "threads is '%s', but must be a number from 1 to %d", text, MAX_THREADS);
@@ -81,24 +81,24 @@ static tenon_status refuse_plugin(const tenon_backend *backend, const char *reas
 static tenon_status read_tables(tenon_backend *backend, plugin_entry entry) {
   const tenon_plugin *plugin = &backend->plugin;
   const tenon_plugin *given = entry(&backend->host);
-  if (given == NULL || read_sized_struct(given, &backend->plugin, sizeof *given) != TENON_OK) {
+  if (given == nullptr || read_sized_struct(given, &backend->plugin, sizeof *given) != TENON_OK) {
     return refuse_plugin(backend, "it returned no table, or one with no struct_size");
   }
   if (plugin->abi_version != TENON_ABI_VERSION) {
     return tenon_fail(TENON_UNAVAILABLE, "%s was built for ABI version %d, but this is version %d",
                       backend->info.path, plugin->abi_version, TENON_ABI_VERSION);
   }
-  if (plugin->name == NULL) return refuse_plugin(backend, "it has no name");
+  if (plugin->name == nullptr) return refuse_plugin(backend, "it has no name");
 
   const tenon_memory *memory = &backend->memory;
-  if (read_sized_struct(plugin->memory != NULL ? plugin->memory : &host_memory, &backend->memory,
+  if (read_sized_struct(plugin->memory != nullptr ? plugin->memory : &host_memory, &backend->memory,
                         sizeof *memory) != TENON_OK ||
       !(memory->allocate && memory->free && memory->write && memory->read && memory->copy &&
         memory->finish)) {
     return refuse_plugin(backend, "its memory table is incomplete");
   }
   const tenon_compiler *compiler = &backend->compiler;
-  if (plugin->compiler != NULL &&
+  if (plugin->compiler != nullptr &&
       (read_sized_struct(plugin->compiler, &backend->compiler, sizeof *compiler) != TENON_OK ||
        !(compiler->compile && compiler->destroy_program && compiler->create_runner &&
          compiler->destroy_runner && compiler->bind && compiler->run))) {
@@ -111,8 +111,8 @@ static tenon_status check_options(const tenon_backend *backend,
                                   const tenon_backend_options *options) {
   for (int32_t i = 0; i < options->option_count && !options->ignore_unknown_options; i++) {
     const char *const *key = backend->info.options;
-    while (*key != NULL && strcasecmp(*key, options->options[i].key) != 0) key++;
-    REQUIRE(*key != NULL, "backend '%s' has no option '%s'", backend->plugin.name,
+    while (*key != nullptr && strcasecmp(*key, options->options[i].key) != 0) key++;
+    REQUIRE(*key != nullptr, "backend '%s' has no option '%s'", backend->plugin.name,
             options->options[i].key);
   }
   return TENON_OK;
@@ -121,10 +121,10 @@ static tenon_status check_options(const tenon_backend *backend,
 static tenon_status open_instance(tenon_backend *backend, const tenon_backend_options *options) {
   const tenon_plugin *plugin = &backend->plugin;
   int32_t count = 0;
-  while (plugin->options != NULL && plugin->options[count] != NULL) count++;
+  while (plugin->options != nullptr && plugin->options[count] != nullptr) count++;
   const char **keys = region_allocate(&backend->region, count + 3, sizeof *keys);
   const char **values = region_allocate(&backend->region, count, sizeof *values);
-  if (keys == NULL || values == NULL) return fail_no_memory();
+  if (keys == nullptr || values == nullptr) return fail_no_memory();
   for (int32_t i = 0; i < count; i++) {
     keys[i] = plugin->options[i];
     values[i] = find_option(options, keys[i]);
@@ -137,36 +137,36 @@ static tenon_status open_instance(tenon_backend *backend, const tenon_backend_op
   backend->instance =
       (tenon_instance){TENON_SIZED(tenon_instance), .device = "host", .kernels = plugin->kernels,
                        .kernel_count = plugin->kernel_count};
-  if (plugin->open != NULL) TENON_TRY(plugin->open(&backend->host, values, &backend->instance));
+  if (plugin->open != nullptr) TENON_TRY(plugin->open(&backend->host, values, &backend->instance));
   backend->opened = true;
-  REQUIRE(options->queue == NULL || backend->instance.queue == options->queue,
+  REQUIRE(options->queue == nullptr || backend->instance.queue == options->queue,
           "backend '%s' takes no queue", plugin->name);
   backend->info.queue = backend->instance.queue;
   backend->info.name = plugin->name;
   backend->info.device = backend->instance.device;
-  backend->info.driver = backend->instance.driver != NULL ? backend->instance.driver : "";
+  backend->info.driver = backend->instance.driver != nullptr ? backend->instance.driver : "";
   backend->info.thread_count = backend->host.thread_count;
-  backend->info.has_device_memory = plugin->memory != NULL;
+  backend->info.has_device_memory = plugin->memory != nullptr;
   return TENON_OK;
 }
 
 static tenon_status read_kernels(tenon_backend *backend) {
   const tenon_instance *instance = &backend->instance;
-  if (instance->kernel_count < 1 || instance->kernels == NULL) {
+  if (instance->kernel_count < 1 || instance->kernels == nullptr) {
     return refuse_plugin(backend, "it has no kernels");
   }
   backend->kernels =
       region_allocate(&backend->region, instance->kernel_count, sizeof(tenon_kernel));
   backend->variants =
       region_allocate(&backend->region, instance->kernel_count, sizeof(tenon_variant_info));
-  if (backend->kernels == NULL || backend->variants == NULL) return fail_no_memory();
+  if (backend->kernels == nullptr || backend->variants == nullptr) return fail_no_memory();
   for (int32_t i = 0; i < instance->kernel_count; i++) {
     // The rows lie as far apart as the plug-in's header made them.
     const char *given = (const char *)instance->kernels + i * instance->kernels->struct_size;
     tenon_kernel *row = &backend->kernels[i];
-    if (read_sized_struct(given, row, sizeof *row) != TENON_OK || row->name == NULL ||
-        row->op == NULL || row->dtypes == 0 ||
-        (row->run == NULL && backend->compiler.run == NULL)) {
+    if (read_sized_struct(given, row, sizeof *row) != TENON_OK || row->name == nullptr ||
+        row->op == nullptr || row->dtypes == 0 ||
+        (row->run == nullptr && backend->compiler.run == nullptr)) {
       return refuse_plugin(backend, "a kernel lacks its struct_size, name, op, dtypes or run");
     }
     backend->variants[i] =
@@ -181,51 +181,51 @@ static tenon_status open_backend(tenon_backend *backend, const char *name,
   TENON_TRY(load_plugin(name, options->directories, &loaded));
   backend->library = loaded.library;
   backend->info.path = region_string(&backend->region, loaded.path);
-  if (backend->info.path == NULL) return fail_no_memory();
+  if (backend->info.path == nullptr) return fail_no_memory();
   TENON_TRY(start_host(backend, options));
   TENON_TRY(read_tables(backend, loaded.entry));
   TENON_TRY(open_instance(backend, options));
   TENON_TRY(read_kernels(backend));
   const char *tuning_path = find_option(options, "tuning");
-  return tuning_path != NULL ? tuning_load(backend, tuning_path) : TENON_OK;
+  return tuning_path != nullptr ? tuning_load(backend, tuning_path) : TENON_OK;
 }
 
 tenon_status tenon_backend_open(const char *name, const tenon_backend_options *options,
                                 tenon_backend **out_backend) {
   tenon_backend_options given;
   TENON_TRY(read_sized_struct(options, &given, sizeof given));
-  REQUIRE_ARGUMENTS(name != NULL && out_backend != NULL &&
-                    (given.options != NULL || given.option_count == 0));
+  REQUIRE_ARGUMENTS(name != nullptr && out_backend != nullptr &&
+                    (given.options != nullptr || given.option_count == 0));
   tenon_backend *backend = calloc(1, sizeof *backend);
-  if (backend == NULL) return fail_no_memory();
+  if (backend == nullptr) return fail_no_memory();
   atomic_init(&backend->references, 1);
   backend->packed = (packed_table){.lock = PTHREAD_MUTEX_INITIALIZER};
   const tenon_status status = open_backend(backend, name, &given);
   if (status != TENON_OK) {
     tenon_backend_close(backend);
-    backend = NULL;
+    backend = nullptr;
   }
   *out_backend = backend;
   return status;
 }
 
 void tenon_backend_close(tenon_backend *backend) {
-  if (backend == NULL || atomic_fetch_sub(&backend->references, 1) > 1) return;
-  if (backend->opened && backend->plugin.close != NULL) {
+  if (backend == nullptr || atomic_fetch_sub(&backend->references, 1) > 1) return;
+  if (backend->opened && backend->plugin.close != nullptr) {
     backend->plugin.close(backend->instance.state);
   }
   thread_pool_release(backend->pool);
-  if (backend->library != NULL) dlclose(backend->library);
+  if (backend->library != nullptr) dlclose(backend->library);
   region_release(&backend->region);
   free(backend->tuning.nodes);
   free(backend);
 }
 
 const tenon_backend_info *tenon_backend_describe(const tenon_backend *backend) {
-  return backend != NULL ? &backend->info : NULL;
+  return backend != nullptr ? &backend->info : nullptr;
 }
 
 const tenon_variant_info *tenon_backend_variant(const tenon_backend *backend, int32_t index) {
-  if (backend == NULL || index < 0 || index >= backend->instance.kernel_count) return NULL;
+  if (backend == nullptr || index < 0 || index >= backend->instance.kernel_count) return nullptr;
   return &backend->variants[index];
 }

@@ -8,7 +8,7 @@
 
 static tenon_status host_allocate(void *instance, int64_t bytes, void **out_handle) {
   *out_handle = allocate_aligned(bytes);
-  if (*out_handle != NULL) return TENON_OK;
+  if (*out_handle != nullptr) return TENON_OK;
   return tenon_fail(TENON_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes", bytes);
 }
 
@@ -38,14 +38,14 @@ const tenon_memory host_memory = {
     sizeof(tenon_memory), host_allocate, host_free, host_write, host_read, host_copy, host_finish};
 
 tenon_status buffer_allocate(tenon_buffer *buffer, const tenon_backend *backend, int64_t bytes) {
-  void *handle = NULL;
+  void *handle = nullptr;
   TENON_TRY(backend->memory.allocate(backend->instance.state, tenon_max(bytes, 1), &handle));
   *buffer = (tenon_buffer){backend, handle, bytes};
   return TENON_OK;
 }
 
 tenon_status buffer_import(tenon_buffer *buffer, const tenon_backend *backend, void *handle) {
-  REQUIRE(backend->memory.import != NULL, "backend '%s' takes no handles of device memory",
+  REQUIRE(backend->memory.import != nullptr, "backend '%s' takes no handles of device memory",
           backend->info.name);
   int64_t bytes = 0;
   TENON_TRY(backend->memory.import(backend->instance.state, handle, &bytes));
@@ -54,9 +54,9 @@ tenon_status buffer_import(tenon_buffer *buffer, const tenon_backend *backend, v
 }
 
 void buffer_release(tenon_buffer *buffer) {
-  if (buffer->handle == NULL || buffer->is_borrowed) return;
+  if (buffer->handle == nullptr || buffer->is_borrowed) return;
   buffer->backend->memory.free(buffer->backend->instance.state, buffer->handle);
-  buffer->handle = NULL;
+  buffer->handle = nullptr;
 }
 
 tenon_ref buffer_at(const tenon_buffer *buffer, int64_t offset) {
@@ -74,7 +74,7 @@ tenon_status buffer_check_range(const tenon_buffer *buffer, int64_t offset, int6
 // Hands `made` to the caller, or releases it.
 static tenon_status publish(tenon_buffer made, tenon_buffer **out_buffer) {
   *out_buffer = malloc(sizeof made);
-  if (*out_buffer == NULL) {
+  if (*out_buffer == nullptr) {
     buffer_release(&made);
     return fail_no_memory();
   }
@@ -83,42 +83,42 @@ static tenon_status publish(tenon_buffer made, tenon_buffer **out_buffer) {
 }
 
 tenon_status tenon_buffer_create(tenon_backend *backend, int64_t bytes, tenon_buffer **out_buffer) {
-  REQUIRE_ARGUMENTS(backend != NULL && out_buffer != NULL);
+  REQUIRE_ARGUMENTS(backend != nullptr && out_buffer != nullptr);
   REQUIRE(bytes >= 0 && bytes <= TENON_MAX_BYTES, "a buffer cannot have %" PRId64 " bytes", bytes);
   tenon_buffer made;
-  *out_buffer = NULL;
+  *out_buffer = nullptr;
   TENON_TRY(buffer_allocate(&made, backend, bytes));
   return publish(made, out_buffer);
 }
 
 tenon_status tenon_buffer_wrap(tenon_backend *backend, void *memory, int64_t bytes,
                                tenon_buffer **out_buffer) {
-  REQUIRE_ARGUMENTS(backend != NULL && memory != NULL && bytes >= 0 && out_buffer != NULL);
+  REQUIRE_ARGUMENTS(backend != nullptr && memory != nullptr && bytes >= 0 && out_buffer != nullptr);
   REQUIRE(!backend->info.has_device_memory, "%s computes in device memory, not in the host's",
           backend->info.name);
   return publish((tenon_buffer){backend, memory, bytes, .is_borrowed = true}, out_buffer);
 }
 
 tenon_status tenon_buffer_import(tenon_backend *backend, void *handle, tenon_buffer **out_buffer) {
-  REQUIRE_ARGUMENTS(backend != NULL && handle != NULL && out_buffer != NULL);
+  REQUIRE_ARGUMENTS(backend != nullptr && handle != nullptr && out_buffer != nullptr);
   tenon_buffer made;
-  *out_buffer = NULL;
+  *out_buffer = nullptr;
   TENON_TRY(buffer_import(&made, backend, handle));
   return publish(made, out_buffer);
 }
 
 void *tenon_buffer_handle(const tenon_buffer *buffer) {
-  return buffer != NULL ? buffer->handle : NULL;
+  return buffer != nullptr ? buffer->handle : nullptr;
 }
 
 void tenon_buffer_destroy(tenon_buffer *buffer) {
-  if (buffer != NULL) buffer_release(buffer);
+  if (buffer != nullptr) buffer_release(buffer);
   free(buffer);
 }
 
 tenon_status tenon_buffer_write(tenon_buffer *buffer, int64_t offset, const void *from,
                                 int64_t bytes) {
-  REQUIRE_ARGUMENTS(buffer != NULL && (from != NULL || bytes == 0));
+  REQUIRE_ARGUMENTS(buffer != nullptr && (from != nullptr || bytes == 0));
   TENON_TRY(buffer_check_range(buffer, offset, bytes));
   if (bytes == 0) return TENON_OK;
   const tenon_backend *backend = buffer->backend;
@@ -127,7 +127,7 @@ tenon_status tenon_buffer_write(tenon_buffer *buffer, int64_t offset, const void
 
 tenon_status tenon_buffer_read(const tenon_buffer *buffer, int64_t offset, void *to,
                                int64_t bytes) {
-  REQUIRE_ARGUMENTS(buffer != NULL && (to != NULL || bytes == 0));
+  REQUIRE_ARGUMENTS(buffer != nullptr && (to != nullptr || bytes == 0));
   TENON_TRY(buffer_check_range(buffer, offset, bytes));
   if (bytes == 0) return TENON_OK;
   const tenon_backend *backend = buffer->backend;

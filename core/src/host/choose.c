@@ -21,11 +21,11 @@ static const char *refusal(const tenon_step *step) {
   const tenon_kernel *kernel = step->kernel;
   const uint64_t missing = step->node->features & ~kernel->features;
   if (missing != 0) return lacks[__builtin_ctzll(missing)];
-  return kernel->refuse != NULL ? kernel->refuse(step) : NULL;
+  return kernel->refuse != nullptr ? kernel->refuse(step) : nullptr;
 }
 
 static bool has_variant(const tenon_backend *backend, const char *op, const char *variant) {
-  for (int32_t row = 0; variant != NULL && row < backend->instance.kernel_count; row++) {
+  for (int32_t row = 0; variant != nullptr && row < backend->instance.kernel_count; row++) {
     const tenon_kernel *kernel = &backend->kernels[row];
     if (strcmp(kernel->op, op) == 0 && strcmp(kernel->name, variant) == 0) return true;
   }
@@ -36,8 +36,8 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
                                const char *variant, bool only_direct, int32_t *out_row) {
   const tenon_dtype dtype = offered->inputs[0]->type.dtype;
   const bool forced = has_variant(backend, offered->op, variant);
-  const char *refuser = NULL;
-  const char *reason = NULL;
+  const char *refuser = nullptr;
+  const char *reason = nullptr;
   double least_cost = 0;
   *out_row = -1;
   for (int32_t row = 0; row < backend->instance.kernel_count; row++) {
@@ -49,10 +49,10 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
     }
     const tenon_step step = backend_step(backend, offered, row);
     const char *why = refusal(&step);
-    if (why != NULL) {
+    if (why != nullptr) {
       refuser = kernel->name;
       reason = why;
-    } else if (kernel->cost != NULL) {
+    } else if (kernel->cost != nullptr) {
       const double cost = kernel->cost(&step);
       if (*out_row >= 0 && !(cost < least_cost)) continue;
       least_cost = cost;
@@ -63,7 +63,7 @@ static tenon_status choose_row(const tenon_backend *backend, const tenon_node *o
     }
   }
   if (*out_row >= 0) return TENON_OK;
-  if (reason != NULL) {
+  if (reason != nullptr) {
     return tenon_fail(TENON_UNSUPPORTED, "variant '%s' of backend '%s' refuses it: %s", refuser,
                       backend->info.name, reason);
   }
@@ -76,7 +76,7 @@ tenon_status backend_choose(const tenon_backend *backend, const tenon_node *offe
                             uint64_t signature, const char *variant, bool prefer_direct,
                             int32_t *out_row) {
   const char *tuned = tuning_find(&backend->tuning, signature);
-  if (tuned != NULL && !has_variant(backend, offered->op, variant) &&
+  if (tuned != nullptr && !has_variant(backend, offered->op, variant) &&
       choose_row(backend, offered, tuned, prefer_direct, out_row) == TENON_OK)
     return TENON_OK;
   if (prefer_direct && choose_row(backend, offered, variant, true, out_row) == TENON_OK)

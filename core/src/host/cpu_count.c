@@ -16,11 +16,11 @@ static void read_numbers(const char *directory, const char *name, int64_t out[2]
   char text[2 * PATH_MAX];
   (void)snprintf(text, sizeof text, "%s/%s", directory, name);
   FILE *file = fopen(text, "re");
-  if (file == NULL || fgets(text, sizeof text, file) == NULL) text[0] = '\0';
-  if (file != NULL) (void)fclose(file);
-  char *rest = NULL;
+  if (file == nullptr || fgets(text, sizeof text, file) == nullptr) text[0] = '\0';
+  if (file != nullptr) (void)fclose(file);
+  char *rest = nullptr;
   out[0] = strtoll(text, &rest, 10);
-  out[1] = strtoll(rest, NULL, 10);
+  out[1] = strtoll(rest, nullptr, 10);
 }
 
 // The quota of one cgroup, of version 2 or 1, in whole CPUs.
@@ -52,12 +52,12 @@ static int64_t limit_along(const char *root, char *line, const char *controller,
   (void)strsep(&line, ":");
   char *controllers = strsep(&line, ":");
   int64_t least = INT64_MAX;
-  if (line == NULL) return least;
-  const char *mount = controllers[0] == '\0' ? "" : NULL;
-  while (controllers != NULL) {
+  if (line == nullptr) return least;
+  const char *mount = controllers[0] == '\0' ? "" : nullptr;
+  while (controllers != nullptr) {
     if (strcmp(strsep(&controllers, ","), controller) == 0) mount = controller;
   }
-  for (char *end = line + strcspn(line, "\n"); mount != NULL && end != NULL;
+  for (char *end = line + strcspn(line, "\n"); mount != nullptr && end != nullptr;
        end = strrchr(line, '/')) {
     *end = '\0';
     char directory[PATH_MAX];
@@ -72,8 +72,8 @@ static int64_t within_cgroups(int64_t amount, const char *root, const char *cont
   char line[PATH_MAX];
   (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
   FILE *groups = fopen(line, "re");
-  if (groups == NULL) return amount;
-  while (fgets(line, sizeof line, groups) != NULL)
+  if (groups == nullptr) return amount;
+  while (fgets(line, sizeof line, groups) != nullptr)
     amount = tenon_min(amount, limit_along(root, line, controller, limit_of));
   (void)fclose(groups);
   return amount;

@@ -16,7 +16,7 @@ static bool entry_path(XXH128_hash_t key, char path[PATH_MAX]) {
       {"TENON_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/tenon"}, {"HOME", "/.cache/tenon"}};
   for (int32_t i = 0; i < TENON_COUNT(places); i++) {
     const char *base = secure_getenv(places[i][0]);
-    if (base == NULL || base[0] == '\0') continue;
+    if (base == nullptr || base[0] == '\0') continue;
     return snprintf(path, PATH_MAX, "%s%s/%016" PRIx64 "%016" PRIx64, base, places[i][1],
                     key.high64, key.low64) < PATH_MAX;
   }
@@ -29,31 +29,31 @@ static void *read_entry(FILE *file, XXH128_hash_t key, size_t *out_size) {
   uint64_t checksum = 0;
   if (fstat(fileno(file), &facts) != 0 || facts.st_uid != geteuid() ||
       facts.st_size <= (off_t)sizeof checksum || fread(&checksum, sizeof checksum, 1, file) != 1) {
-    return NULL;
+    return nullptr;
   }
   *out_size = facts.st_size - sizeof checksum;
   void *data = malloc(*out_size);
-  if (data != NULL && fread(data, *out_size, 1, file) == 1 &&
+  if (data != nullptr && fread(data, *out_size, 1, file) == 1 &&
       XXH3_64bits_withSeed(data, *out_size, key.low64) == checksum) {
     return data;
   }
   free(data);
-  return NULL;
+  return nullptr;
 }
 
 void *disk_cache_load(const tenon_host *host, const char *key, size_t *out_size) {
   const XXH128_hash_t hash = XXH3_128bits(key, strlen(key));
   char path[PATH_MAX];
-  FILE *file = entry_path(hash, path) ? fopen(path, "rbe") : NULL;
-  if (file == NULL) return NULL;
+  FILE *file = entry_path(hash, path) ? fopen(path, "rbe") : nullptr;
+  if (file == nullptr) return nullptr;
   void *data = read_entry(file, hash, out_size);
   (void)fclose(file);
-  if (data == NULL) host->log(host, TENON_LOG_INFO, "ignoring the damaged cache entry %s", path);
+  if (data == nullptr) host->log(host, TENON_LOG_INFO, "ignoring the damaged cache entry %s", path);
   return data;
 }
 
 static void make_parents(char *path) {
-  for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+  for (char *slash = strchr(path + 1, '/'); slash != nullptr; slash = strchr(slash + 1, '/')) {
     *slash = '\0';
     (void)mkdir(path, S_IRWXU);
     *slash = '/';

@@ -22,19 +22,19 @@ static char own_directory[PATH_MAX];
 // At load time, since the loader's path may be relative and the working directory may change.
 __attribute__((constructor)) static void find_own_directory(void) {
   Dl_info self;
-  if (dladdr(own_directory, &self) != 0 && realpath(self.dli_fname, own_directory) != NULL) {
+  if (dladdr(own_directory, &self) != 0 && realpath(self.dli_fname, own_directory) != nullptr) {
     *strrchr(own_directory, '/') = '\0';
   }
 }
 
 // An empty entry is passed over: it never means the working directory.
 static void search(const char *const *directories, directory_visitor visit, void *argument) {
-  for (; directories != NULL && *directories != NULL; directories++) {
+  for (; directories != nullptr && *directories != nullptr; directories++) {
     const int length = (int)strlen(*directories);
     if (length > 0 && visit(argument, *directories, length)) return;
   }
   const char *path = secure_getenv("TENON_BACKEND_PATH");
-  while (path != NULL && *path != '\0') {
+  while (path != nullptr && *path != '\0') {
     const int length = (int)strcspn(path, ":");
     if (length > 0 && visit(argument, path, length)) return;
     path += length + (path[length] == ':');
@@ -50,7 +50,7 @@ typedef struct attempt {
 // Adds a line to the error message when it fails.
 static bool try_file(loaded_plugin *plugin) {
   void *library = dlopen(plugin->path, RTLD_NOW | RTLD_LOCAL);
-  if (library == NULL) {
+  if (library == nullptr) {
     const char *why = dlerror();
     // The loader names the file that it misses, which may be a dependency.
     const bool named = strncmp(why, plugin->path, strlen(plugin->path)) == 0;
@@ -59,7 +59,7 @@ static bool try_file(loaded_plugin *plugin) {
     return false;
   }
   void *symbol = dlsym(library, "tenon_backend_v1");
-  if (symbol == NULL) {
+  if (symbol == nullptr) {
     (void)tenon_fail(TENON_UNAVAILABLE,
                      "%s\n  %s: it does not export tenon_backend_v1, so it is not a backend, or "
                      "was built for another ABI",
@@ -81,15 +81,15 @@ static bool try_directory(void *argument, const char *directory, int length) {
 }
 
 tenon_status load_plugin(const char *name, const char *const *directories, loaded_plugin *out) {
-  out->library = NULL;
+  out->library = nullptr;
   (void)tenon_fail(TENON_UNAVAILABLE, "cannot load backend '%s'. Tried:", name);
-  if (strchr(name, '/') != NULL) {
+  if (strchr(name, '/') != nullptr) {
     (void)snprintf(out->path, sizeof out->path, "%s", name);
     try_file(out);
   } else {
     search(directories, try_directory, &(attempt){name, out});
   }
-  return out->library != NULL ? TENON_OK : TENON_UNAVAILABLE;
+  return out->library != nullptr ? TENON_OK : TENON_UNAVAILABLE;
 }
 
 typedef struct scan {
@@ -101,12 +101,12 @@ static bool scan_directory(void *argument, const char *directory, int length) {
   const scan *listing = argument;
   char path[PATH_MAX];
   (void)snprintf(path, sizeof path, "%.*s", length, directory);
-  struct dirent **entries = NULL;
-  const int count = scandir(path, &entries, NULL, alphasort);
+  struct dirent **entries = nullptr;
+  const int count = scandir(path, &entries, nullptr, alphasort);
   for (int i = 0; i < count; i++) {
     char *file = entries[i]->d_name;
     char *suffix = strrchr(file, '.');
-    if (strncmp(file, PREFIX, strlen(PREFIX)) == 0 && suffix != NULL &&
+    if (strncmp(file, PREFIX, strlen(PREFIX)) == 0 && suffix != nullptr &&
         strcmp(suffix, SUFFIX) == 0 && strcmp(file, ONNX_LIBRARY) != 0) {
       *suffix = '\0';
       listing->found(listing->user, file + strlen(PREFIX));
@@ -121,7 +121,7 @@ tenon_status tenon_backend_scan(const tenon_backend_options *options,
                                 void (*found)(void *user, const char *name), void *user) {
   tenon_backend_options given;
   TENON_TRY(read_sized_struct(options, &given, sizeof given));
-  REQUIRE_ARGUMENTS(found != NULL);
+  REQUIRE_ARGUMENTS(found != nullptr);
   search(given.directories, scan_directory, &(scan){found, user});
   return TENON_OK;
 }

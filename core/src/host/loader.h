@@ -14,7 +14,7 @@ typedef struct loaded_plugin {
   char path[PATH_MAX];
 } loaded_plugin;
 
-// `directories` may be NULL.
+// `directories` may be nullptr.
 tenon_status load_plugin(const char *name, const char *const *directories, loaded_plugin *out);
 
 #endif

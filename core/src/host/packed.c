@@ -27,13 +27,13 @@ static int compare_keys(const void *a, const void *b) {
 
 static tenon_status fill(tenon_buffer *buffer, const tenon_tensor *constant,
                          const tenon_packing *packing) {
-  if (packing == NULL) return tenon_buffer_write(buffer, 0, constant->data, constant->bytes);
+  if (packing == nullptr) return tenon_buffer_write(buffer, 0, constant->data, constant->bytes);
   if (!buffer->backend->info.has_device_memory) {
     packing->fill(packing->argument, buffer->handle);
     return TENON_OK;
   }
   void *staged = allocate_aligned(packing->bytes);
-  if (staged == NULL) return fail_no_memory();
+  if (staged == nullptr) return fail_no_memory();
   packing->fill(packing->argument, staged);
   const tenon_status status = tenon_buffer_write(buffer, 0, staged, packing->bytes);
   free(staged);
@@ -44,11 +44,11 @@ static tenon_status insert(tenon_backend *backend, const packed_key *key,
                            const tenon_tensor *constant, const tenon_packing *packing,
                            packed_constant **out_packed) {
   packed_constant *packed = calloc(1, sizeof *packed);
-  if (packed == NULL) return fail_no_memory();
+  if (packed == nullptr) return fail_no_memory();
   packed->key = *key;
   tenon_status status = buffer_allocate(&packed->buffer, backend, key->bytes);
   if (status == TENON_OK) status = fill(&packed->buffer, constant, packing);
-  if (status == TENON_OK && tsearch(packed, &backend->packed.tree, compare_keys) == NULL) {
+  if (status == TENON_OK && tsearch(packed, &backend->packed.tree, compare_keys) == nullptr) {
     status = fail_no_memory();
   }
   if (status != TENON_OK) {
@@ -64,14 +64,14 @@ tenon_status packed_acquire(tenon_backend *backend, const tenon_value *constant,
                             const tenon_packing *packing, packed_constant **out_packed) {
   const tenon_tensor *tensor = &constant->tensor;
   packed_key key = {.module = constant->module->serial,
-                    .bytes = packing != NULL ? packing->bytes : tensor->bytes,
+                    .bytes = packing != nullptr ? packing->bytes : tensor->bytes,
                     .contents = XXH3_128bits(tensor->data, tensor->bytes)};
-  if (packing != NULL) key.layout = XXH3_128bits(packing->layout, strlen(packing->layout));
+  if (packing != nullptr) key.layout = XXH3_128bits(packing->layout, strlen(packing->layout));
 
   pthread_mutex_lock(&backend->packed.lock);
   packed_constant *const *found = tfind(&key, &backend->packed.tree, compare_keys);
   tenon_status status = TENON_OK;
-  if (found != NULL) {
+  if (found != nullptr) {
     *out_packed = *found;
   } else {
     status = insert(backend, &key, tensor, packing, out_packed);
@@ -82,7 +82,7 @@ tenon_status packed_acquire(tenon_backend *backend, const tenon_value *constant,
 }
 
 void packed_release(tenon_backend *backend, packed_constant *packed) {
-  if (packed == NULL) return;
+  if (packed == nullptr) return;
   pthread_mutex_lock(&backend->packed.lock);
   if (--packed->users == 0) {
     tdelete(packed, &backend->packed.tree, compare_keys);

@@ -13,10 +13,10 @@ typedef struct packed_table {
   void *tree;  // for tsearch
 } packed_table;
 
-// Finds or makes the packed form of a constant. NULL for `packing` means the bytes as they are.
+// Finds or makes the packed form of a constant. nullptr for `packing` means the bytes as they are.
 tenon_status packed_acquire(tenon_backend *backend, const tenon_value *constant,
                             const tenon_packing *packing, packed_constant **out_packed);
-// Takes NULL too.
+// Takes nullptr too.
 void packed_release(tenon_backend *backend, packed_constant *packed);
 tenon_ref packed_ref(const packed_constant *packed);
 int64_t packed_bytes(const packed_constant *packed);

@@ -28,11 +28,11 @@ typedef struct job {
 
 // An offer takes one cache line.
 typedef struct worker {
-  _Alignas(64) _Atomic worker_state state;
+  alignas(64) _Atomic worker_state state;
   job offer;
   int32_t number;
-  _Alignas(64) _Atomic int64_t taken;  // of its share of the tasks, beyond the first
-  _Alignas(64) atomic_bool is_asleep;
+  alignas(64) _Atomic int64_t taken;  // of its share of the tasks, beyond the first
+  alignas(64) atomic_bool is_asleep;
   sem_t wake;
   pthread_t thread;
 } worker;
@@ -71,8 +71,10 @@ static void work(const job *own, int32_t thread) {
     _Atomic int64_t *taken = &own->team[owner].taken;
     const int64_t first = share_start(own, owner) + 1;
     const int64_t count = share_start(own, owner + 1) - first;
-    for (int64_t index = 0; *taken < count && (index = (*taken)++) < count;)
-      own->task(own->argument, first + index, thread);
+    while (*taken < count) {
+      const int64_t index = (*taken)++;
+      if (index < count) own->task(own->argument, first + index, thread);
+    }
   }
 }
 
@@ -102,7 +104,7 @@ static void *serve(void *argument) {
       pause_for(turn);
     }
   }
-  return NULL;
+  return nullptr;
 }
 
 static void wake(worker *told) {
@@ -113,7 +115,7 @@ static void destroy_pool(thread_pool *pool) {
   for (worker *each = pool->workers + 1; each < pool->workers + pool->threads; each++) {
     each->state = STOPPED;
     wake(each);
-    pthread_join(each->thread, NULL);
+    pthread_join(each->thread, nullptr);
     sem_destroy(&each->wake);
   }
   free(pool);
@@ -121,7 +123,7 @@ static void destroy_pool(thread_pool *pool) {
 
 static thread_pool *create_pool(int32_t threads) {
   thread_pool *pool = allocate_aligned((int64_t)(sizeof *pool + threads * sizeof(worker)));
-  if (pool == NULL) return NULL;
+  if (pool == nullptr) return nullptr;
   *pool = (thread_pool){.threads = 1, .next = pools};
   // Workers take no signal that is meant for the process, only those of their own faults.
   sigset_t blocked;
@@ -134,28 +136,28 @@ static thread_pool *create_pool(int32_t threads) {
     worker *added = &pool->workers[pool->threads];
     *added = (worker){.state = IDLE, .number = pool->threads};
     sem_init(&added->wake, 0, 0);
-    if (pthread_create(&added->thread, NULL, serve, added) != 0) break;
+    if (pthread_create(&added->thread, nullptr, serve, added) != 0) break;
   }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (pool->threads == threads) return pools = pool;
   destroy_pool(pool);
-  return NULL;
+  return nullptr;
 }
 
 tenon_status thread_pool_acquire(int32_t threads, thread_pool **out_pool) {
   pthread_mutex_lock(&pools_lock);
   thread_pool *pool = pools;
-  while (pool != NULL && pool->threads != threads) pool = pool->next;
-  if (pool == NULL) pool = create_pool(threads);
-  if (pool != NULL) pool->users++;
+  while (pool != nullptr && pool->threads != threads) pool = pool->next;
+  if (pool == nullptr) pool = create_pool(threads);
+  if (pool != nullptr) pool->users++;
   pthread_mutex_unlock(&pools_lock);
   *out_pool = pool;
-  return pool != NULL ? TENON_OK
-                      : tenon_fail(TENON_OUT_OF_MEMORY, "cannot start %d threads", threads);
+  return pool != nullptr ? TENON_OK
+                         : tenon_fail(TENON_OUT_OF_MEMORY, "cannot start %d threads", threads);
 }
 
 void thread_pool_release(thread_pool *pool) {
-  if (pool == NULL) return;
+  if (pool == nullptr) return;
   pthread_mutex_lock(&pools_lock);
   if (--pool->users == 0) {
     thread_pool **link = &pools;

@@ -18,7 +18,7 @@ typedef struct tuned_node {
 
 static uint64_t hash_tensor(const tenon_tensor *tensor, uint64_t hash) {
   const tenon_type *type = &tensor->type;
-  const int32_t facts[] = {(int32_t)type->dtype, type->rank, tensor->data != NULL};
+  const int32_t facts[] = {(int32_t)type->dtype, type->rank, tensor->data != nullptr};
   hash = XXH3_64bits_withSeed(facts, sizeof facts, hash);
   return XXH3_64bits_withSeed(type->shape, type->rank * sizeof(int64_t), hash);
 }
@@ -54,10 +54,10 @@ static int compare_nodes(const void *a, const void *b) {
 }
 
 const char *tuning_find(const tuning *table, uint64_t signature) {
-  if (table->count == 0) return NULL;
+  if (table->count == 0) return nullptr;
   const tuned_node key = {signature};
   const tuned_node *found = bsearch(&key, table->nodes, table->count, sizeof key, compare_nodes);
-  return found != NULL ? found->variant : NULL;
+  return found != nullptr ? found->variant : nullptr;
 }
 
 // Returns the length of what is left.
@@ -87,7 +87,7 @@ static tenon_status add_node(tenon_backend *backend, uint64_t signature, const c
   if (row == backend->instance.kernel_count) return TENON_OK;
   if (table->count == table->room) {
     tuned_node *grown = reallocarray(table->nodes, 2 * table->room + 64, sizeof *grown);
-    if (grown == NULL) return fail_no_memory();
+    if (grown == nullptr) return fail_no_memory();
     *table = (tuning){grown, table->count, 2 * table->room + 64};
   }
   table->nodes[table->count++] = (tuned_node){signature, backend->kernels[row].name};
@@ -104,28 +104,28 @@ static tenon_status read_line(reader *at, char *line) {
   }
   if (strncasecmp(line, "device", 6) == 0) {
     const char *device = at->backend->info.device;
-    at->is_ours = at->is_our_backend && same_name(line + 6, device != NULL ? device : "");
+    at->is_ours = at->is_our_backend && same_name(line + 6, device != nullptr ? device : "");
     at->has_part |= at->is_ours;
     return TENON_OK;
   }
-  char *variant = NULL;
+  char *variant = nullptr;
   const uint64_t signature = strtoull(line, &variant, 16);
   REQUIRE(variant == line + 16 && isblank((unsigned char)*variant),
           "a backend, a device, or a node's 16 hexadecimal digits and its variant are needed");
   char *comment = strstr(variant, " #");
-  if (comment != NULL) *comment = '\0';
+  if (comment != nullptr) *comment = '\0';
   return at->is_ours ? add_node(at->backend, signature, variant) : TENON_OK;
 }
 
 static tenon_status read_file(reader *at, FILE *file, int64_t *number) {
   char first[32] = "";
-  REQUIRE(fgets(first, sizeof first, file) != NULL || ferror(file) == 0, "%s", strerror(errno));
+  REQUIRE(fgets(first, sizeof first, file) != nullptr || ferror(file) == 0, "%s", strerror(errno));
   REQUIRE(same_name(first + (strncmp(first, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), "tenon-tuning 1"),
           "a tuning file starts with 'tenon-tuning 1', and is saved as UTF-8");
-  char *line = NULL;
+  char *line = nullptr;
   size_t room = 0;
   tenon_status status = TENON_OK;
-  while (status == TENON_OK && getline(&line, &room, file) >= 0) {
+  while (status == TENON_OK && !feof(file) && getline(&line, &room, file) >= 0) {
     ++*number;
     status = read_line(at, line);
   }
@@ -136,7 +136,7 @@ static tenon_status read_file(reader *at, FILE *file, int64_t *number) {
 
 tenon_status tuning_load(tenon_backend *backend, const char *path) {
   FILE *file = fopen(path, "rbe");
-  REQUIRE(file != NULL, "cannot read the tuning file %s: %s", path, strerror(errno));
+  REQUIRE(file != nullptr, "cannot read the tuning file %s: %s", path, strerror(errno));
   reader at = {backend};
   int64_t number = 1;
   const tenon_status status = read_file(&at, file, &number);

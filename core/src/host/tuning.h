@@ -17,7 +17,7 @@ uint64_t node_signature(const tenon_node *described);
 // Fills the backend's tuning from the file's part for its device.
 tenon_status tuning_load(tenon_backend *backend, const char *path);
 
-// Returns the name of the node's variant, or NULL.
+// Returns the name of the node's variant, or nullptr.
 const char *tuning_find(const tuning *table, uint64_t signature);
 
 #endif

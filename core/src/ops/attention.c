@@ -41,7 +41,7 @@ static tenon_status infer(const tenon_node *attention, inference *result) {
   result->types[0].shape[3] = width;
 
   const tenon_tensor *mask = inputs[TENON_ATTENTION_MASK];
-  if (mask == NULL) return TENON_OK;
+  if (mask == nullptr) return TENON_OK;
   TENON_TRY(check_dtype("mask", mask, TENON_DTYPE_BIT(q.dtype)));
   tenon_type scores = q;
   scores.shape[3] = n;

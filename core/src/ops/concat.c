@@ -29,7 +29,7 @@ static tenon_status infer(const tenon_node *concat, inference *result) {
 static tenon_status scale(const tenon_node *concat, region *owner, tenon_scaling *out_scaling) {
   const tenon_type *y = &concat->outputs[0]->type;
   if (!tenon_dtype_in(y->dtype, TENON_DTYPES_QUANTIZED)) return TENON_OK;
-  float *multipliers = NULL;
+  float *multipliers = nullptr;
   TENON_TRY(start_scaling(y, concat->input_count, owner, out_scaling, &multipliers));
   for (int32_t i = 0; i < concat->input_count; i++)
     multipliers[i] = scale_ratio(&concat->inputs[i]->type, y, 0);

@@ -23,7 +23,7 @@ static tenon_status scale(const tenon_node *convert, region *owner, tenon_scalin
   if (!tenon_dtype_in(x->dtype, TENON_DTYPES_QUANTIZED) &&
       !tenon_dtype_in(y->dtype, TENON_DTYPES_QUANTIZED))
     return TENON_OK;
-  float *multipliers = NULL;
+  float *multipliers = nullptr;
   TENON_TRY(start_scaling(y, scale_count(x->dtype == TENON_QC8 ? x : y), owner, out_scaling,
                           &multipliers));
   for (int64_t i = 0; i < out_scaling->count; i++) multipliers[i] = scale_ratio(x, y, i);

@@ -17,7 +17,7 @@ static const char *const functions[TENON_FN_COUNT + 1] = {
     "hard_swish", "is_nan",    "is_inf",     "not",      "add",           "sub",     "mul",
     "div",        "pow",       "min",        "max",      "mod",           "fmod",    "prelu",
     "equal",      "less",      "less_equal", "greater",  "greater_equal", "and",     "or",
-    "xor",        "where",     NULL};
+    "xor",        "where",     nullptr};
 
 static bool is_logic(tenon_fn fn) {
   return fn == TENON_FN_NOT || (fn >= TENON_FN_AND && fn <= TENON_FN_XOR);
@@ -52,8 +52,8 @@ static tenon_status infer_function(const tenon_node *checked, inference *result)
   const tenon_link link = tenon_chain_of(checked->op, checked->attrs).links[0];
   const int32_t count = tenon_fn_operands(link.fn);
   for (int32_t i = 0; i < checked->input_count; i++) {
-    REQUIRE((checked->inputs[i] != NULL) == (i < count), "%s takes %d input%s", functions[link.fn],
-            count, count == 1 ? "" : "s");
+    REQUIRE((checked->inputs[i] != nullptr) == (i < count), "%s takes %d input%s",
+            functions[link.fn], count, count == 1 ? "" : "s");
   }
   const tenon_tensor *operands[3];
   for (int32_t i = 0; i < 3; i++) operands[i] = checked->inputs[i < count ? i : 0];
@@ -86,7 +86,7 @@ const op_descriptor op_elementwise = {
     .infer = infer_function,
 };
 
-static const tenon_chain_attrs no_links = {0};
+static const tenon_chain_attrs no_links = {};
 
 static tenon_status infer_chain(const tenon_node *chain, inference *result) {
   const tenon_chain_attrs *attrs = chain->attrs;
@@ -140,7 +140,7 @@ static tenon_status scale_chain(const tenon_node *chain, region *owner,
                                 tenon_scaling *out_scaling) {
   const tenon_type *y = &chain->outputs[0]->type;
   if (!tenon_dtype_in(y->dtype, CODES)) return TENON_OK;
-  float *multiplier = NULL;
+  float *multiplier = nullptr;
   TENON_TRY(start_scaling(y, 1, owner, out_scaling, &multiplier));
   *multiplier = scale_ratio(&(tenon_type){TENON_F32}, y, 0);
   return TENON_OK;

@@ -3,7 +3,7 @@
 #include "ops/op.h"
 
 static const tenon_fft_attrs defaults = TENON_FFT_DEFAULTS;
-static const char *const kinds[] = {"forward", "inverse", "real_forward", "real_inverse", NULL};
+static const char *const kinds[] = {"forward", "inverse", "real_forward", "real_inverse", nullptr};
 
 static const tenon_field fields[] = {
     TENON_LIST_FIELD(tenon_fft_attrs, lengths),
@@ -108,7 +108,7 @@ static tenon_type packed_type(tenon_dtype dtype, const tenon_fft_layout *side, i
 static tenon_status check_input(const tenon_node *fft, const tenon_fft_layout *in, int64_t extent) {
   const tenon_fft_attrs *attrs = fft->attrs;
   const tenon_tensor *x = fft->inputs[0];
-  REQUIRE(in->is_planar == (fft->inputs[1] != NULL),
+  REQUIRE(in->is_planar == (fft->inputs[1] != nullptr),
           in->is_planar ? "in_planar needs x_imag" : "x_imag is given, but in_planar is not set");
   if (in->is_planar) TENON_TRY(check_type("x_imag", fft->inputs[1], &x->type));
   const bool is_padded = attrs->in_place && !in->is_complex;

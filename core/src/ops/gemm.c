@@ -85,7 +85,7 @@ static tenon_status infer_igemm(const tenon_node *product, inference *result) {
   const tenon_gemm_attrs *attrs = result->attrs;
   TENON_TRY(infer_either(product, &op_igemm, result));
   const int64_t taps = product->inputs[1]->type.shape[1];
-  REQUIRE(product->inputs[TENON_INPUT_TABLE] != NULL && taps > 0 && attrs->a_panel == 0,
+  REQUIRE(product->inputs[TENON_INPUT_TABLE] != nullptr && taps > 0 && attrs->a_panel == 0,
           "it needs a table with at least one tap a row, and takes no a_panel");
   return check_type("table", product->inputs[TENON_INPUT_TABLE],
                     &(tenon_type){TENON_I64, 2, {attrs->m, taps}});

@@ -3,7 +3,7 @@
 #include "ops/op.h"
 
 #define LIST_FROM(type, member, least) \
-  { #member, TENON_FIELD_LIST, 1, offsetof(type, member), least, NULL }
+  {#member, TENON_FIELD_LIST, 1, offsetof(type, member), least, nullptr}
 
 static tenon_status start_result(const tenon_node *checked, tenon_type *y) {
   *y = checked->inputs[0]->type;

@@ -39,8 +39,8 @@ static tenon_status infer_norm(const tenon_node *norm, inference *result) {
   REQUIRE(attrs->epsilon >= 0, "epsilon is %g, but must be at least 0", attrs->epsilon);
   tenon_type row = {.dtype = y->dtype};
   for (int64_t axis = attrs->axis; axis < y->rank; axis++) row.shape[row.rank++] = y->shape[axis];
-  if (norm->inputs[1] != NULL) TENON_TRY(check_type("scale", norm->inputs[1], &row));
-  return norm->inputs[2] != NULL ? check_type("bias", norm->inputs[2], &row) : TENON_OK;
+  if (norm->inputs[1] != nullptr) TENON_TRY(check_type("scale", norm->inputs[1], &row));
+  return norm->inputs[2] != nullptr ? check_type("bias", norm->inputs[2], &row) : TENON_OK;
 }
 
 const op_descriptor op_layer_norm = {

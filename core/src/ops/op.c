@@ -1,5 +1,6 @@
 #include "ops/op.h"
 
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -34,19 +35,19 @@ static const op_descriptor *const descriptors[] = {
 };
 
 const op_descriptor *find_op(const char *name) {
-  for (int32_t i = 0; name != NULL && i < TENON_COUNT(descriptors); i++) {
+  for (int32_t i = 0; name != nullptr && i < TENON_COUNT(descriptors); i++) {
     if (strcmp(descriptors[i]->info.name, name) == 0) return descriptors[i];
   }
-  return NULL;
+  return nullptr;
 }
 
 const tenon_op_info *tenon_op_at(int32_t index) {
-  return index >= 0 && index < TENON_COUNT(descriptors) ? &descriptors[index]->info : NULL;
+  return index >= 0 && index < TENON_COUNT(descriptors) ? &descriptors[index]->info : nullptr;
 }
 
 const tenon_op_info *tenon_op_find(const char *name) {
   const op_descriptor *op = find_op(name);
-  return op != NULL ? &op->info : NULL;
+  return op != nullptr ? &op->info : nullptr;
 }
 
 static tenon_status check_integers(const tenon_field *field, const int64_t *values, int32_t count) {
@@ -69,7 +70,7 @@ static tenon_status check_field(const tenon_field *field, const void *member) {
   if (field->kind == TENON_FIELD_WORD) {
     const uint32_t choice = *(const uint32_t *)member;
     for (uint32_t i = 0; i <= choice; i++) {
-      REQUIRE(field->words[i] != NULL, "%s has no choice %u", field->name, choice);
+      REQUIRE(field->words[i] != nullptr, "%s has no choice %u", field->name, choice);
     }
   }
   return TENON_OK;
@@ -183,7 +184,7 @@ tenon_status count_windows(int32_t axis, int64_t size, int64_t kernel, const int
   const int64_t padded = size + pad[axis] + pad[axis + 2];
   int64_t reach = 0;
   REQUIRE(kernel >= 1, "the kernel's %s is %" PRId64 ", but must be at least 1", name, kernel);
-  REQUIRE(!__builtin_mul_overflow(kernel - 1, dilation[axis], &reach) && reach < padded,
+  REQUIRE(!ckd_mul(&reach, kernel - 1, dilation[axis]) && reach < padded,
           "a kernel of %s %" PRId64 " with dilation %" PRId64
           " does not fit the padded input's %s of %" PRId64,
           name, kernel, dilation[axis], name, padded);
@@ -194,7 +195,7 @@ tenon_status count_windows(int32_t axis, int64_t size, int64_t kernel, const int
 tenon_status start_scaling(const tenon_type *y, int64_t count, region *owner,
                            tenon_scaling *out_scaling, float **out_multipliers) {
   *out_multipliers = region_allocate(owner, count, sizeof(float));
-  if (*out_multipliers == NULL) return fail_no_memory();
+  if (*out_multipliers == nullptr) return fail_no_memory();
   const int32_t zero_point = y->quantization.zero_point;
   *out_scaling = (tenon_scaling){.multipliers = *out_multipliers,
                                  .count = count,

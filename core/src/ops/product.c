@@ -1,6 +1,6 @@
 #include "ops/product.h"
 
-const char *const requant_words[] = {"fp32", "rndnu", NULL};
+const char *const requant_words[] = {"fp32", "rndnu", nullptr};
 const double no_clamp[2] = {-INFINITY, INFINITY};
 
 static bool is_quantized(const tenon_type *type) {
@@ -34,16 +34,16 @@ tenon_status check_addends(const tenon_node *checked, const tenon_type *y) {
   const tenon_tensor *residual = checked->inputs[TENON_INPUT_RESIDUAL];
   const tenon_type row = {
       .dtype = is_quantized(y) ? TENON_I32 : y->dtype, .rank = 1, .shape = {y->shape[y->rank - 1]}};
-  if (bias != NULL) TENON_TRY(check_type("bias", bias, &row));
+  if (bias != nullptr) TENON_TRY(check_type("bias", bias, &row));
   tenon_type whole = *y;
   whole.dtype = row.dtype;
-  return residual != NULL
+  return residual != nullptr
              ? check_type(find_op(checked->op)->info.inputs[TENON_INPUT_RESIDUAL], residual, &whole)
              : TENON_OK;
 }
 
 static bool has_input(const tenon_node *checked, int32_t index) {
-  return index < checked->input_count && checked->inputs[index] != NULL;
+  return index < checked->input_count && checked->inputs[index] != nullptr;
 }
 
 uint64_t product_features(const tenon_node *checked, const double clamp[2], tenon_requant requant) {
@@ -67,7 +67,7 @@ tenon_status scale_product(const tenon_node *checked, const double clamp[2], reg
   if (!is_quantized(y) || checked->outputs[0]->elements == 0) return TENON_OK;
   const tenon_type *w = &checked->inputs[1]->type;
   tenon_scaling scaling;
-  float *multipliers = NULL;
+  float *multipliers = nullptr;
   TENON_TRY(start_scaling(y, w->shape[find_op(checked->op)->column_axis(checked)], owner, &scaling,
                           &multipliers));
   for (int64_t column = 0; column < scaling.count; column++) {
@@ -98,7 +98,7 @@ bool absorb_into_product(node *producer, const node *consumer, double clamp[2]) 
                        addend->elements == y->type.shape[y->type.rank - 1];
   if (!is_bias && !same_shape(&addend->type, &y->type)) return false;
   tenon_tensor **slot = &producer->inputs[is_bias ? TENON_INPUT_BIAS : TENON_INPUT_RESIDUAL];
-  if (*slot != NULL) return false;
+  if (*slot != nullptr) return false;
   *slot = addend;
   return true;
 }

@@ -1,8 +1,8 @@
 #include "ops/op.h"
 
 static const tenon_reduce_attrs defaults = TENON_REDUCE_DEFAULTS;
-static const char *const functions[] = {"max", "min", "amax", NULL};
-static const char *const nan_rules[] = {"propagate", "skip", NULL};
+static const char *const functions[] = {"max", "min", "amax", nullptr};
+static const char *const nan_rules[] = {"propagate", "skip", nullptr};
 
 static const tenon_field fields[] = {
     TENON_LIST_FIELD(tenon_reduce_attrs, over),

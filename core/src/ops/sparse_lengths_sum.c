@@ -1,8 +1,8 @@
 #include "ops/op.h"
 
 static const tenon_sparse_lengths_sum_attrs defaults = TENON_SPARSE_LENGTHS_SUM_DEFAULTS;
-static const char *const formats[] = {"plain", "rowwise", "fused", NULL};
-static const char *const accumulators[] = {"f32", "f16", NULL};
+static const char *const formats[] = {"plain", "rowwise", "fused", nullptr};
+static const char *const accumulators[] = {"f32", "f16", nullptr};
 
 static const tenon_field fields[] = {
     TENON_WORD_FIELD(tenon_sparse_lengths_sum_attrs, format, formats),
@@ -13,9 +13,9 @@ static tenon_status check_row_inputs(const tenon_node *sum, tenon_dtype dtype) {
   const tenon_sparse_lengths_sum_attrs *attrs = sum->attrs;
   const tenon_type column = {dtype, 1, {sum->inputs[TENON_SPARSE_TABLE]->type.shape[0]}};
   for (int32_t i = TENON_SPARSE_SCALES; i <= TENON_SPARSE_OFFSETS; i++) {
-    REQUIRE((sum->inputs[i] != NULL) == (attrs->format == TENON_TABLE_ROWWISE),
+    REQUIRE((sum->inputs[i] != nullptr) == (attrs->format == TENON_TABLE_ROWWISE),
             "the rowwise format, and no other, has scales and offsets as inputs");
-    if (sum->inputs[i] != NULL)
+    if (sum->inputs[i] != nullptr)
       TENON_TRY(check_type(op_sparse_lengths_sum.info.inputs[i], sum->inputs[i], &column));
   }
   return TENON_OK;
@@ -63,7 +63,7 @@ static double bytes(const tenon_node *sum) {
     const bool by_row = i == TENON_SPARSE_TABLE || i >= TENON_SPARSE_SCALES;
     const double share =
         by_row ? fmin((double)inputs[TENON_SPARSE_INDICES]->elements / rows, 1) : 1;
-    if (inputs[i] != NULL) total += share * (double)inputs[i]->bytes;
+    if (inputs[i] != nullptr) total += share * (double)inputs[i]->bytes;
   }
   return total;
 }

@@ -17,7 +17,7 @@ static bool is_elementwise(const node *asked) {
 // Whether an input is split with the result, or else is the same for every part.
 static bool is_batched(const node *reader, int32_t index) {
   const tenon_tensor *input = reader->inputs[index];
-  if (input == NULL) return false;
+  if (input == nullptr) return false;
   if (is_elementwise(reader))
     return input->type.rank == reader->outputs[0]->type.rank && batch_of(input) > 1;
   return index == 0 || reader->op == &op_concat ||
@@ -37,14 +37,14 @@ static bool keeps_items_apart(const node *asked) {
 }
 
 static bool is_separable(const node *asked, int64_t batch) {
-  if (asked == NULL || batch_of(asked->outputs[0]) != batch || !keeps_items_apart(asked) ||
+  if (asked == nullptr || batch_of(asked->outputs[0]) != batch || !keeps_items_apart(asked) ||
       asked->outputs[0]->type.dtype == TENON_QC8)
     return false;
   for (int32_t i = 0; i < asked->abi.input_count; i++) {
     tenon_tensor *input = asked->inputs[i];
-    if (input == NULL) continue;
+    if (input == nullptr) continue;
     if (is_batched(asked, i) ? batch_of(input) != batch || input->type.dtype == TENON_QC8
-                             : batch_of(input) == batch && producer_of(input) != NULL)
+                             : batch_of(input) == batch && producer_of(input) != nullptr)
       return false;
   }
   return true;
@@ -59,7 +59,7 @@ static traffic traffic_of(const node *asked) {
   const int64_t batch = batch_of(asked->outputs[0]);
   traffic bytes = {asked->outputs[0]->bytes / batch, 0};
   for (int32_t i = 0; !asked->op->is_view && i < asked->abi.input_count; i++) {
-    if (asked->inputs[i] == NULL) continue;
+    if (asked->inputs[i] == nullptr) continue;
     if (is_batched(asked, i)) bytes.item += asked->inputs[i]->bytes / batch;
     if (!is_batched(asked, i)) bytes.part += asked->inputs[i]->bytes;
   }
@@ -109,7 +109,8 @@ static void extend(stretch *range) {
        step++, each = each->next) {
     live += each->outputs[0]->bytes;
     for (int32_t i = 0; i < each->abi.input_count; i++) {
-      if (each->inputs[i] != NULL && --value_of(each->inputs[i])->uses == 0 && is_batched(each, i))
+      if (each->inputs[i] != nullptr && --value_of(each->inputs[i])->uses == 0 &&
+          is_batched(each, i))
         live -= each->inputs[i]->bytes;
     }
     if (live < least) range->end = each->next;
@@ -132,22 +133,22 @@ static int64_t first_item(const stretch *range, int64_t part) {
 static tenon_status find_piece(splitter *pass, tenon_tensor *whole, int64_t part,
                                tenon_tensor ***out_piece) {
   tenon_tensor ***pieces = &pass->pieces[value_of(whole)->index];
-  if (*pieces == NULL)
+  if (*pieces == nullptr)
     *pieces = region_allocate(&pass->scratch, pass->range.parts, sizeof(tenon_tensor *));
-  if (*pieces == NULL) return fail_no_memory();
+  if (*pieces == nullptr) return fail_no_memory();
   *out_piece = *pieces + part;
   return TENON_OK;
 }
 
 // Replaces `*input` by its piece, which is a slice if it comes from outside the stretch.
 static tenon_status take_piece(splitter *pass, int64_t part, tenon_tensor **input) {
-  tenon_tensor **piece = NULL;
+  tenon_tensor **piece = nullptr;
   TENON_TRY(find_piece(pass, *input, part, &piece));
-  if (*piece == NULL) {
+  if (*piece == nullptr) {
     tenon_slice_attrs attrs = {{(*input)->type.rank, {first_item(&pass->range, part)}},
                                shape_list(&(*input)->type)};
     attrs.size.values[0] = first_item(&pass->range, part + 1) - attrs.start.values[0];
-    node *slice = NULL;
+    node *slice = nullptr;
     TENON_TRY(
         insert_node(pass->function, pass->range.first, NODE("slice", 1, attrs), input, &slice));
     count_reads(slice, -1);
@@ -160,16 +161,16 @@ static tenon_status take_piece(splitter *pass, int64_t part, tenon_tensor **inpu
 static tenon_status copy_for_part(splitter *pass, const node *whole, int64_t part) {
   tenon_tensor **inputs =
       region_copy(&pass->scratch, whole->inputs, whole->abi.input_count * sizeof(tenon_tensor *));
-  if (inputs == NULL) return fail_no_memory();
+  if (inputs == nullptr) return fail_no_memory();
   for (int32_t i = 0; i < whole->abi.input_count; i++) {
     if (is_batched(whole, i)) TENON_TRY(take_piece(pass, part, &inputs[i]));
   }
-  tenon_node_options options = node_options(whole, NULL);
+  tenon_node_options options = node_options(whole, nullptr);
   tenon_shape_attrs shape = {shape_list(&whole->outputs[0]->type)};
   shape.to.values[0] = first_item(&pass->range, part + 1) - first_item(&pass->range, part);
   if (whole->op == &op_reshape) options.attrs = &shape;
-  node *copy = NULL;
-  tenon_tensor **piece = NULL;
+  node *copy = nullptr;
+  tenon_tensor **piece = nullptr;
   TENON_TRY(insert_node(pass->function, pass->range.first, options, inputs, &copy));
   TENON_TRY(find_piece(pass, whole->outputs[0], part, &piece));
   *piece = copy->outputs[0];
@@ -186,11 +187,11 @@ static tenon_status split(splitter *pass) {
   for (node *each = range->first; each != range->end; each = each->next) {
     tenon_value *result = value_of(each->outputs[0]);
     if (result->uses == 0) continue;
-    const tenon_concat_attrs attrs = {0};
+    const tenon_concat_attrs attrs = {};
     tenon_node_options options = NODE("concat", (int32_t)range->parts, attrs);
     options.name = each->abi.name;
     options.quantization = result->tensor.type.quantization;
-    node *concat = NULL;
+    node *concat = nullptr;
     TENON_TRY(
         insert_node(pass->function, range->first, options, pass->pieces[result->index], &concat));
     concat->outputs[0] = each->outputs[0];
@@ -201,9 +202,9 @@ static tenon_status split(splitter *pass) {
 static void remove_stretch(splitter *pass) {
   for (node *each = pass->range.first; each != pass->range.end; each = each->next) {
     function_remove_node(pass->function, each);
-    pass->pieces[value_of(each->outputs[0])->index] = NULL;
+    pass->pieces[value_of(each->outputs[0])->index] = nullptr;
     for (int32_t i = 0; i < each->abi.input_count; i++) {
-      if (each->inputs[i] != NULL) pass->pieces[value_of(each->inputs[i])->index] = NULL;
+      if (each->inputs[i] != nullptr) pass->pieces[value_of(each->inputs[i])->index] = nullptr;
     }
   }
 }
@@ -211,8 +212,8 @@ static void remove_stretch(splitter *pass) {
 tenon_status split_batches(tenon_function *function, int64_t cache_bytes) {
   splitter pass = {function, .range.end = function->first};
   pass.pieces = region_allocate(&pass.scratch, function->module->value_count, sizeof *pass.pieces);
-  tenon_status status = pass.pieces != NULL ? TENON_OK : fail_no_memory();
-  while (status == TENON_OK && pass.range.end != NULL) {
+  tenon_status status = pass.pieces != nullptr ? TENON_OK : fail_no_memory();
+  while (status == TENON_OK && pass.range.end != nullptr) {
     pass.range = find_stretch(pass.range.end, cache_bytes);
     for (const node *each = pass.range.first; each != pass.range.end; each = each->next)
       count_reads(each, -1);

@@ -22,8 +22,8 @@ static bool append(joined *chain, const node *source, const tenon_tensor *inner)
   const tenon_chain_attrs added = tenon_chain_of(source->abi.op, source->attrs);
   const int32_t before = chain->attrs.count;
   if (before + added.count > TENON_CHAIN_LINKS) return false;
-  int32_t slots[TENON_CHAIN_INPUTS] = {0};
-  for (int32_t i = 0; i < source->abi.input_count && source->inputs[i] != NULL; i++) {
+  int32_t slots[TENON_CHAIN_INPUTS] = {};
+  for (int32_t i = 0; i < source->abi.input_count && source->inputs[i] != nullptr; i++) {
     slots[i] = TENON_CHAIN_INPUTS + before - 1;
     if (source->inputs[i] == inner) continue;
     slots[i] = 0;
@@ -47,7 +47,7 @@ static bool append(joined *chain, const node *source, const tenon_tensor *inner)
 static tenon_status try_chain(tenon_function *function, node *changed, const char *name,
                               const joined *chain, fusion_filter filter, bool *out_made) {
   joined *kept = region_copy(&function->module->region, chain, sizeof *chain);
-  if (kept == NULL) return fail_no_memory();
+  if (kept == nullptr) return fail_no_memory();
   node made = *changed;
   made.op = &op_chain;
   made.abi.op = op_chain.info.name;
@@ -71,12 +71,12 @@ static tenon_status try_joining(tenon_function *function, node *consumer, tenon_
   node *producer = producer_of(inner);
   int64_t reads = 0;
   for (int32_t i = 0; i < consumer->abi.input_count; i++) reads += consumer->inputs[i] == inner;
-  if (producer == NULL || value_of(inner)->uses != reads ||
+  if (producer == nullptr || value_of(inner)->uses != reads ||
       inner->elements != consumer->outputs[0]->elements || !is_chainable(producer) ||
       is_codes(inner))
     return TENON_OK;
   joined chain = {.input_count = 0};
-  if (!append(&chain, producer, NULL) || !append(&chain, consumer, inner)) return TENON_OK;
+  if (!append(&chain, producer, nullptr) || !append(&chain, consumer, inner)) return TENON_OK;
   if (is_codes(consumer->outputs[0])) chain.attrs.quantized_to = consumer->outputs[0]->type.dtype;
   TENON_TRY(try_chain(function, consumer, producer->abi.name, &chain, filter, out_joined));
   if (*out_joined) count_reads(producer, -1);
@@ -87,7 +87,7 @@ static tenon_status try_joining(tenon_function *function, node *consumer, tenon_
 static tenon_status read_codes(tenon_function *function, node *reader, fusion_filter filter) {
   joined chain = {tenon_chain_of(reader->abi.op, reader->attrs)};
   bool changes = false;
-  for (int32_t i = 0; i < reader->abi.input_count && reader->inputs[i] != NULL; i++) {
+  for (int32_t i = 0; i < reader->abi.input_count && reader->inputs[i] != nullptr; i++) {
     const node *producer = producer_of(reader->inputs[i]);
     changes |= dequantizes(producer);
     chain.inputs[chain.input_count++] =
@@ -98,11 +98,11 @@ static tenon_status read_codes(tenon_function *function, node *reader, fusion_fi
 }
 
 tenon_status join_chains(tenon_function *function, fusion_filter filter) {
-  for (node *consumer = function->first; consumer != NULL; consumer = consumer->next) {
+  for (node *consumer = function->first; consumer != nullptr; consumer = consumer->next) {
     if (is_chainable(consumer)) TENON_TRY(read_codes(function, consumer, filter));
     for (bool grew = is_chainable(consumer) || quantizes(consumer); grew;) {
       grew = false;
-      for (int32_t i = 0; !grew && i < consumer->abi.input_count && consumer->inputs[i] != NULL;
+      for (int32_t i = 0; !grew && i < consumer->abi.input_count && consumer->inputs[i] != nullptr;
            i++)
         TENON_TRY(try_joining(function, consumer, consumer->inputs[i], filter, &grew));
     }

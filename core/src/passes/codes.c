@@ -16,12 +16,12 @@ static bool is_exact(const tenon_quantization *steps) {
 
 static tenon_status dequantize_later(tenon_function *function, node *picker, tenon_tensor *codes,
                                      fusion_filter filter) {
-  node *early = NULL;
-  node *late = NULL;
-  tenon_node_options options = node_options(picker, NULL);
+  node *early = nullptr;
+  node *late = nullptr;
+  tenon_node_options options = node_options(picker, nullptr);
   TENON_TRY(insert_node(function, picker, options, &codes, &early));
   if (!picker->op->is_view && !filter.accepts(filter.argument, &early->abi)) return TENON_OK;
-  options = node_options(producer_of(picker->inputs[0]), NULL);
+  options = node_options(producer_of(picker->inputs[0]), nullptr);
   TENON_TRY(insert_node(function, picker, options, early->outputs, &late));
   replace_node(function, picker, late);
   return TENON_OK;
@@ -39,7 +39,7 @@ static tenon_status skip_round_trip(tenon_function *function, node *back, tenon_
 }
 
 tenon_status keep_codes(tenon_function *function, fusion_filter filter) {
-  for (node *each = function->first; each != NULL; each = each->next) {
+  for (node *each = function->first; each != nullptr; each = each->next) {
     const node *source = producer_of(each->inputs[0]);
     if (!dequantizes(source) || !is_exact(&source->inputs[0]->type.quantization)) continue;
     if (quantizes(each)) {

@@ -1,14 +1,15 @@
 #include "passes/passes.h"
 
 void drop_dead_nodes(tenon_function *function) {
-  for (tenon_value *each = function->module->values; each != NULL; each = each->next) {
-    each->producer = NULL;
+  for (tenon_value *each = function->module->values; each != nullptr; each = each->next) {
+    each->producer = nullptr;
     each->uses = 0;
   }
-  for (const function_output *output = function->outputs; output != NULL; output = output->next) {
+  for (const function_output *output = function->outputs; output != nullptr;
+       output = output->next) {
     output->value->uses++;
   }
-  for (node *each = function->last; each != NULL; each = each->previous) {
+  for (node *each = function->last; each != nullptr; each = each->previous) {
     bool needed = false;
     for (int32_t i = 0; i < each->abi.output_count; i++) {
       needed |= value_of(each->outputs[i])->uses > 0 && each->outputs[i]->elements > 0;

@@ -5,13 +5,13 @@
 static tenon_status try_fusion(tenon_function *function, node *producer, node *consumer,
                                fusion_filter filter, bool *out_fused) {
   region *owner = &function->module->region;
-  const bool keeps_producer = producer->op->absorb != NULL;
-  if (!keeps_producer && consumer->op->absorb_input == NULL) return TENON_OK;
+  const bool keeps_producer = producer->op->absorb != nullptr;
+  if (!keeps_producer && consumer->op->absorb_input == nullptr) return TENON_OK;
   const node *kept = keeps_producer ? producer : consumer;
   node fused = *kept;
   fused.attrs = region_copy(owner, kept->attrs, kept->op->info.attrs_size);
   fused.inputs = region_copy(owner, kept->inputs, kept->abi.input_count * sizeof(tenon_tensor *));
-  if (fused.attrs == NULL || fused.inputs == NULL) return fail_no_memory();
+  if (fused.attrs == nullptr || fused.inputs == nullptr) return fail_no_memory();
   fused.abi.attrs = fused.attrs;
   fused.abi.inputs = (const tenon_tensor *const *)fused.inputs;
   if (!(keeps_producer ? producer->op->absorb(&fused, consumer)
@@ -33,11 +33,12 @@ static tenon_status try_fusion(tenon_function *function, node *producer, node *c
 }
 
 static tenon_status merge_neighbours(tenon_function *function, fusion_filter filter) {
-  for (node *consumer = function->first; consumer != NULL; consumer = consumer->next) {
+  for (node *consumer = function->first; consumer != nullptr; consumer = consumer->next) {
     bool fused = false;
     for (int32_t i = 0; !fused && i < consumer->abi.input_count; i++) {
-      node *producer = consumer->inputs[i] != NULL ? producer_of(consumer->inputs[i]) : NULL;
-      if (producer == NULL || producer->abi.output_count > 1 || !has_one_use(consumer->inputs[i]))
+      node *producer = consumer->inputs[i] != nullptr ? producer_of(consumer->inputs[i]) : nullptr;
+      if (producer == nullptr || producer->abi.output_count > 1 ||
+          !has_one_use(consumer->inputs[i]))
         continue;
       TENON_TRY(try_fusion(function, producer, consumer, filter, &fused));
     }

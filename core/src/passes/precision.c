@@ -53,16 +53,17 @@ static tenon_type narrow_type(const narrowing *pass, const tenon_value *old) {
   value_range range = pass->options.profile->ranges[old->index];
   if (old->kind == VALUE_CONSTANT) widen_range(&range, old->tensor.data, old->tensor.elements);
   const tenon_value *codes = pass->values[old->index].picked_from;
-  type.quantization = codes != NULL ? codes->tensor.type.quantization : steps_for(pass, range);
+  type.quantization = codes != nullptr ? codes->tensor.type.quantization : steps_for(pass, range);
   return type;
 }
 
 static tenon_status get_wide(narrowing *pass, const tenon_value *old,
                              const tenon_value **out_value) {
   counterparts *made = &pass->values[old->index];
-  if (made->wide == NULL) {
-    TENON_TRY(made->narrow != NULL ? add_convert(pass, made->narrow, &old->tensor.type, &made->wide)
-                                   : module_import(pass->function->module, old, &made->wide));
+  if (made->wide == nullptr) {
+    TENON_TRY(made->narrow != nullptr
+                  ? add_convert(pass, made->narrow, &old->tensor.type, &made->wide)
+                  : module_import(pass->function->module, old, &made->wide));
   }
   *out_value = made->wide;
   return TENON_OK;
@@ -71,19 +72,19 @@ static tenon_status get_wide(narrowing *pass, const tenon_value *old,
 static tenon_status get_narrow(narrowing *pass, const tenon_value *old,
                                const tenon_value **out_value) {
   counterparts *made = &pass->values[old->index];
-  if (made->narrow == NULL) {
+  if (made->narrow == nullptr) {
     const tenon_type type = narrow_type(pass, old);
-    const tenon_value *wide = NULL;
-    if (old->kind == VALUE_PLACEHOLDER && pass->options.narrow_ports && made->wide == NULL) {
+    const tenon_value *wide = nullptr;
+    if (old->kind == VALUE_PLACEHOLDER && pass->options.narrow_ports && made->wide == nullptr) {
       TENON_TRY(
           tenon_module_add_placeholder(pass->function->module, old->name, &type, &made->narrow));
     } else {
       TENON_TRY(get_wide(pass, old, &wide));
       TENON_TRY(add_convert(pass, wide, &type, &made->narrow));
       // Later readers take the codes too, so that a chain can write those alone.
-      if (is_quantizing(pass) && !made->is_output && old->producer != NULL &&
+      if (is_quantizing(pass) && !made->is_output && old->producer != nullptr &&
           link_of(old->producer).fn != TENON_FN_COUNT)
-        made->wide = NULL;
+        made->wide = nullptr;
     }
   }
   *out_value = made->narrow;
@@ -95,9 +96,9 @@ static tenon_status scale_columns(narrowing *pass, const float *factors, bool in
                                   const tenon_value **matrix) {
   const int64_t count = (*matrix)->tensor.type.shape[1];
   float *row = region_allocate(&pass->scratch, count, sizeof *row);
-  if (row == NULL) return fail_no_memory();
+  if (row == nullptr) return fail_no_memory();
   for (int64_t i = 0; i < count; i++) row[i] = inverts ? 1 / factors[i] : factors[i];
-  const tenon_value *inputs[] = {*matrix, NULL};
+  const tenon_value *inputs[] = {*matrix, nullptr};
   TENON_TRY(tenon_module_add_constant(pass->function->module, &(tenon_type){TENON_F32, 1, {count}},
                                       row, count * (int64_t)sizeof *row, &inputs[1]));
   const tenon_elementwise_attrs attrs = {TENON_FN_MUL, 1, 1};
@@ -109,13 +110,13 @@ static tenon_status get_balanced(narrowing *pass, const tenon_value *old,
                                  const tenon_value **out_value, const float **out_divisors) {
   counterparts *made = &pass->values[old->index];
   value_range range = {0, 0};
-  if (made->balanced == NULL && made->narrow == NULL && made->picked_from == NULL)
+  if (made->balanced == nullptr && made->narrow == nullptr && made->picked_from == nullptr)
     TENON_TRY(balance_columns(pass->options.profile, old, &pass->scratch, &made->divisors, &range));
   *out_divisors = made->divisors;
-  if (made->divisors == NULL) return get_narrow(pass, old, out_value);
-  if (made->balanced == NULL) {
+  if (made->divisors == nullptr) return get_narrow(pass, old, out_value);
+  if (made->balanced == nullptr) {
     const tenon_type type = {pass->dtype, .quantization = steps_for(pass, range)};
-    const tenon_value *wide = NULL;
+    const tenon_value *wide = nullptr;
     TENON_TRY(get_wide(pass, old, &wide));
     TENON_TRY(scale_columns(pass, made->divisors, true, &wide));
     TENON_TRY(add_convert(pass, wide, &type, &made->balanced));
@@ -129,9 +130,9 @@ static tenon_status quantize_product(narrowing *pass, const node *old) {
   const tenon_value *x = value_of(old->inputs[TENON_INPUT_X]);
   const tenon_value *y = value_of(old->outputs[0]);
   counterparts *made = &pass->values[y->index];
-  const tenon_value *inputs[TENON_INPUT_RESIDUAL + 1] = {NULL};
+  const tenon_value *inputs[TENON_INPUT_RESIDUAL + 1] = {nullptr};
   const bool balances = old->op == &op_fully_connected && pass->options.dtype == TENON_QC8;
-  balance by = {NULL, NULL};
+  balance by = {nullptr, nullptr};
   value_range range = pass->options.profile->ranges[y->index];
   TENON_TRY(balances ? get_balanced(pass, x, inputs, &by.x) : get_narrow(pass, x, inputs));
   if (balances && !made->is_factor && (old->abi.features & TENON_FEATURE_CLAMP) == 0)
@@ -139,9 +140,9 @@ static tenon_status quantize_product(narrowing *pass, const node *old) {
   TENON_TRY(quantize_constants(old, pass->options.dtype, by, pass->function->module, inputs));
   tenon_node_options options = node_options(old, inputs);
   options.quantization = steps_for(pass, range);
-  const tenon_value *codes = NULL;
+  const tenon_value *codes = nullptr;
   TENON_TRY(add_node(pass, options, inputs, &codes));
-  if (by.y == NULL) {
+  if (by.y == nullptr) {
     made->narrow = made->picked_from = codes;
     return TENON_OK;
   }
@@ -154,7 +155,7 @@ static tenon_status quantize_product(narrowing *pass, const node *old) {
 static bool has_unfit_constant(const narrowing *pass, const node *old) {
   for (int32_t i = 0; link_of(old).fn != TENON_FN_COUNT && i < old->abi.input_count; i++) {
     const tenon_tensor *input = old->inputs[i];
-    if (input == NULL || input->data == NULL || input->elements != 1 ||
+    if (input == nullptr || input->data == nullptr || input->elements != 1 ||
         input->type.dtype != TENON_F32)
       continue;
     const double value = *(const float *)input->data;
@@ -178,7 +179,7 @@ static bool narrows(const narrowing *pass, const node *old) {
 
 static tenon_status rebuild_node(narrowing *pass, const node *old) {
   const bool is_narrow = narrows(pass, old);
-  if (is_narrow && is_quantizing(pass) && old->op->column_axis != NULL &&
+  if (is_narrow && is_quantizing(pass) && old->op->column_axis != nullptr &&
       value_of(old->inputs[TENON_INPUT_W])->kind == VALUE_CONSTANT)
     return quantize_product(pass, old);
   if (only_picks(old)) {
@@ -187,16 +188,16 @@ static tenon_status rebuild_node(narrowing *pass, const node *old) {
   }
   const tenon_value **inputs =
       region_allocate(&pass->scratch, old->abi.input_count, sizeof(tenon_value *));
-  if (inputs == NULL) return fail_no_memory();
+  if (inputs == nullptr) return fail_no_memory();
   for (int32_t i = 0; i < old->abi.input_count; i++) {
-    if (old->inputs[i] == NULL) continue;
+    if (old->inputs[i] == nullptr) continue;
     TENON_TRY(is_narrow && old->inputs[i]->type.dtype == TENON_F32
                   ? get_narrow(pass, value_of(old->inputs[i]), &inputs[i])
                   : get_wide(pass, value_of(old->inputs[i]), &inputs[i]));
   }
   tenon_node_options options = node_options(old, inputs);
   if (is_narrow) options.quantization = narrow_type(pass, value_of(old->outputs[0])).quantization;
-  const tenon_value *outputs[TENON_MAX_OUTPUTS] = {NULL};
+  const tenon_value *outputs[TENON_MAX_OUTPUTS] = {nullptr};
   TENON_TRY(tenon_function_add_node(pass->function, &options, outputs));
   for (int32_t i = 0; i < old->abi.output_count; i++) {
     counterparts *made = &pass->values[value_of(old->outputs[i])->index];
@@ -208,14 +209,14 @@ static tenon_status rebuild_node(narrowing *pass, const node *old) {
 
 // An attention stays in f32 among quantized nodes: 8 bits are too few for its weights.
 static void mark_values(const narrowing *pass, const tenon_function *old) {
-  for (const function_output *each = old->outputs; each != NULL; each = each->next)
+  for (const function_output *each = old->outputs; each != nullptr; each = each->next)
     pass->values[each->value->index].is_output = true;
-  for (const node *each = old->first; each != NULL; each = each->next) {
+  for (const node *each = old->first; each != nullptr; each = each->next) {
     const node *first = scoring_product(each);
-    if (first != NULL) {
+    if (first != nullptr) {
       pass->values[value_of(first->outputs[0])->index].is_of_attention = true;
       pass->values[value_of(each->outputs[0])->index].is_of_attention = true;
-    } else if (each->op->column_axis != NULL) {
+    } else if (each->op->column_axis != nullptr) {
       pass->values[value_of(each->inputs[TENON_INPUT_X])->index].is_factor = true;
     }
   }
@@ -223,18 +224,18 @@ static void mark_values(const narrowing *pass, const tenon_function *old) {
 
 static tenon_status rebuild(narrowing *pass, const tenon_function *old) {
   pass->values = region_allocate(&pass->scratch, old->module->value_count, sizeof(counterparts));
-  if (pass->values == NULL) return fail_no_memory();
+  if (pass->values == nullptr) return fail_no_memory();
   if (is_quantizing(pass)) mark_values(pass, old);
-  const tenon_value *value = NULL;
-  for (const tenon_value *each = old->module->values; each != NULL; each = each->next) {
+  const tenon_value *value = nullptr;
+  for (const tenon_value *each = old->module->values; each != nullptr; each = each->next) {
     if (pass->options.narrow_ports && each->kind == VALUE_PLACEHOLDER &&
         each->tensor.type.dtype == TENON_F32) {
       TENON_TRY(get_narrow(pass, each, &value));
     }
   }
-  for (const node *each = old->first; each != NULL; each = each->next)
+  for (const node *each = old->first; each != nullptr; each = each->next)
     TENON_TRY(rebuild_node(pass, each));
-  for (const function_output *each = old->outputs; each != NULL; each = each->next) {
+  for (const function_output *each = old->outputs; each != nullptr; each = each->next) {
     const bool is_narrow =
         pass->options.narrow_ports && each->value->tensor.type.dtype == TENON_F32;
     TENON_TRY(is_narrow ? get_narrow(pass, each->value, &value)
@@ -246,26 +247,26 @@ static tenon_status rebuild(narrowing *pass, const tenon_function *old) {
 
 tenon_status tenon_function_convert(tenon_function *function, const tenon_convert_options *options,
                                     tenon_function **out_function) {
-  narrowing pass = {.function = NULL};
+  narrowing pass = {.function = nullptr};
   TENON_TRY(read_sized_struct(options, &pass.options, sizeof pass.options));
-  REQUIRE_ARGUMENTS(function != NULL && options != NULL && out_function != NULL);
+  REQUIRE_ARGUMENTS(function != nullptr && options != nullptr && out_function != nullptr);
   const tenon_dtype dtype = pass.options.dtype;
   const tenon_profile *profile = pass.options.profile;
   REQUIRE((uint32_t)dtype < TENON_DTYPE_COUNT &&
               tenon_dtype_in(dtype, TENON_DTYPES_HALF | TENON_DTYPES_QUANTIZED),
           "a function can be converted to f16, bf16, qs8, qu8 or qc8");
   const bool needs_profile = tenon_dtype_in(dtype, TENON_DTYPES_QUANTIZED);
-  REQUIRE(
-      !needs_profile || (profile != NULL && profile->source == function && profile->run_count > 0),
-      "quantizing needs a profile of this function that has seen a sample");
+  REQUIRE(!needs_profile ||
+              (profile != nullptr && profile->source == function && profile->run_count > 0),
+          "quantizing needs a profile of this function that has seen a sample");
   pass.dtype = dtype == TENON_QC8 ? TENON_QS8 : dtype;
 
-  tenon_function *prepared = NULL;
+  tenon_function *prepared = nullptr;
   tenon_status status = needs_profile ? TENON_OK : prepare_for_narrowing(function, &prepared);
   if (status == TENON_OK) status = tenon_module_add_function(function->module, &pass.function);
   if (status == TENON_OK) status = rebuild(&pass, needs_profile ? profile->function : prepared);
   if (status == TENON_OK) *out_function = pass.function;
-  if (prepared != NULL) tenon_module_destroy(prepared->module);
+  if (prepared != nullptr) tenon_module_destroy(prepared->module);
   region_release(&pass.scratch);
   return status;
 }

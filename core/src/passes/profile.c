@@ -22,15 +22,15 @@ static bool is_plain(const void *argument, const tenon_node *fused) {
 tenon_status prepare_for_narrowing(const tenon_function *source, tenon_function **out_copy) {
   TENON_TRY(function_copy(source, out_copy));
   TENON_TRY(fold_constants(*out_copy, false));
-  TENON_TRY(fuse_nodes(*out_copy, (fusion_filter){is_plain, NULL}));
+  TENON_TRY(fuse_nodes(*out_copy, (fusion_filter){is_plain, nullptr}));
   // An input that only dead nodes read is still a port.
-  for (const tenon_value *each = (*out_copy)->module->values; each != NULL; each = each->next) {
+  for (const tenon_value *each = (*out_copy)->module->values; each != nullptr; each = each->next) {
     if (each->kind != VALUE_PLACEHOLDER || each->uses > 0) continue;
     const tenon_convert_attrs attrs = {TENON_F32};
     tenon_node_options options = NODE("convert", 1, attrs);
     options.struct_size = sizeof options;
     options.inputs = &each;
-    TENON_TRY(tenon_function_add_node(*out_copy, &options, (const tenon_value *[1]){NULL}));
+    TENON_TRY(tenon_function_add_node(*out_copy, &options, (const tenon_value *[1]){nullptr}));
   }
   return TENON_OK;
 }
@@ -45,13 +45,13 @@ tenon_status balance_columns(const tenon_profile *profile, const tenon_value *ma
   enum { LEAST_ROWS = 256 };
   const value_range *columns = profile->columns[matrix->index];
   const int64_t *shape = matrix->tensor.type.shape;
-  *out_divisors = NULL;
-  if (columns == NULL || shape[0] * profile->run_count < LEAST_ROWS) return TENON_OK;
+  *out_divisors = nullptr;
+  if (columns == nullptr || shape[0] * profile->run_count < LEAST_ROWS) return TENON_OK;
   double usual = 0;
   for (int64_t i = 0; i < shape[1]; i++) usual += 2 * magnitude_of(columns[i]) / (double)shape[1];
   if (magnitude_of(profile->ranges[matrix->index]) <= 1.5 * usual) return TENON_OK;
   float *divisors = region_allocate(owner, shape[1], sizeof *divisors);
-  if (divisors == NULL) return fail_no_memory();
+  if (divisors == nullptr) return fail_no_memory();
   *out_range = (value_range){0, 0};
   for (int64_t i = 0; i < shape[1]; i++) {
     divisors[i] = (float)pow(fmax(magnitude_of(columns[i]) / usual, 1), 0.75);
@@ -74,22 +74,22 @@ static probe_name name_probe(const tenon_value *value) {
 
 static tenon_status add_probe(tenon_profile *profile, tenon_tensor *tensor) {
   const tenon_value *value = value_of(tensor);
-  if (tensor == NULL || tensor->type.dtype != TENON_F32 || value->kind == VALUE_CONSTANT ||
-      profile->samples[value->index] != NULL) {
+  if (tensor == nullptr || tensor->type.dtype != TENON_F32 || value->kind == VALUE_CONSTANT ||
+      profile->samples[value->index] != nullptr) {
     return TENON_OK;
   }
   profile->samples[value->index] =
       region_allocate(&profile->function->module->region, tensor->elements, sizeof(float));
-  if (profile->samples[value->index] == NULL) return fail_no_memory();
+  if (profile->samples[value->index] == nullptr) return fail_no_memory();
   return tenon_function_add_output(profile->function, name_probe(value).text, value);
 }
 
 static tenon_status watch_columns(tenon_profile *profile, tenon_tensor *matrix) {
   const int64_t index = value_of(matrix)->index;
-  if (profile->samples[index] == NULL) return TENON_OK;
+  if (profile->samples[index] == nullptr) return TENON_OK;
   profile->columns[index] = region_allocate(&profile->function->module->region,
                                             matrix->type.shape[1], sizeof(value_range));
-  return profile->columns[index] != NULL ? TENON_OK : fail_no_memory();
+  return profile->columns[index] != nullptr ? TENON_OK : fail_no_memory();
 }
 
 // Compiles the function with every f32 value as one more output, and binds all outputs.
@@ -100,10 +100,10 @@ static tenon_status start_profile(tenon_profile *profile, tenon_backend *backend
   profile->ranges = region_allocate(&module->region, module->value_count, sizeof(value_range));
   profile->samples = region_allocate(&module->region, module->value_count, sizeof(void *));
   profile->columns = region_allocate(&module->region, module->value_count, sizeof(value_range *));
-  if (profile->ranges == NULL || profile->samples == NULL || profile->columns == NULL)
+  if (profile->ranges == nullptr || profile->samples == nullptr || profile->columns == nullptr)
     return fail_no_memory();
   function_output *outputs = function->outputs;
-  for (const node *each = function->first; each != NULL; each = each->next) {
+  for (const node *each = function->first; each != nullptr; each = each->next) {
     for (int32_t i = 0; i < each->abi.input_count; i++)
       TENON_TRY(add_probe(profile, each->inputs[i]));
     for (int32_t i = 0; i < each->abi.output_count; i++)
@@ -112,15 +112,15 @@ static tenon_status start_profile(tenon_profile *profile, tenon_backend *backend
     TENON_TRY(watch_columns(profile, each->inputs[TENON_INPUT_X]));
     TENON_TRY(watch_columns(profile, each->outputs[0]));
   }
-  TENON_TRY(tenon_compile(function, backend, NULL, &profile->executable));
+  TENON_TRY(tenon_compile(function, backend, nullptr, &profile->executable));
   TENON_TRY(tenon_context_create(profile->executable, &profile->context));
   bool is_probe = true;
-  for (const function_output *each = function->outputs; each != NULL; each = each->next) {
+  for (const function_output *each = function->outputs; each != nullptr; each = each->next) {
     is_probe &= each != outputs;
     const int64_t bytes = each->value->tensor.bytes;
     void *memory = is_probe ? profile->samples[each->value->index]
                             : region_allocate(&module->region, bytes, 1);
-    if (memory == NULL) return fail_no_memory();
+    if (memory == nullptr) return fail_no_memory();
     TENON_TRY(tenon_bind_output(profile->context, each->name, memory, bytes));
   }
   function->outputs = outputs;
@@ -129,41 +129,42 @@ static tenon_status start_profile(tenon_profile *profile, tenon_backend *backend
 
 tenon_status tenon_profile_create(const tenon_function *function, tenon_backend *backend,
                                   tenon_profile **out_profile) {
-  REQUIRE_ARGUMENTS(function != NULL && backend != NULL && out_profile != NULL);
+  REQUIRE_ARGUMENTS(function != nullptr && backend != nullptr && out_profile != nullptr);
   tenon_profile *profile = calloc(1, sizeof *profile);
-  if (profile == NULL) return fail_no_memory();
+  if (profile == nullptr) return fail_no_memory();
   profile->source = function;
   const tenon_status status = start_profile(profile, backend);
   if (status != TENON_OK) {
     tenon_profile_destroy(profile);
-    profile = NULL;
+    profile = nullptr;
   }
   *out_profile = profile;
   return status;
 }
 
 void tenon_profile_destroy(tenon_profile *profile) {
-  if (profile == NULL) return;
+  if (profile == nullptr) return;
   tenon_context_destroy(profile->context);
   tenon_executable_destroy(profile->executable);
-  if (profile->function != NULL) tenon_module_destroy(profile->function->module);
+  if (profile->function != nullptr) tenon_module_destroy(profile->function->module);
   free(profile);
 }
 
 tenon_context *tenon_profile_context(tenon_profile *profile) {
-  return profile != NULL ? profile->context : NULL;
+  return profile != nullptr ? profile->context : nullptr;
 }
 
 tenon_status tenon_profile_run(tenon_profile *profile) {
-  REQUIRE_ARGUMENTS(profile != NULL);
+  REQUIRE_ARGUMENTS(profile != nullptr);
   TENON_TRY(tenon_run(profile->context));
-  for (const tenon_value *each = profile->function->module->values; each != NULL;
+  for (const tenon_value *each = profile->function->module->values; each != nullptr;
        each = each->next) {
     const float *sample = profile->samples[each->index];
-    if (sample != NULL) widen_range(&profile->ranges[each->index], sample, each->tensor.elements);
+    if (sample != nullptr)
+      widen_range(&profile->ranges[each->index], sample, each->tensor.elements);
     value_range *columns = profile->columns[each->index];
-    for (int64_t row = 0; sample != NULL && columns != NULL && row < each->tensor.type.shape[0];
-         row++) {
+    for (int64_t row = 0;
+         sample != nullptr && columns != nullptr && row < each->tensor.type.shape[0]; row++) {
       for (int64_t i = 0; i < each->tensor.type.shape[1]; i++)
         include_value(&columns[i], *sample++);
     }

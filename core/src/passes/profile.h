@@ -13,8 +13,8 @@ struct tenon_profile {
   const tenon_function *source;
   tenon_function *function;  // the source's prepared copy
   value_range *ranges;       // by the index of that copy's values
-  value_range **columns;     // the same: of each column, where fully_connected has it, or NULL
-  void **samples;            // the same: where a run leaves an f32 value, or NULL
+  value_range **columns;     // the same: of each column, where fully_connected has it, or nullptr
+  void **samples;            // the same: where a run leaves an f32 value, or nullptr
   int64_t run_count;
   tenon_executable *executable;
   tenon_context *context;
@@ -29,7 +29,7 @@ void widen_range(value_range *range, const float *values, int64_t count);
 
 // A few columns with far larger values than the rest would leave those few steps. For such a
 // matrix, gives what to divide each column by, and the range that is then left. For any other value
-// it gives NULL.
+// it gives nullptr.
 tenon_status balance_columns(const tenon_profile *profile, const tenon_value *matrix, region *owner,
                              const float **out_divisors, value_range *out_range);
 

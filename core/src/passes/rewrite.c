@@ -4,11 +4,11 @@ tenon_status insert_node(tenon_function *function, node *place, tenon_node_optio
                          tenon_tensor *const *inputs, node **out_node) {
   const tenon_value **values =
       region_allocate(&function->module->region, options.input_count, sizeof(tenon_value *));
-  if (values == NULL) return fail_no_memory();
+  if (values == nullptr) return fail_no_memory();
   for (int32_t i = 0; i < options.input_count; i++) values[i] = value_of(inputs[i]);
   options.struct_size = sizeof options;
   options.inputs = values;
-  if (options.name == NULL) options.name = place->abi.name;
+  if (options.name == nullptr) options.name = place->abi.name;
   const tenon_value *results[TENON_MAX_OUTPUTS];
   TENON_TRY(tenon_function_add_node(function, &options, results));
   node *added = *out_node = function->last;
@@ -26,12 +26,12 @@ tenon_status insert_reshape(tenon_function *function, node *place, tenon_list sh
     tenon_value source = *value_of(*tensor);
     source.tensor.type.rank = shape.count;
     memcpy(source.tensor.type.shape, shape.values, sizeof shape.values);
-    TENON_TRY(module_import(function->module, &source, &(const tenon_value *){NULL}));
+    TENON_TRY(module_import(function->module, &source, &(const tenon_value *){nullptr}));
     *tensor = &function->module->values->tensor;
     return TENON_OK;
   }
   const tenon_shape_attrs attrs = {shape};
-  node *added = NULL;
+  node *added = nullptr;
   TENON_TRY(insert_node(function, place, NODE("reshape", 1, attrs), tensor, &added));
   *tensor = added->outputs[0];
   return TENON_OK;

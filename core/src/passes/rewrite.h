@@ -21,7 +21,7 @@ static inline bool is_codes(const tenon_tensor *tensor) {
 
 // Whether the node converts qs8 or qu8 to f32, and the other way round.
 static inline bool dequantizes(const node *asked) {
-  return asked != NULL && asked->op == &op_convert && is_codes(asked->inputs[0]) &&
+  return asked != nullptr && asked->op == &op_convert && is_codes(asked->inputs[0]) &&
          asked->outputs[0]->type.dtype == TENON_F32;
 }
 
@@ -60,7 +60,7 @@ tenon_status join_chains(tenon_function *function, fusion_filter filter);
 // Whether the result is picked from the one input, and is no larger.
 bool only_picks(const node *asked);
 
-// If `product` is the second matmul of an attention, returns the first, and else NULL.
+// If `product` is the second matmul of an attention, returns the first, and else nullptr.
 const node *scoring_product(const node *product);
 
 #endif

@@ -15,12 +15,13 @@ typedef struct quantizer {
 } quantizer;
 
 static double bias_at(const quantizer *job, int64_t column) {
-  if (job->bias == NULL) return 0;
-  return job->bias[column] / (job->by.y != NULL ? job->by.y[column] : 1);
+  if (job->bias == nullptr) return 0;
+  return job->bias[column] / (job->by.y != nullptr ? job->by.y[column] : 1);
 }
 
 static float factor_at(const quantizer *job, int64_t row, int64_t column) {
-  return (job->by.x != NULL ? job->by.x[row] : 1) / (job->by.y != NULL ? job->by.y[column] : 1);
+  return (job->by.x != nullptr ? job->by.x[row] : 1) /
+         (job->by.y != nullptr ? job->by.y[column] : 1);
 }
 
 static void measure_columns(const quantizer *job) {
@@ -79,7 +80,7 @@ static tenon_status add_constants(const node *product, tenon_type type, quantize
   float *scales = region_allocate(scratch, job->columns, sizeof *scales);
   int32_t *bias = region_allocate(scratch, job->columns, sizeof *bias);
   uint8_t *codes = region_allocate(scratch, elements, 1);
-  if (job->ranges == NULL || scales == NULL || bias == NULL || codes == NULL)
+  if (job->ranges == nullptr || scales == nullptr || bias == nullptr || codes == nullptr)
     return fail_no_memory();
   measure_columns(job);
   for (int64_t column = 0; type.dtype == TENON_QC8 && column < job->columns; column++)
@@ -102,7 +103,7 @@ tenon_status quantize_constants(const node *product, tenon_dtype dtype, balance 
   const tenon_tensor *w = product->inputs[TENON_INPUT_W];
   const int32_t axis = product->op->column_axis(&product->abi);
   quantizer job = {w->data,
-                   NULL,
+                   nullptr,
                    1,
                    w->type.shape[axis],
                    1,
@@ -116,7 +117,7 @@ tenon_status quantize_constants(const node *product, tenon_dtype dtype, balance 
   tenon_type type = w->type;
   type.dtype = dtype;
   type.quantization.channel_axis = axis;
-  region scratch = {NULL};
+  region scratch = {nullptr};
   const tenon_status status = add_constants(product, type, &job, &scratch, module, inputs);
   region_release(&scratch);
   return status;

@@ -4,7 +4,7 @@
 
 #include "module.h"
 
-// What a fully_connected's x and y are divided by, column by column. Either may be NULL.
+// What a fully_connected's x and y are divided by, column by column. Either may be nullptr.
 typedef struct balance {
   const float *x, *y;
 } balance;

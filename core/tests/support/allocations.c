@@ -19,20 +19,22 @@ static pthread_t watcher;
 static void *live[MAX_LIVE];
 
 // The C library's functions, or a sanitizer's.
+// NOLINTBEGIN(readability-redundant-parentheses): typeof needs them.
 static struct {
-  __typeof__(malloc) *malloc;
-  __typeof__(calloc) *calloc;
-  __typeof__(realloc) *realloc;
-  __typeof__(aligned_alloc) *aligned_alloc;
-  __typeof__(posix_memalign) *posix_memalign;
-  __typeof__(free) *free;
+  typeof(malloc) *malloc;
+  typeof(calloc) *calloc;
+  typeof(realloc) *realloc;
+  typeof(aligned_alloc) *aligned_alloc;
+  typeof(posix_memalign) *posix_memalign;
+  typeof(free) *free;
 } next;
+// NOLINTEND(readability-redundant-parentheses)
 
-#define FIND_NEXT(name) next.name = __extension__(__typeof__(name) *) dlsym(RTLD_NEXT, #name)
+#define FIND_NEXT(name) next.name = __extension__(typeof(name) *) dlsym(RTLD_NEXT, #name)
 
 // All at the first allocation, before there are threads, since dlsym itself may call free.
 static void find_next(void) {
-  if (next.free != NULL) return;
+  if (next.free != nullptr) return;
   FIND_NEXT(malloc);
   FIND_NEXT(calloc);
   FIND_NEXT(realloc);
@@ -47,7 +49,7 @@ static void take_lock(void) {
 }
 
 void allocations_start(int64_t failing, bool only_ours) {
-  seen = (allocations){0};
+  seen = (allocations){};
   failing_number = failing;
   watches_only_ours = only_ours;
   watcher = pthread_self();
@@ -74,7 +76,7 @@ bool allocations_admit(void) {
 }
 
 void allocations_add(void *made) {
-  if (!is_watching || made == NULL) return;
+  if (!is_watching || made == nullptr) return;
   take_lock();
   if (seen.live == MAX_LIVE) abort();
   live[seen.live++] = made;
@@ -82,13 +84,13 @@ void allocations_add(void *made) {
 }
 
 void allocations_remove(const void *released) {
-  if (!is_watching || released == NULL) return;
+  if (!is_watching || released == nullptr) return;
   take_lock();
   int64_t at = seen.live - 1;
   while (at >= 0 && live[at] != released) at--;
   if (at >= 0) {
     live[at] = live[--seen.live];
-    live[seen.live] = NULL;
+    live[seen.live] = nullptr;
   }
   atomic_flag_clear(&lock);
 }
@@ -99,7 +101,7 @@ static verdict judge(void *caller) {
   if (!is_watching) return UNWATCHED;
   struct dl_find_object object;
   const bool is_ours = _dl_find_object(caller, &object) == 0 &&
-                       strstr(object.dlfo_link_map->l_name, "/libtenon") != NULL;
+                       strstr(object.dlfo_link_map->l_name, "/libtenon") != nullptr;
   if (!is_ours && (watches_only_ours || !pthread_equal(pthread_self(), watcher))) return UNWATCHED;
   return admit(is_ours) ? WATCHED : REFUSED;
 }
@@ -113,19 +115,19 @@ static void *record(verdict given, void *made) {
 TENON_EXPORT void *malloc(size_t size) {
   find_next();
   const verdict given = judge(__builtin_return_address(0));
-  return given == REFUSED ? NULL : record(given, next.malloc(size));
+  return given == REFUSED ? nullptr : record(given, next.malloc(size));
 }
 
 TENON_EXPORT void *calloc(size_t count, size_t size) {
   find_next();
   const verdict given = judge(__builtin_return_address(0));
-  return given == REFUSED ? NULL : record(given, next.calloc(count, size));
+  return given == REFUSED ? nullptr : record(given, next.calloc(count, size));
 }
 
 TENON_EXPORT void *realloc(void *old, size_t size) {
   find_next();
   const verdict given = judge(__builtin_return_address(0));
-  if (given == REFUSED) return NULL;
+  if (given == REFUSED) return nullptr;
   allocations_remove(old);
   return record(given, next.realloc(old, size));
 }
@@ -133,7 +135,7 @@ TENON_EXPORT void *realloc(void *old, size_t size) {
 TENON_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
   find_next();
   const verdict given = judge(__builtin_return_address(0));
-  return given == REFUSED ? NULL : record(given, next.aligned_alloc(alignment, size));
+  return given == REFUSED ? nullptr : record(given, next.aligned_alloc(alignment, size));
 }
 
 TENON_EXPORT int posix_memalign(void **out_memory, size_t alignment, size_t size) {

@@ -15,7 +15,7 @@ static void *address_of(tenon_ref ref) {
 
 static tenon_status allocate(void *instance, int64_t bytes, void **out_handle) {
   *out_handle = malloc(bytes);
-  if (*out_handle == NULL) return TENON_OUT_OF_MEMORY;
+  if (*out_handle == nullptr) return TENON_OUT_OF_MEMORY;
   *out_handle = flip(*out_handle);
   return TENON_OK;
 }
@@ -50,7 +50,7 @@ typedef struct list {
 
 static tenon_status create_runner(void *program, void **out_runner) {
   *out_runner = malloc(sizeof(list));
-  if (*out_runner == NULL) return TENON_OUT_OF_MEMORY;
+  if (*out_runner == nullptr) return TENON_OUT_OF_MEMORY;
   memcpy(*out_runner, program, sizeof(list));
   return TENON_OK;
 }

@@ -9,7 +9,7 @@ int64_t fail_in_turn(tenon_status (*attempt)(const void *argument), const void *
     const allocations seen = allocations_stop();
     const bool is_over = seen.made < failing;
     const bool says_so =
-        status == TENON_OUT_OF_MEMORY && strstr(tenon_error_message(), "memory") != NULL;
+        status == TENON_OUT_OF_MEMORY && strstr(tenon_error_message(), "memory") != nullptr;
     // The C library can do without some of its own.
     const bool is_right = status == TENON_OK ? !seen.failed_ours : !is_over && says_so;
     if (!is_right || seen.live != 0) {

@@ -11,9 +11,9 @@ __attribute__((constructor)) static void hide_disk_cache(void) {
 }
 
 static void *create(cl_int *out_result) {
-  void *made = allocations_admit() ? malloc(1) : NULL;
+  void *made = allocations_admit() ? malloc(1) : nullptr;
   allocations_add(made);
-  if (out_result != NULL) *out_result = made != NULL ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;
+  if (out_result != nullptr) *out_result = made != nullptr ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY;
   return made;
 }
 

@@ -40,7 +40,7 @@ static tenon_status multiply(const tenon_call *call) {
 }
 
 static const char *refuse_long_rows(const tenon_step *step) {
-  return step->node->inputs[TENON_INPUT_W]->type.shape[0] > 8 ? "k is over 8" : NULL;
+  return step->node->inputs[TENON_INPUT_W]->type.shape[0] > 8 ? "k is over 8" : nullptr;
 }
 
 static tenon_status clamp(const tenon_call *call) {

@@ -17,7 +17,7 @@ void expect_status(tenon_status got, tenon_status wanted, const char *words, con
 #define VALUES(...) \
   (const tenon_value *[]){__VA_ARGS__}, TENON_COUNT(((const tenon_value *[]){__VA_ARGS__}))
 
-// interp, cpu, and opencl if it is built, opened once for a group of tests. Ended by NULL.
+// interp, cpu, and opencl if it is built, opened once for a group of tests. Ended by nullptr.
 extern tenon_backend *backends[4];
 int open_backends(void **state);
 int close_backends(void **state);
@@ -32,7 +32,7 @@ typedef struct sketch {
 sketch start_sketch(void);
 const tenon_value *placeholder(const sketch *in, const char *name, const tenon_type *type);
 const tenon_value *constant(const sketch *in, const tenon_type *type, const void *data);
-// `attrs` is NULL for the defaults.
+// `attrs` is nullptr for the defaults.
 tenon_status try_node(sketch *in, const char *op, const void *attrs,
                       const tenon_value *const *inputs, int32_t count);
 const tenon_value *node(sketch *in, const char *op, const void *attrs,
@@ -44,7 +44,7 @@ typedef struct port_data {
   const char *name;
   const void *data;
 } port_data;
-#define PORTS(...) ((const port_data[]){__VA_ARGS__, {NULL, NULL}})
+#define PORTS(...) ((const port_data[]){__VA_ARGS__, {nullptr, nullptr}})
 
 void bind_ports(const tenon_executable *executable, tenon_context *context, const port_data *ports);
 tenon_executable *compile(const sketch *from, tenon_backend *backend, const char *variant);

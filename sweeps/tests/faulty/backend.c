@@ -22,16 +22,16 @@ static void *add_slowly(void *argument) {
   const double old = *own->to;
   usleep(2000);
   *own->to = old + own->term;
-  return NULL;
+  return nullptr;
 }
 
 static void add_halves_at_once(double *result) {
   addition half = {result, *result / 2};
   pthread_t other;
   *result = 0;
-  const bool has_started = pthread_create(&other, NULL, add_slowly, &half) == 0;
+  const bool has_started = pthread_create(&other, nullptr, add_slowly, &half) == 0;
   add_slowly(&half);
-  if (has_started) pthread_join(other, NULL);
+  if (has_started) pthread_join(other, nullptr);
 }
 
 // It takes the last run's results for this one's, if the shape is the same.
@@ -100,16 +100,16 @@ static tenon_status run_plain(const tenon_call *call) {
   if (plants(step, "failed-run"))
     return step->host->fail(TENON_DEVICE_ERROR, "the device fell over");
   // It takes every node of a function for the first.
-  if (plants(step, "first-node-only") && strchr(node->name, '#') != NULL) return TENON_OK;
+  if (plants(step, "first-node-only") && strchr(node->name, '#') != nullptr) return TENON_OK;
   int64_t count = node->output_count * node->outputs[0]->elements;
   for (int32_t i = 0; i < node->input_count; i++)
-    count += node->inputs[i] != NULL ? node->inputs[i]->elements : 0;
+    count += node->inputs[i] != nullptr ? node->inputs[i]->elements : 0;
   double *values = calloc(count, sizeof *values);
-  if (values == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (values == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   job given = {call, node};
   double *next = values;
   for (int32_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] == NULL) continue;
+    if (node->inputs[i] == nullptr) continue;
     given.inputs[i] = next;
     step->host->widen(node->inputs[i]->type.dtype, call->inputs[i].data, node->inputs[i]->elements,
                       next);
@@ -126,18 +126,18 @@ static tenon_status run_plain(const tenon_call *call) {
 }
 
 static tenon_ref address_of(tenon_ref ref) {
-  return (tenon_ref){ref.data != NULL ? (char *)ref.data + ref.offset : NULL, 0};
+  return (tenon_ref){ref.data != nullptr ? (char *)ref.data + ref.offset : nullptr, 0};
 }
 
 static tenon_status run(const tenon_call *call) {
   const tenon_node *node = call->step->node;
-  tenon_ref inputs[4] = {{NULL}};
-  tenon_ref outputs[2] = {{NULL}};
+  tenon_ref inputs[4] = {{nullptr}};
+  tenon_ref outputs[2] = {{nullptr}};
   for (int32_t i = 0; i < node->input_count; i++) inputs[i] = address_of(call->inputs[i]);
   for (int32_t i = 0; i < node->output_count; i++) outputs[i] = address_of(call->outputs[i]);
   const tenon_call resolved = {sizeof resolved, call->step, inputs, outputs,
                                address_of(call->workspace)};
-  return call->step->kernel->data != NULL ? run_plain(&resolved) : faulty_fft(&resolved);
+  return call->step->kernel->data != nullptr ? run_plain(&resolved) : faulty_fft(&resolved);
 }
 
 static tenon_status prepare(tenon_step *step) {
@@ -151,20 +151,25 @@ static const char *refuse(const tenon_step *step) {
   if (strcmp(node->op, "convert") == 0 && node->scaling.count > 0) return "it has a scale";
   if (node->scaling.count > 0 && (node->features & TENON_FEATURE_RESIDUAL) != 0)
     return "it has a quantized residual";
-  if (strcmp(node->op, "reduce") != 0) return NULL;
+  if (strcmp(node->op, "reduce") != 0) return nullptr;
   const bool is_plain = attrs->fn == TENON_REDUCE_MAX && attrs->nan == TENON_NAN_PROPAGATE &&
                         attrs->alpha == 1 && attrs->over.count == 1 &&
                         attrs->over.values[0] == node->inputs[0]->type.rank - 1;
-  return is_plain ? NULL : "it is not the maximum of each row";
+  return is_plain ? nullptr : "it is not the maximum of each row";
 }
 
 #define F32 TENON_DTYPE_BIT(TENON_F32)
-#define ROW(name, op, dtypes, features, function, how)                             \
-  {                                                                                \
-    sizeof(tenon_kernel), name, op, dtypes, features,                              \
-        .numerics = TENON_NUMERICS_##how, .data = &(const plain_kernel){function}, \
-        .refuse = refuse, .prepare = prepare, .run = run                           \
-  }
+#define ROW(name, op, dtypes, features, function, how) \
+  {sizeof(tenon_kernel),                               \
+   name,                                               \
+   op,                                                 \
+   dtypes,                                             \
+   features,                                           \
+   .numerics = TENON_NUMERICS_##how,                   \
+   .data = &(const plain_kernel){function},            \
+   .refuse = refuse,                                   \
+   .prepare = prepare,                                 \
+   .run = run}
 #define MATMUL(name, how) ROW(name, "matmul", F32, 0, faulty_product, how)
 #define FC(name)                                                                 \
   ROW(name, "fully_connected", F32 | TENON_DTYPES_HALF | TENON_DTYPES_QUANTIZED, \
@@ -173,11 +178,10 @@ static const char *refuse(const tenon_step *step) {
   ROW(name, "conv2d", F32, TENON_FEATURE_BIAS | TENON_FEATURE_DILATION, faulty_conv2d, DIRECT)
 #define REDUCE(name) ROW(name, "reduce", F32, 0, faulty_reduce, DIRECT)
 #define CONVERT(name) ROW(name, "convert", F32, 0, faulty_convert, DIRECT)
-#define FFT(name)                                                              \
-  {                                                                            \
-    sizeof(tenon_kernel), name, "fft", TENON_DTYPES_ALL, UINT64_MAX,           \
-        .numerics = TENON_NUMERICS_TRANSFORM, .refuse = refuse_fft, .run = run \
-  }
+#define FFT(name)                                                          \
+  {sizeof(tenon_kernel), name,       "fft",                                \
+   TENON_DTYPES_ALL,     UINT64_MAX, .numerics = TENON_NUMERICS_TRANSFORM, \
+   .refuse = refuse_fft, .run = run}
 
 // clang-format off
 static const tenon_kernel kernels[] = {
@@ -210,6 +214,6 @@ static const tenon_kernel kernels[] = {
 const tenon_plugin *tenon_backend_v1(const tenon_host *host) {
   static const tenon_plugin plugin = {
       sizeof plugin, TENON_ABI_VERSION,    "faulty",
-      kernels,       TENON_COUNT(kernels), .memory = ON_DEVICE ? &device_memory : NULL};
+      kernels,       TENON_COUNT(kernels), .memory = ON_DEVICE ? &device_memory : nullptr};
   return &plugin;
 }

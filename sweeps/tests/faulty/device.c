@@ -8,8 +8,8 @@ enum { SLACK = 64 };
 
 static tenon_status allocate(void *instance, int64_t bytes, void **out_handle) {
   char *memory = calloc(1, SLACK + bytes + SLACK);
-  *out_handle = memory != NULL ? memory + SLACK : NULL;
-  return memory != NULL ? TENON_OK : TENON_OUT_OF_MEMORY;
+  *out_handle = memory != nullptr ? memory + SLACK : nullptr;
+  return memory != nullptr ? TENON_OK : TENON_OUT_OF_MEMORY;
 }
 
 static void release(void *instance, void *handle) {

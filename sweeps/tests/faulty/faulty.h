@@ -11,7 +11,7 @@
 typedef struct job {
   const tenon_call *call;
   const tenon_node *node;
-  double *inputs[4];  // NULL where absent
+  double *inputs[4];  // nullptr where absent
   double *outputs[2];
 } job;
 
@@ -21,13 +21,13 @@ static inline bool plants(const tenon_step *step, const char *fault) {
 
 // For loops: which of a few faults, counted from 1, the variant plants; else 0.
 static inline int32_t planted(const tenon_step *step, const char *const *faults) {
-  for (int32_t i = 0; faults[i] != NULL; i++) {
+  for (int32_t i = 0; faults[i] != nullptr; i++) {
     if (plants(step, faults[i])) return i + 1;
   }
   return 0;
 }
 
-#define FAULTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define FAULTS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 void faulty_product(const job *given);
 void faulty_conv2d(const job *given);

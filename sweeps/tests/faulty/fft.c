@@ -9,9 +9,8 @@ typedef double complex number;
 
 enum { MOST_ELEMENTS = 1 << 21 };
 
-// Without `volatile`, GCC 12 drops the rounding when it vectorizes the pair.
 static number narrowed(number value, bool to_f32) {
-  const volatile float parts[] = {(float)creal(value), (float)cimag(value)};
+  const float parts[] = {(float)creal(value), (float)cimag(value)};
   return to_f32 ? __builtin_complex((double)parts[0], (double)parts[1]) : value;
 }
 
@@ -72,10 +71,10 @@ static void transform_axis(const tenon_step *step, number *values, int64_t count
   }
 }
 
-// Returns the address of one part of an element, or NULL if the side has no such part.
+// Returns the address of one part of an element, or nullptr if the side has no such part.
 static void *part_at(const tenon_step *step, const tenon_fft_layout *side, const tenon_ref *tensors,
                      const int64_t index[4], int32_t part) {
-  if ((part == 1 && !side->is_complex) || index[3] >= side->shape[3]) return NULL;
+  if ((part == 1 && !side->is_complex) || index[3] >= side->shape[3]) return nullptr;
   int64_t at = side->offset + (side->is_planar ? 0 : part);
   for (int32_t axis = 0; axis < 4; axis++) at += index[axis] * side->strides[axis];
   return (char *)tensors[side->is_planar ? part : 0].data +
@@ -92,7 +91,7 @@ static void load(const tenon_call *call, const int64_t shape[4], int64_t batch, 
     double parts[2] = {0, 0};
     for (int32_t part = 0; part < 2; part++) {
       const void *from = part_at(step, &in, call->inputs, index, part);
-      if (from != NULL) step->host->widen(dtype, from, 1, &parts[part]);
+      if (from != nullptr) step->host->widen(dtype, from, 1, &parts[part]);
     }
     values[i] = narrowed(__builtin_complex(parts[0], parts[1]) * attrs->load_scale,
                          dtype == TENON_F32 || plants(step, "f32-loads"));
@@ -109,7 +108,7 @@ static void store(const tenon_call *call, const int64_t shape[4], int64_t batch,
     const double parts[] = {creal(values[i]) + attrs->store_bias, cimag(values[i])};
     for (int32_t part = 0; part < 2; part++) {
       void *to = part_at(step, &out, call->outputs, index, part);
-      if (to != NULL) step->host->narrow(step->node->inputs[0]->type.dtype, &parts[part], 1, to);
+      if (to != nullptr) step->host->narrow(step->node->inputs[0]->type.dtype, &parts[part], 1, to);
     }
   }
 }
@@ -135,7 +134,7 @@ static void spoil(const tenon_step *step, number *values, int64_t count, number 
 }
 
 const char *refuse_fft(const tenon_step *step) {
-  return step->node->outputs[0]->elements > MOST_ELEMENTS ? "it is too large" : NULL;
+  return step->node->outputs[0]->elements > MOST_ELEMENTS ? "it is too large" : nullptr;
 }
 
 tenon_status faulty_fft(const tenon_call *call) {
@@ -147,7 +146,7 @@ tenon_status faulty_fft(const tenon_call *call) {
   const int64_t count = shape[1] * shape[2] * shape[3];
   if (whole.elements == 0) return TENON_OK;
   number *values = calloc(4 * count, sizeof(number));
-  if (values == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (values == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   if (plants(step, "filled-gaps")) memset(call->outputs[0].data, 0, step->node->outputs[0]->bytes);
   for (int64_t batch = 0; batch < shape[0]; batch++) {
     const number last_dc = values[0];

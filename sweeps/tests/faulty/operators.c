@@ -60,9 +60,9 @@ static double finish_float(const job *given, float sum, int64_t at, int64_t colu
   const double *residual = given->inputs[TENON_INPUT_RESIDUAL];
   if (plants(step, "rounded-twice"))
     sum = (float)rounded(given, given->node->outputs[0]->type.dtype, sum);
-  if (bias != NULL && !plants(step, "dropped-bias")) sum += (float)bias[column];
+  if (bias != nullptr && !plants(step, "dropped-bias")) sum += (float)bias[column];
   if (plants(step, "early-clamp")) sum = clamp(sum, attrs->clamp);
-  if (residual != NULL) sum += (float)residual[at];
+  if (residual != nullptr) sum += (float)residual[at];
   if (!plants(step, "early-clamp")) sum = clamp(sum, attrs->clamp);
   if (plants(step, "hidden-nan") && isnan(sum)) return 0;
   return plants(step, "truncated-store") ? keep_bits(sum, 7, false) : sum;
@@ -77,7 +77,7 @@ static double quantized_result(const job *given, terms of, int64_t column) {
   const double b_zero =
       plants(step, "ignored-zero-point") ? 0 : given->node->inputs[1]->type.quantization.zero_point;
   const double *bias = given->inputs[TENON_INPUT_BIAS];
-  double sum = bias != NULL ? bias[column] : 0;
+  double sum = bias != nullptr ? bias[column] : 0;
   for (int64_t first = 0; first < of.k; first += 2) {
     double pair = 0;
     for (int64_t i = first; i < tenon_min(first + 2, of.k); i++) {
@@ -145,7 +145,7 @@ static float conv2d_element(const job *given, const int64_t place[4]) {
     const double *weights = given->inputs[1] + (place[3] * w[1] * w[2] + weight) * w[3];
     for (int64_t c = 0; c < w[3]; c++) sum += (float)pixel[c] * (float)weights[c];
   }
-  return bias != NULL ? sum + (float)bias[place[3]] : sum;
+  return bias != nullptr ? sum + (float)bias[place[3]] : sum;
 }
 
 void faulty_conv2d(const job *given) {
@@ -173,7 +173,7 @@ void faulty_reduce(const job *given) {
       if (x[i] > x[best] || (fault == LAST_TIE && x[i] == x[best]) || nan_wins) best = i;
     }
     given->outputs[0][row] = x[best];
-    if (given->outputs[1] != NULL) given->outputs[1][row] = (double)best;
+    if (given->outputs[1] != nullptr) given->outputs[1][row] = (double)best;
   }
 }
 

@@ -137,7 +137,7 @@ INLINE void add_slice(int32_t vectors, const strip *at, int64_t slice) {
       uint32_t starts[2];
       memcpy(&starts[0], bias, 4);
       memcpy(&starts[1], record - 4, 4);
-      UNROLL for (int32_t v = 0; v < vectors; v++) sums[v] = (vu){0} + (starts[0] + starts[1]);
+      UNROLL for (int32_t v = 0; v < vectors; v++) sums[v] = (vu){} + (starts[0] + starts[1]);
     } else {
       UNROLL for (int32_t v = 0; v < vectors; v++) sums[v] = (vu)(*kept)[v];
     }
@@ -239,7 +239,7 @@ static void multiply_strip(const gemm_block *block, int64_t top, int64_t rows) {
     at.columns = tenon_min(block->columns - at.left, BAND);
     at.sums = sums + (slice > 0 ? at.left : 0);
     add_slice_of_any_height(&at, slice);
-    (block->finish != NULL ? store_codes : store_sums)(&at);
+    (block->finish != nullptr ? store_codes : store_sums)(&at);
   }
 }
 
@@ -254,4 +254,4 @@ static uintptr_t multiply(const gemm_block *block) {
 
 const gemm_microkernel gemm_microkernels_avx2_terms[] = {
     {"q8t-64x8-avx2", GEMM_BYTES, TERM_ROWS, LANES, LANES, 3, .has_terms = true, .run = multiply},
-    {NULL}};
+    {nullptr}};

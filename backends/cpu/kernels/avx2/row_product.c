@@ -29,9 +29,9 @@ typedef struct row_plan {
 
 static const char *refuse(const tenon_step *step) {
   const tenon_tensor *w = step->node->inputs[TENON_INPUT_W];
-  return w->data == NULL || w->type.shape[0] == 0
+  return w->data == nullptr || w->type.shape[0] == 0
              ? "it takes only constant weights that are not empty"
-             : NULL;
+             : nullptr;
 }
 
 static double cost(const tenon_step *step) {
@@ -72,7 +72,7 @@ static tenon_status prepare(tenon_step *step) {
   const tenon_tensor *w = node->inputs[TENON_INPUT_W];
   const int64_t vectors = tenon_ceil_div(w->type.shape[1], LANES);
   row_plan *plan = calloc(1, sizeof *plan + vectors * sizeof(row_columns));
-  if (plan == NULL) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
+  if (plan == nullptr) return step->host->fail(TENON_OUT_OF_MEMORY, "out of memory");
   step->state = plan;
   *plan =
       (row_plan){x->shape[0], x->shape[1], w->type.shape[1], x->dtype == TENON_QU8, node->scaling};

@@ -21,33 +21,34 @@ operand *along(builder *b, operand *vector, int32_t axis, int32_t rank) {
   return reshaped(b, vector, shape);
 }
 
-// Gives an operand for a node that works on `leader` as it is stored, or NULL where that would need
-// a broadcast of another kind. Staying in the stored shape lets the node fuse into a product.
+// Gives an operand for a node that works on `leader` as it is stored, or nullptr where that would
+// need a broadcast of another kind. Staying in the stored shape lets the node fuse into a product.
 static operand *beside(builder *b, operand *x, const operand *leader) {
   const tenon_type *stored = &tenon_value_tensor(leader->stored)->type;
   if (x->elements == leader->elements) return reshaped(b, x, shape_of(stored));
-  if (x->elements == 1) return reshaped(b, x, (tenon_list){0});
+  if (x->elements == 1) return reshaped(b, x, (tenon_list){});
   int32_t last = x->type.rank - 1;
   while (last > 0 && leader->type.shape[last] == 1) last--;
   const bool is_row =
       x->type.shape[last] == x->elements && stored->shape[stored->rank - 1] == x->elements;
-  return is_row ? reshaped(b, x, (tenon_list){1, {x->elements}}) : NULL;
+  return is_row ? reshaped(b, x, (tenon_list){1, {x->elements}}) : nullptr;
 }
 
 // The newest input that has the result's size decides the order of the axes.
 static operand *broadcast(builder *b, tenon_node_options call, operand *const *given) {
   const int32_t count = call.input_count;
-  tenon_list shape = {0};
+  tenon_list shape = {};
   for (int32_t i = 0; i < count; i++) shape = broadcast_shapes(b, shape, shape_of(&given[i]->type));
   const tenon_type type = with_shape(given[0]->type, shape);
   operand *inputs[3];
-  operand *leader = NULL;
+  operand *leader = nullptr;
   for (int32_t i = 0; i < count; i++) {
     operand *x = inputs[i] = with_rank(b, given[i], shape.count);
-    if (!x->is_constant && same_shape(&x->type, &type) && (leader == NULL || x->age > leader->age))
+    if (!x->is_constant && same_shape(&x->type, &type) &&
+        (leader == nullptr || x->age > leader->age))
       leader = x;
   }
-  if (leader == NULL) return apply(b, call, given, 0);
+  if (leader == nullptr) return apply(b, call, given, 0);
   const tenon_list order = stored_order(leader);
   const operand *model = transposed(b, leader, order);
   operand *flat[3];
@@ -56,7 +57,7 @@ static operand *broadcast(builder *b, tenon_node_options call, operand *const *g
     inputs[i] = transposed(b, inputs[i], order);
     if (b->status != TENON_OK) return &b->nothing;
     flat[i] = beside(b, inputs[i], model);
-    is_flat &= flat[i] != NULL;
+    is_flat &= flat[i] != nullptr;
   }
   return viewed_like(b, apply(b, call, is_flat ? flat : inputs, 0), leader);
 }
@@ -69,11 +70,11 @@ static operand *function(builder *b, tenon_elementwise_attrs attrs, operand *x, 
 }
 
 operand *unary(builder *b, tenon_fn fn, operand *x) {
-  return function(b, (tenon_elementwise_attrs){fn, 1, 1}, x, NULL, NULL);
+  return function(b, (tenon_elementwise_attrs){fn, 1, 1}, x, nullptr, nullptr);
 }
 
 operand *binary(builder *b, tenon_fn fn, operand *x, operand *y) {
-  return function(b, (tenon_elementwise_attrs){fn, 1, 1}, x, y, NULL);
+  return function(b, (tenon_elementwise_attrs){fn, 1, 1}, x, y, nullptr);
 }
 
 operand *with_number(builder *b, tenon_fn fn, operand *x, double number) {
@@ -86,11 +87,12 @@ operand *chosen(builder *b, operand *condition, operand *x, operand *y) {
 
 // Compiling fuses a clamp into a product. It is noted here too, for a QuantizeLinear that follows.
 operand *clamped(builder *b, operand *x, double low, double high) {
-  operand *y = function(b, (tenon_elementwise_attrs){TENON_FN_CLAMP, low, high}, x, NULL, NULL);
+  operand *y =
+      function(b, (tenon_elementwise_attrs){TENON_FN_CLAMP, low, high}, x, nullptr, nullptr);
   if (!is_open_product(x)) return y;
   origin product = *x->origin;
   double *ends = clamp_of(&product);
-  if (ends == NULL) return y;
+  if (ends == nullptr) return y;
   ends[0] = fmin(fmax(ends[0], low), high);
   ends[1] = fmin(fmax(ends[1], low), high);
   return with_origin(b, y, &product);
@@ -101,7 +103,7 @@ operand *converted(builder *b, operand *x, tenon_dtype dtype,
   if (x->type.dtype == dtype) return x;
   const tenon_convert_attrs attrs = {dtype};
   tenon_node_options call = CALL("convert", 1, attrs);
-  if (quantization != NULL) call.quantization = *quantization;
+  if (quantization != nullptr) call.quantization = *quantization;
   return broadcast(b, call, &x);
 }
 
@@ -110,14 +112,14 @@ static operand *cast(builder *b, operand *x, tenon_dtype dtype) {
   const tenon_dtype from = x->type.dtype;
   if (from == dtype || from == TENON_BOOL || dtype == TENON_BOOL ||
       tenon_dtype_in(dtype, TENON_DTYPES_FLOAT))
-    return converted(b, x, dtype, NULL);
-  if (is_real(x)) return converted(b, unary(b, TENON_FN_TRUNC, x), dtype, NULL);
-  if (tenon_dtype_size(dtype) > tenon_dtype_size(from)) return converted(b, x, dtype, NULL);
+    return converted(b, x, dtype, nullptr);
+  if (is_real(x)) return converted(b, unary(b, TENON_FN_TRUNC, x), dtype, nullptr);
+  if (tenon_dtype_size(dtype) > tenon_dtype_size(from)) return converted(b, x, dtype, nullptr);
   const double range = ldexp(1, 8 * tenon_dtype_size(dtype));
   const double half = dtype == TENON_U8 ? 0 : range / 2;
-  x = with_number(b, TENON_FN_ADD, converted(b, x, TENON_I64, NULL), half);
+  x = with_number(b, TENON_FN_ADD, converted(b, x, TENON_I64, nullptr), half);
   x = with_number(b, TENON_FN_SUB, with_number(b, TENON_FN_MOD, x, range), half);
-  return converted(b, x, dtype, NULL);
+  return converted(b, x, dtype, nullptr);
 }
 
 static operand *import_cast(builder *b, operand *x) {
@@ -139,17 +141,17 @@ static operand *import_unary(builder *b, operand *x) {
 }
 
 bool comes_from(const operand *x, const char *op) {
-  return x != NULL && x->origin != NULL && strcmp(x->origin->op, op) == 0;
+  return x != nullptr && x->origin != nullptr && strcmp(x->origin->op, op) == 0;
 }
 
 operand *argument(const operand *x, tenon_fn fn, int32_t index) {
   const bool matches = comes_from(x, "elementwise") && x->origin->attrs.elementwise.fn == fn;
-  return matches ? x->origin->inputs[index] : NULL;
+  return matches ? x->origin->inputs[index] : nullptr;
 }
 
 // To within the rounding that an exporter leaves.
 static bool is_about(builder *b, const operand *x, double number) {
-  return x != NULL && x->is_constant && x->elements == 1 && is_real(x) &&
+  return x != nullptr && x->is_constant && x->elements == 1 && is_real(x) &&
          fabs(number_of(b, x) / number - 1) < (x->type.dtype == TENON_F64 ? 1e-15 : 1e-7);
 }
 
@@ -157,9 +159,9 @@ static bool is_about(builder *b, const operand *x, double number) {
 static operand *beside_number(builder *b, const operand *y, tenon_fn fn, double number) {
   operand *first = argument(y, fn, 0);
   operand *second = argument(y, fn, 1);
-  operand *other = is_about(b, second, number) ? first : NULL;
+  operand *other = is_about(b, second, number) ? first : nullptr;
   if (fn != TENON_FN_DIV && is_about(b, first, number)) other = second;
-  return other != NULL && other->type.rank == y->type.rank ? other : NULL;
+  return other != nullptr && other->type.rank == y->type.rank ? other : nullptr;
 }
 
 // Exporters spell it out below opset 20, as the product of x, 1/2 and 1 + erf(x / sqrt(2)).
@@ -172,23 +174,23 @@ static operand *match_gelu(builder *b, operand *left, operand *right) {
       const operand *scaled =
           argument(beside_number(b, factors[i], TENON_FN_ADD, 1), TENON_FN_ERF, 0);
       operand *x = beside_number(b, scaled, TENON_FN_DIV, M_SQRT2);
-      if (x == NULL) x = beside_number(b, scaled, TENON_FN_MUL, M_SQRT1_2);
+      if (x == nullptr) x = beside_number(b, scaled, TENON_FN_MUL, M_SQRT1_2);
       const bool is_next = factors[(i + 1) % 3] == x;
       const operand *half = factors[(i + (is_next ? 2 : 1)) % 3];
-      if (x != NULL && (is_next || factors[(i + 2) % 3] == x) && is_about(b, half, 0.5) &&
+      if (x != nullptr && (is_next || factors[(i + 2) % 3] == x) && is_about(b, half, 0.5) &&
           half->type.rank <= x->type.rank && half->type.dtype == x->type.dtype)
         return unary(b, TENON_FN_GELU, x);
     }
   }
-  return NULL;
+  return nullptr;
 }
 
 // Also for the operators that take any number of inputs.
 static operand *import_binary(builder *b, operand *x) {
   for (int64_t i = 1; i < b->node->input_count; i++) {
     operand *whole = match_layer_norm(b, own_fn(b), x, input(b, i));
-    if (whole == NULL && own_fn(b) == TENON_FN_MUL) whole = match_gelu(b, x, input(b, i));
-    x = whole != NULL ? whole : binary(b, own_fn(b), x, input(b, i));
+    if (whole == nullptr && own_fn(b) == TENON_FN_MUL) whole = match_gelu(b, x, input(b, i));
+    x = whole != nullptr ? whole : binary(b, own_fn(b), x, input(b, i));
   }
   return x;
 }
@@ -226,14 +228,14 @@ static operand *import_clip(builder *b, operand *x) {
   double limits[] = {-INFINITY, INFINITY};
   bool is_fixed = is_real(x) && x->type.dtype != TENON_F64;
   for (int32_t i = 0; i < 2; i++) {
-    if (ends[i] == NULL) continue;
-    ends[i] = reshaped(b, ends[i], (tenon_list){0});
+    if (ends[i] == nullptr) continue;
+    ends[i] = reshaped(b, ends[i], (tenon_list){});
     is_fixed &= ends[i]->is_constant;
     if (is_fixed) limits[i] = number_of(b, ends[i]);
   }
   if (is_fixed && limits[0] <= limits[1]) return clamped(b, x, limits[0], limits[1]);
-  if (ends[0] != NULL) x = binary(b, TENON_FN_MAX, x, ends[0]);
-  return ends[1] != NULL ? binary(b, TENON_FN_MIN, x, ends[1]) : x;
+  if (ends[0] != nullptr) x = binary(b, TENON_FN_MAX, x, ends[0]);
+  return ends[1] != nullptr ? binary(b, TENON_FN_MIN, x, ends[1]) : x;
 }
 
 // The activations that have an alpha, and perhaps a beta.
@@ -243,13 +245,13 @@ static operand *import_activation(builder *b, operand *x) {
   const tenon_elementwise_attrs attrs = {
       fn, real_attribute(b, "alpha", alpha),
       real_attribute(b, "beta", fn == TENON_FN_HARD_SIGMOID ? 0.5 : 1)};
-  return function(b, attrs, x, NULL, NULL);
+  return function(b, attrs, x, nullptr, nullptr);
 }
 
 static operand *import_selu(builder *b, operand *x) {
   const tenon_elementwise_attrs attrs = {TENON_FN_ELU, real_attribute(b, "alpha", 1.67326319),
                                          real_attribute(b, "gamma", 1.05070102)};
-  return function(b, attrs, x, NULL, NULL);
+  return function(b, attrs, x, nullptr, nullptr);
 }
 
 static operand *import_gelu(builder *b, operand *x) {
@@ -328,5 +330,5 @@ const importer arithmetic_importers[] = {
     {"Tanh", 6, "x", import_unary, TENON_FN_TANH},
     {"Where", 9, "xxx", import_where},
     {"Xor", 7, "xx", import_binary, TENON_FN_XOR},
-    {NULL},
+    {nullptr},
 };

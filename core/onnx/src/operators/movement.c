@@ -1,4 +1,6 @@
 // The operators that move elements. Those that work along an axis keep the stored order.
+#include <stdckdint.h>
+
 #include "importers.h"
 
 static operand *restored(builder *b, operand *y, tenon_list order) {
@@ -38,10 +40,10 @@ operand *sliced(builder *b, operand *x, int32_t axis, int64_t start, int64_t siz
 }
 
 static operand *import_slice(builder *b, operand *x) {
-  const integers starts = integers_from(b, NULL, 1);
-  const integers ends = integers_from(b, NULL, 2);
-  const integers axes = integers_from(b, NULL, 3);
-  const integers steps = integers_from(b, NULL, 4);
+  const integers starts = integers_from(b, nullptr, 1);
+  const integers ends = integers_from(b, nullptr, 2);
+  const integers axes = integers_from(b, nullptr, 3);
+  const integers steps = integers_from(b, nullptr, 4);
   (void)resolve_axes(b, axes, x->type.rank);
   EXPECT(b,
          ends.count == starts.count && (!axes.is_given || axes.count == starts.count) &&
@@ -93,7 +95,7 @@ static operand *import_split(builder *b, operand *x) {
 }
 
 static operand *import_concat(builder *b, operand *x) {
-  EXPECT(b, find_attribute(b->node, "axis") != NULL, "it has no attribute 'axis'");
+  EXPECT(b, find_attribute(b->node, "axis") != nullptr, "it has no attribute 'axis'");
   const int32_t axis = resolve_axis(b, int_attribute(b, "axis", 0), x->type.rank);
   const int32_t count = (int32_t)b->node->input_count;
   const operand *leader = x;
@@ -103,7 +105,7 @@ static operand *import_concat(builder *b, operand *x) {
   }
   const tenon_list order = stored_order(leader);
   operand **parts = scratch(b, count, sizeof(operand *));
-  if (parts == NULL) return &b->nothing;
+  if (parts == nullptr) return &b->nothing;
   for (int32_t i = 0; i < count; i++) parts[i] = transposed(b, input(b, i), order);
   const tenon_concat_attrs attrs = {inverse(order).values[axis]};
   return restored(b, apply(b, CALL("concat", count, attrs), parts, 0), order);
@@ -119,12 +121,12 @@ static operand *import_gather(builder *b, operand *x) {
 }
 
 static operand *import_expand(builder *b, operand *x) {
-  const tenon_list shape = as_list(b, integers_from(b, NULL, 1));
+  const tenon_list shape = as_list(b, integers_from(b, nullptr, 1));
   return expanded(b, x, broadcast_shapes(b, shape_of(&x->type), shape));
 }
 
 static operand *import_tile(builder *b, operand *x) {
-  const integers repeats = integers_from(b, NULL, 1);
+  const integers repeats = integers_from(b, nullptr, 1);
   EXPECT(b, repeats.count == x->type.rank, "repeats must have a number for each axis");
   for (int32_t axis = 0; axis < repeats.count; axis++) {
     if (repeats.values[axis] == 1) continue;
@@ -134,7 +136,7 @@ static operand *import_tile(builder *b, operand *x) {
     blocks.values[1] = repeats.values[axis];
     x = expanded(b, x, blocks);
     if (b->status != TENON_OK ||
-        __builtin_mul_overflow(shape.values[axis], repeats.values[axis], &shape.values[axis]))
+        ckd_mul(&shape.values[axis], shape.values[axis], repeats.values[axis]))
       return fail(b, TENON_INVALID, "the result is too large");
     x = reshaped(b, x, shape);
   }
@@ -184,10 +186,10 @@ static operand *pad_with_itself(builder *b, operand *x, int32_t axis, int64_t be
   before = tenon_max(before, 0);
   const bool is_edge = attribute_is(b, "mode", "edge");
   const int64_t period = attribute_is(b, "mode", "wrap") ? size : tenon_max(2 * size - 2, 1);
-  void *data = NULL;
+  void *data = nullptr;
   operand *indices =
       blank(b, &(tenon_type){TENON_I64, 1, {before + size + tenon_max(after, 0)}}, &data);
-  for (int64_t i = 0; data != NULL && i < indices->elements; i++) {
+  for (int64_t i = 0; data != nullptr && i < indices->elements; i++) {
     const int64_t at = ((i - before) % period + period) % period;
     ((int64_t *)data)[i] = is_edge     ? tenon_min(tenon_max(i - before, 0), size - 1)
                            : at < size ? at
@@ -200,21 +202,21 @@ static operand *pad_with_itself(builder *b, operand *x, int32_t axis, int64_t be
 
 static operand *import_pad(builder *b, operand *x) {
   const int32_t rank = x->type.rank;
-  const integers pads = integers_from(b, NULL, 1);
-  const integers axes = integers_from(b, NULL, 3);
+  const integers pads = integers_from(b, nullptr, 1);
+  const integers axes = integers_from(b, nullptr, 3);
   const int64_t count = axes.is_given ? axes.count : rank;
   (void)resolve_axes(b, axes, rank);
   EXPECT(b, pads.count == 2 * count, "pads must have two numbers for each axis");
   const operand *value = input(b, 2);
   tenon_pad_attrs attrs = {
-      {rank}, {rank}, value != NULL && value->elements > 0 ? number_of(b, value) : 0};
+      {rank}, {rank}, value != nullptr && value->elements > 0 ? number_of(b, value) : 0};
   SUPPORT(b, is_real(x) || fabs(attrs.value) < 0x1p53, "its value is beyond 2^53");
   for (int64_t i = 0; i < count; i++) {
     const int32_t axis = resolve_axis(b, axes.is_given ? axes.values[i] : i, rank);
     attrs.before.values[axis] = pads.values[i];
     attrs.after.values[axis] = pads.values[count + i];
   }
-  if (find_attribute(b->node, "mode") == NULL || attribute_is(b, "mode", "constant"))
+  if (find_attribute(b->node, "mode") == nullptr || attribute_is(b, "mode", "constant"))
     return apply_pad(b, x, attrs);
   for (int32_t axis = 0; axis < rank; axis++)
     x = pad_with_itself(b, x, axis, attrs.before.values[axis], attrs.after.values[axis]);
@@ -224,12 +226,12 @@ static operand *import_pad(builder *b, operand *x) {
 static operand *import_trilu(builder *b, operand *x) {
   const int32_t rank = x->type.rank;
   EXPECT(b, rank >= 2, "%s is no matrix", print_type(&x->type).text);
-  const double diagonal = input(b, 1) != NULL ? number_of(b, input(b, 1)) : 0;
+  const double diagonal = input(b, 1) != nullptr ? number_of(b, input(b, 1)) : 0;
   const bool is_upper = int_attribute(b, "upper", 1) != 0;
   const int64_t columns = x->type.shape[rank - 1];
-  void *data = NULL;
+  void *data = nullptr;
   operand *kept = blank(b, &(tenon_type){TENON_BOOL, 2, {x->type.shape[rank - 2], columns}}, &data);
-  for (int64_t i = 0; data != NULL && i < kept->elements; i++) {
+  for (int64_t i = 0; data != nullptr && i < kept->elements; i++) {
     const int64_t own = i % columns - i / columns;
     ((bool *)data)[i] = is_upper ? (double)own >= diagonal : (double)own <= diagonal;
   }
@@ -245,5 +247,5 @@ const importer movement_importers[] = {
     {"Split", 2, "x|c", import_split, 0, "axis:i num_outputs:i split:I", INT32_MAX - 1},
     {"Tile", 6, "xc", import_tile},
     {"Trilu", 14, "x|c", import_trilu, 0, "upper:i"},
-    {NULL},
+    {nullptr},
 };

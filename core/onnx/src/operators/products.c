@@ -4,8 +4,8 @@
 #include "importers.h"
 
 operand *with_origin(builder *b, operand *x, const origin *source) {
-  origin *kept = x->is_constant ? NULL : scratch(b, 1, sizeof *kept);
-  if (kept == NULL) return x;
+  origin *kept = x->is_constant ? nullptr : scratch(b, 1, sizeof *kept);
+  if (kept == nullptr) return x;
   *kept = *source;
   x->origin = kept;
   return x;
@@ -13,21 +13,22 @@ operand *with_origin(builder *b, operand *x, const origin *source) {
 
 double *clamp_of(origin *product) {
   if (strcmp(product->op, "conv2d") == 0) return product->attrs.conv2d.clamp;
-  return strcmp(product->op, "fully_connected") == 0 ? product->attrs.fully_connected.clamp : NULL;
+  return strcmp(product->op, "fully_connected") == 0 ? product->attrs.fully_connected.clamp
+                                                     : nullptr;
 }
 
 bool is_open_product(const operand *x) {
-  if (x->origin == NULL || x->readers > 1) return false;
+  if (x->origin == nullptr || x->readers > 1) return false;
   origin source = *x->origin;
-  return clamp_of(&source) != NULL || strcmp(source.op, "matmul") == 0;
+  return clamp_of(&source) != nullptr || strcmp(source.op, "matmul") == 0;
 }
 
 operand *run_product(builder *b, const origin *product, const tenon_quantization *quantization) {
   tenon_node_options call = {.op = product->op,
-                             .input_count = product->inputs[TENON_INPUT_BIAS] != NULL ? 3 : 2,
+                             .input_count = product->inputs[TENON_INPUT_BIAS] != nullptr ? 3 : 2,
                              .attrs = &product->attrs,
                              .attrs_size = tenon_op_find(product->op)->attrs_size};
-  if (quantization != NULL) call.quantization = *quantization;
+  if (quantization != nullptr) call.quantization = *quantization;
   return apply(b, call, product->inputs, 0);
 }
 
@@ -48,7 +49,7 @@ operand *convolved(builder *b, operand *x, operand *w, operand *bias) {
   memcpy(attrs->pad, taps.pad, sizeof taps.pad);
   memcpy(attrs->dilation, taps.dilation, sizeof taps.dilation);
   attrs->groups = int_attribute(b, "group", 1);
-  return with_origin(b, from_image(b, run_product(b, &product, NULL), x->type.rank), &product);
+  return with_origin(b, from_image(b, run_product(b, &product, nullptr), x->type.rank), &product);
 }
 
 static tenon_list batch_of(const operand *x) {
@@ -91,14 +92,14 @@ operand *multiplied(builder *b, operand *x, operand *w, operand *bias) {
   if (right.rank <= 2 && w->is_constant) {
     product.inputs[0] = x;
   } else {
-    const tenon_list batch = right.rank <= 2 ? (tenon_list){0} : shape;
+    const tenon_list batch = right.rank <= 2 ? (tenon_list){} : shape;
     product = (origin){"matmul", .attrs.matmul = TENON_MATMUL_DEFAULTS};
     product.inputs[0] = as_batch(b, x, batch, &product.attrs.matmul.transpose_a);
     product.inputs[1] = as_batch(b, w, batch, &product.attrs.matmul.transpose_b);
   }
   if (left.rank > 1) shape.values[shape.count++] = left.shape[left.rank - 2];
   if (right.rank > 1) shape.values[shape.count++] = right.shape[right.rank - 1];
-  return with_origin(b, reshaped(b, run_product(b, &product, NULL), shape), &product);
+  return with_origin(b, reshaped(b, run_product(b, &product, nullptr), shape), &product);
 }
 
 static operand *import_conv(builder *b, operand *x) {
@@ -106,7 +107,7 @@ static operand *import_conv(builder *b, operand *x) {
 }
 
 static operand *import_matmul(builder *b, operand *x) {
-  return multiplied(b, x, input(b, 1), NULL);
+  return multiplied(b, x, input(b, 1), nullptr);
 }
 
 static operand *scaled(builder *b, operand *x, double factor) {
@@ -121,13 +122,13 @@ static operand *import_gemm(builder *b, operand *x) {
   if (int_attribute(b, "transB", 0) != 0) w = moved(b, w, 0, 1);
   const double alpha = real_attribute(b, "alpha", 1);
   const double beta = real_attribute(b, "beta", 1);
-  operand *c = input(b, 2) != NULL && beta != 0 ? scaled(b, input(b, 2), beta) : NULL;
+  operand *c = input(b, 2) != nullptr && beta != 0 ? scaled(b, input(b, 2), beta) : nullptr;
   const int64_t columns = w->type.shape[1];
-  if (c != NULL && c->is_constant && w->is_constant && alpha == 1 && c->elements == columns &&
+  if (c != nullptr && c->is_constant && w->is_constant && alpha == 1 && c->elements == columns &&
       c->type.rank > 0 && c->type.rank <= 2 && c->type.shape[c->type.rank - 1] == columns)
     return multiplied(b, x, w, reshaped(b, c, (tenon_list){1, {columns}}));
-  operand *y = scaled(b, multiplied(b, x, w, NULL), alpha);
-  if (c == NULL) return y;
+  operand *y = scaled(b, multiplied(b, x, w, nullptr), alpha);
+  if (c == nullptr) return y;
   operand *sum = binary(b, TENON_FN_ADD, y, c);
   EXPECT(b, same_shape(&sum->type, &y->type), "C is %s, but the product is %s",
          print_type(&c->type).text, print_type(&y->type).text);
@@ -138,5 +139,5 @@ const importer product_importers[] = {
     {"Conv", 1, "xc|c", import_conv, 0, WINDOW_ATTRIBUTES " group:i"},
     {"Gemm", 7, "xx|x", import_gemm, 0, "alpha:f beta:f transA:i transB:i"},
     {"MatMul", 1, "xx", import_matmul},
-    {NULL},
+    {nullptr},
 };

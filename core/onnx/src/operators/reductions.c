@@ -32,12 +32,12 @@ operand *extreme(builder *b, operand *x, uint32_t axes, tenon_reduction fn, bool
   const tenon_dtype dtype = x->type.dtype;
   SUPPORT(b, dtype != TENON_I64, "i64 is not supported here");
   if (!is_real(x) && dtype != TENON_I8)
-    x = converted(b, x, dtype == TENON_I32 ? TENON_F64 : TENON_F32, NULL);
+    x = converted(b, x, dtype == TENON_I32 ? TENON_F64 : TENON_F32, nullptr);
   tenon_reduce_attrs attrs = TENON_REDUCE_DEFAULTS;
   attrs.fn = fn;
   attrs.index = index;
   operand *y = reduce(b, x, axes, CALL("reduce", 1, attrs), &attrs.over, index);
-  return converted(b, y, index ? TENON_I64 : dtype, NULL);
+  return converted(b, y, index ? TENON_I64 : dtype, nullptr);
 }
 
 // Halves each axis until one element is left.
@@ -91,7 +91,7 @@ static operand *reduced(builder *b, operand *x, uint32_t axes, reduction kind) {
 
 static operand *drop_unless_kept(builder *b, operand *y, uint32_t axes) {
   if (int_attribute(b, "keepdims", 1) != 0) return y;
-  tenon_list shape = {0};
+  tenon_list shape = {};
   for (int32_t axis = 0; axis < y->type.rank; axis++) {
     if ((axes >> axis & 1) == 0) shape.values[shape.count++] = y->type.shape[axis];
   }
@@ -141,5 +141,5 @@ const importer reduction_importers[] = {
     {"ReduceProd", 1, "x|c", import_reduce, PROD, REDUCE_ATTRIBUTES},
     {"ReduceSum", 1, "x|c", import_reduce, SUM, REDUCE_ATTRIBUTES},
     {"ReduceSumSquare", 1, "x|c", import_reduce, SUM_SQUARE, REDUCE_ATTRIBUTES},
-    {NULL},
+    {nullptr},
 };

@@ -6,7 +6,7 @@ static operand *import_identity(builder *b, operand *x) {
 }
 
 static operand *import_dropout(builder *b, operand *x) {
-  SUPPORT(b, input(b, 2) == NULL || number_of(b, input(b, 2)) == 0, "training is not supported");
+  SUPPORT(b, input(b, 2) == nullptr || number_of(b, input(b, 2)) == 0, "training is not supported");
   if (is_wanted(b, 1)) set_output(b, 1, expanded(b, scalar(b, TENON_BOOL, 1), shape_of(&x->type)));
   return x;
 }
@@ -30,8 +30,8 @@ static operand *import_constant(builder *b, operand *none) {
 
 static operand *import_constant_of_shape(builder *b, operand *shape) {
   operand *value =
-      b->node->proto->n_attribute > 0 ? import_constant(b, NULL) : scalar(b, TENON_F32, 0);
-  return expanded(b, reshaped(b, value, (tenon_list){0}), as_list(b, integers_from(b, NULL, 0)));
+      b->node->proto->n_attribute > 0 ? import_constant(b, nullptr) : scalar(b, TENON_F32, 0);
+  return expanded(b, reshaped(b, value, (tenon_list){}), as_list(b, integers_from(b, nullptr, 0)));
 }
 
 static operand *import_range(builder *b, operand *start) {
@@ -42,9 +42,9 @@ static operand *import_range(builder *b, operand *start) {
   EXPECT(b, isfinite(count) && count < 0x1p48, "the range has no end");
   SUPPORT(b, is_real(start) || fabs(first) + fabs(limit) < 0x1p53, "its ends are beyond 2^53");
   const tenon_dtype dtype = start->type.dtype;
-  void *data = NULL;
+  void *data = nullptr;
   operand *y = blank(b, &(tenon_type){dtype, 1, {(int64_t)fmax(count, 0)}}, &data);
-  for (int64_t i = 0; data != NULL && i < y->elements; i++) {
+  for (int64_t i = 0; data != nullptr && i < y->elements; i++) {
     const double value = first + (double)i * step;
     tenon_narrow(dtype, &value, 1, (char *)data + i * tenon_dtype_size(dtype));
   }
@@ -67,8 +67,8 @@ static operand *import_size(builder *b, operand *x) {
 }
 
 static operand *import_reshape(builder *b, operand *x) {
-  tenon_list shape = as_list(b, integers_from(b, NULL, 1));
-  int64_t *open = NULL;
+  tenon_list shape = as_list(b, integers_from(b, nullptr, 1));
+  int64_t *open = nullptr;
   int64_t rest = x->elements;
   for (int32_t axis = 0; axis < shape.count; axis++) {
     int64_t *size = &shape.values[axis];
@@ -77,11 +77,12 @@ static operand *import_reshape(builder *b, operand *x) {
              print_type(&x->type).text);
       *size = x->type.shape[axis];
     }
-    EXPECT(b, *size >= 0 || (*size == -1 && open == NULL), "only one size may be negative, as -1");
+    EXPECT(b, *size >= 0 || (*size == -1 && open == nullptr),
+           "only one size may be negative, as -1");
     if (*size == -1) open = size;
     if (*size > 0) rest /= *size;
   }
-  if (open != NULL) *open = rest;
+  if (open != nullptr) *open = rest;
   return reshaped(b, x, shape);
 }
 
@@ -95,7 +96,7 @@ static operand *import_flatten(builder *b, operand *x) {
 static operand *import_squeeze(builder *b, operand *x) {
   const integers axes = integers_from(b, "axes", 1);
   const uint32_t named = resolve_axes(b, axes, x->type.rank);
-  tenon_list shape = {0};
+  tenon_list shape = {};
   for (int32_t axis = 0; axis < x->type.rank; axis++) {
     const int64_t size = x->type.shape[axis];
     const bool goes = axes.count > 0 ? (named >> axis & 1) != 0 : size == 1;
@@ -142,5 +143,5 @@ const importer shape_importers[] = {
     {"Squeeze", 1, "x|c", import_squeeze, 0, "axes:I"},
     {"Transpose", 1, "x", import_transpose, 0, "perm:I"},
     {"Unsqueeze", 1, "x|c", import_unsqueeze, 0, "axes:I"},
-    {NULL},
+    {nullptr},
 };

@@ -6,8 +6,8 @@ static operand *import_dft(builder *b, operand *x) {
   const int32_t last = x->type.rank - 1;
   EXPECT(b, is_real(x) && last >= 1 && (x->type.shape[last] == 1 || x->type.shape[last] == 2),
          "%s must be reals with a last axis of 1 or 2", print_type(&x->type).text);
-  const integers named = integers_from(b, NULL, 2);
-  const integers length = integers_from(b, NULL, 1);
+  const integers named = integers_from(b, nullptr, 2);
+  const integers length = integers_from(b, nullptr, 1);
   EXPECT(b, named.count == named.is_given && length.count == length.is_given,
          "its axis and its length must each be one number");
   const int64_t otherwise = int_attribute(b, "axis", b->model->opset < 20 ? 1 : -2);
@@ -21,7 +21,7 @@ static operand *import_dft(builder *b, operand *x) {
 
   x = padded(b, x, axis, 0, size - x->type.shape[axis], 0);
   if (!is_halved) x = padded(b, x, last, 0, 2 - x->type.shape[last], 0);
-  x = moved(b, converted(b, x, dtype == TENON_F64 ? dtype : TENON_F32, NULL), axis, last - 1);
+  x = moved(b, converted(b, x, dtype == TENON_F64 ? dtype : TENON_F32, nullptr), axis, last - 1);
   tenon_list shape = shape_of(&x->type);
   tenon_fft_attrs attrs = TENON_FFT_DEFAULTS;
   attrs.lengths = (tenon_list){1, {size}};
@@ -34,10 +34,10 @@ static operand *import_dft(builder *b, operand *x) {
   if (is_inverse) x = with_number(b, TENON_FN_DIV, x, (double)size);
   shape.values[last - 1] = x->type.shape[1];
   shape.values[last] = 2;
-  return converted(b, moved(b, reshaped(b, x, shape), last - 1, axis), dtype, NULL);
+  return converted(b, moved(b, reshaped(b, x, shape), last - 1, axis), dtype, nullptr);
 }
 
 const importer signal_importers[] = {
     {"DFT", 17, "x|cc", import_dft, 0, "axis:i inverse:i onesided:i"},
-    {NULL},
+    {nullptr},
 };

@@ -73,9 +73,9 @@ static operand *import_max_pool(builder *b, operand *x) {
       {w.stride[0], w.stride[1]},
       {w.pad[0], w.pad[1], w.pad[2] + w.overhang[0], w.pad[3] + w.overhang[1]},
       {w.dilation[0], w.dilation[1]}};
-  if (x->type.dtype == TENON_U8) image = converted(b, image, TENON_F32, NULL);
+  if (x->type.dtype == TENON_U8) image = converted(b, image, TENON_F32, nullptr);
   image = apply(b, CALL("max_pool2d", 1, attrs), &image, 0);
-  return from_image(b, converted(b, image, x->type.dtype, NULL), x->type.rank);
+  return from_image(b, converted(b, image, x->type.dtype, nullptr), x->type.rank);
 }
 
 static operand *import_average_pool(builder *b, operand *x) {
@@ -94,5 +94,5 @@ const importer window_importers[] = {
     {"AveragePool", 1, "x", import_average_pool, 0,
      WINDOW_ATTRIBUTES " ceil_mode:i count_include_pad:i"},
     {"MaxPool", 1, "x", import_max_pool, 0, WINDOW_ATTRIBUTES " ceil_mode:i storage_order:i"},
-    {NULL},
+    {nullptr},
 };
