@@ -80,7 +80,7 @@ INLINE bool scan_row(const ranking *by, const row_layout *layout, const reduce_s
       select_lanes(layout->inside, rank_group(by, layout, x + layout->last_group, &probe), best);
   steps = select_lanes(outranks(by, ranks, best), step, steps);
   best = higher_rank(by, ranks, best);
-  if (any_lane(probe_nans(by, probe))) return false;
+  if (ranks_are_reals(by) && any_lane(probe_nans(by, probe))) return false;
   if (scan->first > 0 && !any_lane(outranks(by, best, held))) return true;
 
   const vi top = highest_rank(by, best);

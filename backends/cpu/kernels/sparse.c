@@ -53,8 +53,13 @@ INLINE vf round_to_f16(vf x) {
 }
 
 INLINE vf splat_real(tenon_dtype dtype, const char *from) {
-  const vi bits = splat_element(tenon_dtype_size(dtype), from);
-  return dtype == TENON_F16 ? load_f16(&bits) : (vf)bits;
+  if (dtype == TENON_F16) {
+    const vi bits = splat_element(2, from);
+    return load_f16(&bits);
+  }
+  float real;
+  memcpy(&real, from, sizeof real);
+  return splat(real);
 }
 
 // The row may not have been checked, so its address is only a number. The compiler is kept from

@@ -98,14 +98,6 @@ INLINE vf multiply_add(vf a, vf b, vf c) {
   return _mm256_fmadd_ps(a, b, c);
 }
 
-INLINE vf at_least(vf x, vf low) {
-  return _mm256_max_ps(low, x);
-}
-
-INLINE vf at_most(vf x, vf high) {
-  return _mm256_min_ps(high, x);
-}
-
 INLINE vf from_f16(vi bits) {
   return _mm256_cvtph_ps(low_halves(bits));
 }

@@ -38,14 +38,6 @@ INLINE vf multiply_add(vf a, vf b, vf c) {
   return _mm512_fmadd_ps(a, b, c);
 }
 
-INLINE vf at_least(vf x, vf low) {
-  return _mm512_max_ps(low, x);
-}
-
-INLINE vf at_most(vf x, vf high) {
-  return _mm512_min_ps(high, x);
-}
-
 INLINE vf from_f16(vi bits) {
   return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)bits));
 }

@@ -18,18 +18,6 @@ INLINE vf with_sign_of(vf size, vf x) {
   return (vf)((vi)size | ((vi)x & INT32_MIN));
 }
 
-// Each lane gets the one whose number differs from its own by the bit `distance`.
-#if LANES == 16
-#define SWAP_LANES(x, d)                                                              \
-  __builtin_shufflevector(x, x, FOUR_LANES(0, d), FOUR_LANES(4, d), FOUR_LANES(8, d), \
-                          FOUR_LANES(12, d))
-#elif LANES == 8
-#define SWAP_LANES(x, d) __builtin_shufflevector(x, x, FOUR_LANES(0, d), FOUR_LANES(4, d))
-#else
-#define SWAP_LANES(x, d) __builtin_shufflevector(x, x, FOUR_LANES(0, d))
-#endif
-#define FOUR_LANES(i, d) (i) ^ (d), ((i) + 1) ^ (d), ((i) + 2) ^ (d), ((i) + 3) ^ (d)
-
 INLINE vf combine(vf a, vf b, bool adds) {
   return adds ? a + b : at_least(a, b);
 }

@@ -2,7 +2,7 @@
 #ifndef TENON_CPU_SIMD_KEYS_H
 #define TENON_CPU_SIMD_KEYS_H
 
-#include "simd/functions.h"
+#include "simd/simd.h"
 
 enum { VECTOR_BYTES = 4 * LANES };
 
@@ -139,10 +139,9 @@ INLINE vi byte_magnitudes(vi bytes) {
 
 // As at_least.
 INLINE vd at_least_f64(vd x, vd low) {
-#if LANES == 16
-  return _mm512_max_pd(low, x);
-#elif LANES == 8
-  return _mm256_max_pd(low, x);
+#if LANES > 4
+  EXTREME("vmaxpd", x, low);
+  return x;
 #else
   return (vd)select_lanes((vi)(x < low), (vi)low, (vi)x);
 #endif
@@ -150,8 +149,17 @@ INLINE vd at_least_f64(vd x, vd low) {
 
 // Exchanges each even group of `bytes`, which is a constant power of two, with the next one.
 INLINE vi swap_neighbours(int32_t bytes, vi keys) {
+#if LANES > 4
+  const vi order = (lane_numbers() & 3) * 0x04040404 + (0x03020100 ^ bytes % 4 * 0x01010101);
+#endif
+#if LANES == 16
+  if (bytes < 4) return (vi)_mm512_shuffle_epi8((__m512i)keys, (__m512i)order);
+#elif LANES == 8
+  if (bytes < 4) return (vi)_mm256_shuffle_epi8((__m256i)keys, (__m256i)order);
+#else
   if (bytes == 1) return (vi)((vu16)keys << 8 | (vu16)keys >> 8);
   if (bytes == 2) return (vi)((vu)keys << 16 | (vu)keys >> 16);
+#endif
   if (bytes == 4) return SWAP_LANES(keys, 1);
   if (bytes == 8) return SWAP_LANES(keys, 2);
   return bytes == 16 ? SWAP_LANES(keys, 4 % LANES) : SWAP_LANES(keys, 8 % LANES);

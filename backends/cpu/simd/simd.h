@@ -52,6 +52,22 @@ typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 
+#if LANES > 4
+// From the intrinsics, GCC makes a slow blend wherever the same values are also compared.
+#define EXTREME(instruction, x, limit) \
+  __asm__(instruction " %1, %2, %0" : "=v"(x) : "v"(x), "v"(limit))
+
+INLINE vf at_least(vf x, vf low) {
+  EXTREME("vmaxps", x, low);
+  return x;
+}
+
+INLINE vf at_most(vf x, vf high) {
+  EXTREME("vminps", x, high);
+  return x;
+}
+#endif
+
 #if defined(__AVX512F__)
 #include "simd/avx512.h"
 #elif defined(__AVX2__)
@@ -59,6 +75,18 @@ typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 #else
 #include "simd/generic.h"
 #endif
+
+// Each lane gets the one whose number differs from its own by the bit `distance`.
+#if LANES == 16
+#define SWAP_LANES(x, d)                                                              \
+  __builtin_shufflevector(x, x, FOUR_LANES(0, d), FOUR_LANES(4, d), FOUR_LANES(8, d), \
+                          FOUR_LANES(12, d))
+#elif LANES == 8
+#define SWAP_LANES(x, d) __builtin_shufflevector(x, x, FOUR_LANES(0, d), FOUR_LANES(4, d))
+#else
+#define SWAP_LANES(x, d) __builtin_shufflevector(x, x, FOUR_LANES(0, d))
+#endif
+#define FOUR_LANES(i, d) (i) ^ (d), ((i) + 1) ^ (d), ((i) + 2) ^ (d), ((i) + 3) ^ (d)
 
 INLINE vi splat_int(int32_t value) {
   return (vi){} + value;
