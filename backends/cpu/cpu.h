@@ -37,6 +37,15 @@ extern const tenon_kernel cpu_row_product;
 // Bytes of L2 cache that one core has.
 int64_t cpu_cache_bytes(void);
 
+// Whether the cores take each vector in two halves, and so twice the cycles that cost models count.
+static inline bool cpu_halves_vectors(void) {
+#ifdef __x86_64__
+  return __builtin_cpu_is("znver1");
+#else
+  return false;
+#endif
+}
+
 // How many threads pay for themselves on work that takes one core `cycles`.
 int32_t cpu_threads_for(const tenon_host *host, double cycles);
 

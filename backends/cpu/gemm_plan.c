@@ -32,8 +32,9 @@ static double multiplication_slots(const gemm_microkernel *micro) {
 static double word_cycles(const gemm_microkernel *micro, int64_t rows, int64_t vectors) {
   const gemm_arithmetic arithmetic = micro->arithmetic;
   const int64_t widenings = gemm_lane_bytes(arithmetic) < 4 ? vectors : 0;
-  const double multiplications = (double)(rows * vectors) * multiplication_slots(micro) +
-                                 (double)widenings * (micro->lanes == 16 ? 1 : 0.5);
+  const double multiplications =
+      (double)(rows * vectors) * multiplication_slots(micro) +
+      (double)widenings * (micro->lanes == 16 || cpu_halves_vectors() ? 1 : 0.5);
   // With 1 lane, the loads are whole vectors that need not be aligned.
   const double loads = (double)(rows + vectors) * (micro->lanes == 1 ? 2.2 : 1);
   return fmax(fmax(multiplications, loads) / 2, 1) + 0.25;

@@ -18,6 +18,7 @@ int64_t cpu_cache_bytes(void) {
 }
 
 int32_t cpu_threads_for(const tenon_host *host, double cycles) {
+  if (cpu_halves_vectors()) cycles *= 2;
   if (cycles < 2 * CYCLES_PER_THREAD) return 1;
   const double all = host->thread_count;
   if (cycles >= all * CYCLES_PER_THREAD && cycles >= all * all * CYCLES_TO_ADD_THREAD)

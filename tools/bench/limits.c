@@ -99,6 +99,11 @@ typedef struct traffic {
 TRAFFIC_LOOP(move_256, "avx2", __m256i, _mm256_stream_si256)
 TRAFFIC_LOOP(move_512, "avx512f", __m512i, _mm512_stream_si512)
 
+// On some cores the C library's copy is quicker than those loops.
+static void copy(const traffic *moved, char *memory) {
+  memcpy(memory + moved->read, memory, moved->written);
+}
+
 double limit_traffic(int64_t read, int64_t written, bool wide, int32_t threads) {
   void (*move)(const traffic *, char *) =
       wide && __builtin_cpu_supports("avx512f") ? move_512 : move_256;
@@ -110,8 +115,9 @@ double limit_traffic(int64_t read, int64_t written, bool wide, int32_t threads) 
   (void)madvise(buffer, tenon_round_up(share * threads, HUGE_PAGE), MADV_HUGEPAGE);
   memset(buffer, 1, share * threads);
   double best = INFINITY;
-  for (int32_t i = 0; i < 10; i++) {
+  for (int32_t i = 0; i < (read == written ? 14 : 10); i++) {
     moved.bypasses = i >= 7;
+    if (i == 10) move = copy;
     const double start = seconds_now();
 #pragma omp parallel for num_threads(threads) schedule(static)
     for (int32_t thread = 0; thread < threads; thread++) {
