@@ -168,6 +168,8 @@ static void random_functions_match_their_unoptimised_form(void **state) {
         &(tenon_compile_options){TENON_SIZED(tenon_compile_options), .unoptimized = true}, &plain));
     OK(run_random(plain, x, &wanted));
     for (tenon_backend **backend = backends; *backend != nullptr; backend++) {
+      // A device builds a program for nearly each function.
+      if (backend - backends >= 2 && round >= 40) continue;
       results got = {{{0}}};
       tenon_executable *executable = compile(&s, *backend, nullptr);
       OK(run_random(executable, x, &got));

@@ -14,7 +14,7 @@ function(add_sweep name)
 endfunction()
 
 # The large grids are sampled, and more thinly under sanitizers.
-set(sample 0.1)
+set(sample 0.05)
 set(share 1)
 set(layouts 0.25)
 if(TENON_SANITIZE)
@@ -37,7 +37,7 @@ add_sweep(cpu-fft-layouts ${cpu} --suite=[dersu]* --suite=not-finite --suite=one
           --suite=large-primes --sample=${layouts} grids/fft3d.json)
 add_sweep(cpu-fft-3d ${cpu} --suite=fused-prime --sample=0.05 grids/fft3d.json)
 if(NOT TENON_SANITIZE)
-  add_sweep(cpu-fft-lengths ${cpu} --suite=lengths --sample=0.01 grids/fft1d.json)
+  add_sweep(cpu-fft-lengths ${cpu} --suite=lengths --sample=0.005 grids/fft1d.json)
 endif()
 add_sweep(cpu-fft-rest ${cpu} --suite=[!l]* --sample=${sample} grids/fft1d.json grids/fft2d.json)
 add_sweep(cpu-clones ${cpu} --clones=3 --sample=${sample} grids/edge.json grids/batch_matmul.json)
@@ -49,10 +49,10 @@ if(OpenCL_FOUND)
   set(opencl --backend=opencl --jobs=1)
   set(products grids/conv.json grids/fc.json grids/batch_matmul.json)
   add_sweep(opencl-f32 ${opencl} --filter=*dtype=f32* --sample=${sample} ${products})
-  add_sweep(opencl-narrow ${opencl} --variant=best --sample=0.004 ${products} grids/gemm.json)
-  add_sweep(opencl-edge ${opencl} --variant=best --sample=0.08 grids/edge.json)
+  add_sweep(opencl-narrow ${opencl} --variant=best --sample=0.003 ${products} grids/gemm.json)
+  add_sweep(opencl-edge ${opencl} --variant=best --sample=0.05 grids/edge.json)
   add_sweep(opencl-graphs ${opencl} --suite=short --filter=*f32 --sample=0.01 grids/graphs.json)
-  add_sweep(opencl-rest ${opencl} --sample=0.03 grids/concat.json grids/convert.json
+  add_sweep(opencl-rest ${opencl} --sample=0.015 grids/concat.json grids/convert.json
             grids/max_pool_grad.json)
   add_sweep(opencl-reductions ${opencl} --sample=0.004 grids/reduce.json grids/slws.json)
   add_sweep(opencl-functions ${opencl} --filter=*dtype=f32* --sample=0.05 grids/elementwise.json

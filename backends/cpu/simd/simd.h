@@ -23,8 +23,9 @@
 
 #include "tenon/backend.h"
 
-// With a check on every access, the kernels' many copies would take minutes to compile.
-#ifdef __SANITIZE_ADDRESS__
+// The kernels' many copies take minutes to compile, and far longer with a check on every access.
+// Without the copies they compute the same, slowly.
+#if defined(__SANITIZE_ADDRESS__) || (defined(SLOW_AVX512) && defined(__AVX512F__))
 #define INLINE static inline __attribute__((unused))
 #define UNROLL
 #else
