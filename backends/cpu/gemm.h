@@ -36,6 +36,16 @@ double gemm_fetch_cycles(int64_t bytes);
 // and for a whole problem.
 double gemm_cost(const tenon_step *step, const gemm_problem *problem);
 
+// Has the block prefetch from `next` on, by at most `step` bytes for each word of a tile. It stays
+// short of `end`, since a prefetch of an unmapped page walks the page tables every time.
+static inline void gemm_fetch_ahead(const gemm_microkernel *micro, const char *next,
+                                    const char *end, int64_t step, gemm_block *block) {
+  const int64_t words = tenon_ceil_div(block->rows, micro->mr) *
+                        tenon_ceil_div(block->columns, micro->nr) * block->taps * block->words;
+  block->ahead_step = words * step <= end - next ? step : (end - next) / words;
+  block->ahead = block->ahead_step > 0 && next < end ? (uintptr_t)next : 0;
+}
+
 // Writes `rows` rows of the node's bias, or of zeros, as 32-bit sums `pitch` elements apart.
 void gemm_widen_bias(const tenon_step *step, int64_t rows, int64_t pitch, char *to);
 

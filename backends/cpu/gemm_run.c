@@ -143,8 +143,10 @@ static void run_group(task *work, int64_t right, int64_t end) {
     const bool is_last = !gemm_next_slice(plan, chunk);
     if (plan->ahead_step > 0) {
       const gemm_chunk next = is_last ? gemm_first_slice(plan, chunk->product, right, 0) : *chunk;
-      block->ahead = (uintptr_t)work->call->inputs[1].data + gemm_chunk_offset(plan, &next);
-      block->ahead_step = is_last && right == end ? 0 : plan->ahead_step;
+      const char *packed = work->call->inputs[1].data;
+      gemm_fetch_ahead(&plan->micro, packed + gemm_chunk_offset(plan, &next),
+                       packed + plan->problem.batch * plan->b_bytes,
+                       is_last && right == end ? 0 : plan->ahead_step, block);
     }
     if (is_last) break;
     plan->micro.run(block);

@@ -281,13 +281,13 @@ static void multiply(const block *work, int64_t group) {
   const gemm_microkernel *micro = plan->micro;
   const char *weights = work->call->inputs[TENON_INPUT_W].data;
   const int64_t strips = tenon_ceil_div(work->count, micro->mr);
+  const int64_t ahead_step =
+      tenon_min(tenon_ceil_div(INT64_C(4) * micro->nr, strips), INT64_C(4) * micro->lanes);
   gemm_block product = {work->count,
                         .a = work->rows,
                         .taps = 1,
                         .start = no_sums,
-                        .out_stride = odd_lines(plan->positions * plan->product_stride),
-                        .ahead_step = tenon_min(tenon_ceil_div(INT64_C(4) * micro->nr, strips),
-                                                INT64_C(4) * micro->lanes)};
+                        .out_stride = odd_lines(plan->positions * plan->product_stride)};
   product.addend_stride = product.out_stride;
   for (int64_t position = 0; position < plan->positions; position++) {
     product.out = work->scratch + plan->products_at + position * plan->product_stride;
@@ -295,7 +295,8 @@ static void multiply(const block *work, int64_t group) {
       product.a_offset = position * plan->input_stride + 4 * word;
       product.words = tenon_min(plan->slice_words, plan->words - word);
       product.b = weights + locate_slice(plan, group, position, word, &product.columns);
-      product.ahead = (uintptr_t)product.b + 4 * product.words * product.columns;
+      gemm_fetch_ahead(micro, product.b + 4 * product.words * product.columns,
+                       weights + weight_bytes(plan), ahead_step, &product);
       product.addend = word > 0 ? product.out : nullptr;
       micro->run(&product);
     }
