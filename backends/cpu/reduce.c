@@ -5,10 +5,15 @@
 
 #include "common/reduce_shape.h"
 #include "cpu.h"
+#include "streaming.h"
 
 enum {
-  MAX_BLOCK = 4096,
-  RUN_BYTES = 2048,  // a block is not narrowed to read less than this in one go
+  MAX_BLOCK_BYTES = 32 << 10,
+  MAX_INDEXED_BLOCK = 4096,
+  // Prefetchers overshoot each run that a block reads. So blocks are narrowed to the first size to
+  // give each thread one, but only to the second to give it more.
+  RUN_BYTES = 2048,
+  LONG_RUN_BYTES = 16 << 10,
   TASKS_PER_THREAD = 4,
   MAX_PART = 1 << 30,  // so that a position in a part fits 32 bits
   CYCLES_PER_ROW = 20,
@@ -19,19 +24,20 @@ typedef struct reduce_plan {
   int64_t block, blocks_across, block_count;
   int64_t parts, part_length;
   int64_t part_stride;  // the workspace has [part][output] winners, and then as many positions
+  bool is_far;
   double cycles;
 } reduce_plan;
 
 // Room for the winners of a block that cannot be kept in y.
 typedef struct block_winners {
-  alignas(64) char bytes[MAX_BLOCK * sizeof(double)];
-  int32_t positions[MAX_BLOCK];
+  alignas(64) char bytes[MAX_BLOCK_BYTES];
+  int32_t positions[MAX_INDEXED_BLOCK];
 } block_winners;
 
 static tenon_status prepare(tenon_step *step) {
   const tenon_tensor *x = step->node->inputs[0];
   const int64_t size = tenon_dtype_size(x->type.dtype);
-  reduce_plan plan = {simplify_reduction(step->node)};
+  reduce_plan plan = {simplify_reduction(step->node), .is_far = outgrows_caches(step)};
   const reduce_axes *kept = &plan.shape.kept;
   const reduce_axes *reduced = &plan.shape.reduced;
   const int64_t rows = x->elements / (plan.shape.is_along_rows ? reduced : kept)->sizes[0];
@@ -42,8 +48,13 @@ static tenon_status prepare(tenon_step *step) {
 
   const int64_t lines = kept->total / kept->sizes[0];
   const int64_t line_bytes = kept->sizes[0] * kept->strides[0] * size;
-  const int64_t across = tenon_max(tenon_min(tenon_ceil_div(tasks, lines), line_bytes / RUN_BYTES),
-                                   tenon_ceil_div(kept->sizes[0], MAX_BLOCK));
+  const bool has_index = ((const tenon_reduce_attrs *)step->node->attrs)->index;
+  const int64_t fewest =
+      tenon_ceil_div(kept->sizes[0], has_index ? MAX_INDEXED_BLOCK : MAX_BLOCK_BYTES / size);
+  const int64_t sharing =
+      tenon_max(tenon_min(tenon_ceil_div(threads, lines), line_bytes / RUN_BYTES), 1);
+  const int64_t wanted = tenon_min(tenon_ceil_div(tasks, lines), line_bytes / LONG_RUN_BYTES);
+  const int64_t across = tenon_round_up(tenon_max(fewest, wanted), sharing);
   // Blocks do not share a line of y, unless it is seldom written.
   const bool has_long_rows = kept->strides[0] * size >= RUN_BYTES;
   plan.block =
@@ -102,6 +113,7 @@ static void scan_part(const tenon_call *call, reduce_scan *scan, int64_t output,
   const char *x = (const char *)call->inputs[0].data + reduce_offset(&shape->kept, output) * size;
   const int64_t begin = part * plan->part_length;
   const int64_t end = tenon_min(begin + plan->part_length, shape->reduced.total);
+  scan->is_far = plan->is_far;
   scan->is_along_rows = shape->is_along_rows;
   scan->stride = (shape->is_along_rows ? shape->kept.strides[0] : shape->reduced.strides[0]) * size;
   scan->end = (const char *)call->inputs[0].data + call->step->node->inputs[0]->bytes;
@@ -148,7 +160,7 @@ static void merge_parts(const tenon_call *call, int64_t index) {
   scan.end = part_winners(call, plan->parts - 1, plan->shape.kept.total);
   scan.stride = plan->part_stride * tenon_dtype_size(scan.dtype);
   scan.length = plan->parts;
-  scan.positions = parts;
+  if (scan.attrs->index) scan.positions = parts;
   kernels_of(call)->reduce_scan(&scan);
   finish_block(call, &scan, output);
   for (int64_t i = 0; scan.attrs->index && i < scan.outputs; i++) {

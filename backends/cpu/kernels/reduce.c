@@ -5,7 +5,7 @@
 #include "simd/formats.h"
 
 // A byte can count this many steps down a column or along a row.
-enum { MAX_STEPS = INT8_MAX, GROUP = 4, AHEAD_BYTES = 1024 };
+enum { MAX_STEPS = INT8_MAX, GROUP = 4, AHEAD_BYTES = 1024, DENSE_BYTES = 2048 };
 
 // GCC would load it again for each use, and most of these loads straddle two lines.
 INLINE vi load_vector(const char *from) {
@@ -148,10 +148,14 @@ INLINE bool scan_columns(const ranking *by, bool has_index, const reduce_scan *s
   const int64_t lead = tenon_min(bytes, AHEAD_BYTES / 2);
   const bool is_fresh = scan->first == 0;
   const char *end = scan->x + scan->length * scan->stride;
+  const bool is_dense = scan->is_far && scan->stride == bytes && bytes <= DENSE_BYTES;
+  const int64_t ahead_step = is_dense ? WIDTH * VECTOR_BYTES : scan->stride;
   vi nans = {};
   for (int64_t next = 0; next < bytes; next += (int64_t)WIDTH * VECTOR_BYTES) {
-    // Prefetches run on from the end of this band into the next.
-    const int64_t ahead = next + lead + (next + lead < bytes ? 0 : end - scan->x - bytes);
+    // Prefetches run on from the end of this band into the next, or go through that in order.
+    const char *ahead = is_dense              ? address_of(end, next * scan->length)
+                        : next + lead < bytes ? scan->x + next + lead
+                                              : address_of(end, next + lead - bytes);
     int64_t at[WIDTH];
     vi winners[WIDTH];
     vi best[WIDTH];
@@ -164,9 +168,10 @@ INLINE bool scan_columns(const ranking *by, bool has_index, const reduce_scan *s
       probes[i] = best[i] = rank_of(by, winners[i]);
       steps[i] = step;
     }
-    __builtin_prefetch(scan->x + ahead);
+    __builtin_prefetch(ahead);
     for (const char *x = scan->x + is_fresh * scan->stride; x < end; x += scan->stride) {
-      __builtin_prefetch(x + ahead);
+      ahead = address_of(ahead, ahead_step);
+      __builtin_prefetch(ahead);
       step += splat_key(size, 1);
       UNROLL for (int64_t i = 0; i < WIDTH; i++) {
         const vi bits = load_vector(x + at[i]);

@@ -9,6 +9,7 @@
 typedef struct reduce_scan {
   const tenon_reduce_attrs *attrs;
   tenon_dtype dtype;
+  bool is_far;         // from memory, which is quicker if it is asked in order
   bool is_along_rows;  // an output's positions lie side by side, or else a position's outputs do
   const char *x;
   const char *end;  // of the tensor; anything before it may be read
