@@ -188,33 +188,42 @@ static int64_t most_task_rows(const gemm_plan *plan) {
   return tenon_min(tenon_max(fitting, is_prepacked(plan) ? 96 : 256), MAX_TASK_ROWS);
 }
 
-// Tries grids of tasks, and keeps the one that should end first. Each task fetches or packs its
-// columns and its rows anew, which argues for few; the last task may run alone, which argues for
-// many.
+// The cycles until the last thread ends, with tasks of so many strips by so many panels. Each task
+// fetches or packs its columns and its rows anew, which argues for few. Cores may run at different
+// speeds, and a quick one can take over only whole tasks, which argues for many.
+static double grid_cycles(const gemm_plan *plan, const gemm_costs *cost, int32_t threads,
+                          int64_t height, int64_t width) {
+  const gemm_problem *problem = &plan->problem;
+  const int64_t mr = plan->micro.mr;
+  const int64_t strips = tenon_ceil_div(problem->m, mr);
+  const int64_t panels = tenon_ceil_div(problem->n, plan->micro.nr);
+  const int64_t tasks =
+      problem->batch * tenon_ceil_div(strips, height) * tenon_ceil_div(panels, width);
+  const double tile = cost->once / (double)(strips * panels);
+  const double panel = cost->columns * passes(plan, height * mr) / (double)panels;
+  // Where tasks share a row of the result, prefetchers pass its lines from core to core.
+  const double strip = cost->rows / (double)strips + (width < panels ? 50 * (double)mr : 0) +
+                       0.6 * cpu_memory_cycles(mr * problem->a.taps * 4 * problem->a.words);
+  const double each =
+      (double)width * ((double)height * tile + panel) + (double)height * strip + 200;
+  const double turns = (double)tenon_ceil_div(tasks, threads);
+  return each * (turns + fmin(turns / 8, 0.3));
+}
+
+// Tries grids of tasks, and keeps the one that should end first.
 static void cut_tasks(gemm_plan *plan, const gemm_costs *cost, int32_t threads) {
   const gemm_problem *problem = &plan->problem;
   const gemm_microkernel *micro = &plan->micro;
   const int64_t strips = tenon_ceil_div(problem->m, micro->mr);
   const int64_t panels = tenon_ceil_div(problem->n, micro->nr);
   const int64_t fewest = tenon_ceil_div(strips, most_task_rows(plan) / micro->mr);
-  const double tile = cost->once / (double)(strips * panels);
-  const double panel = cost->columns / (double)panels;
-  const double strip = cost->rows / (double)strips +
-                       cpu_memory_cycles(micro->mr * problem->a.taps * 4 * problem->a.words);
   const int64_t spread = threads > 1 ? 8 * threads : 1;
   double best = INFINITY;
   for (int64_t across = 1; across <= tenon_min(spread, panels); across += 1 + across / 32) {
     for (int64_t more = 0; more < spread && fewest + more <= strips; more += 1 + more / 32) {
       const int64_t width = tenon_ceil_div(panels, across);
       const int64_t height = tenon_ceil_div(strips, fewest + more);
-      const int64_t tasks =
-          problem->batch * tenon_ceil_div(panels, width) * tenon_ceil_div(strips, height);
-      // Where tasks share a row of the result, prefetchers pass its lines from core to core.
-      const double shared = across > 1 ? 50.0 * micro->mr : 0;
-      const double each =
-          (double)width * ((double)height * tile + panel * passes(plan, height * micro->mr)) +
-          (double)height * (strip + shared) + 200;
-      const double time = each * ((double)tenon_ceil_div(tasks, threads) + 0.1);
+      const double time = grid_cycles(plan, cost, threads, height, width);
       if (time >= best) continue;
       best = time;
       plan->task_columns = width * micro->nr;

@@ -8,7 +8,7 @@ static constexpr int32_t CYCLES_PER_THREAD = 4500;
 // Each further one adds so many to every call, as the caller reaches them one by one.
 static constexpr int32_t CYCLES_TO_ADD_THREAD = 1000;
 // Several ranges a thread even out cores that run at different speeds.
-static constexpr int32_t CYCLES_PER_RANGE = 200000;
+static constexpr int32_t CYCLES_PER_RANGE = 20000;
 static constexpr int32_t RANGES_PER_THREAD = 8;
 static constexpr int32_t USUAL_CACHE_BYTES = 512 << 10;
 

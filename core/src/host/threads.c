@@ -32,6 +32,7 @@ typedef struct worker {
   job offer;
   int32_t number;
   alignas(64) _Atomic int64_t taken;  // of its share of the tasks, beyond the first
+  _Atomic int64_t stolen;             // of those, by other threads
   alignas(64) atomic_bool is_asleep;
   sem_t wake;
   pthread_t thread;
@@ -42,7 +43,7 @@ struct thread_pool {
   int32_t users;
   atomic_bool busy;
   thread_pool *next;
-  worker workers[];  // the first is the caller, and has only its `taken`
+  worker workers[];  // the first is the caller, and has only its counters
 };
 
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -63,18 +64,17 @@ static int64_t share_start(const job *own, int32_t thread) {
 }
 
 // Each thread has a share of consecutive tasks, so from one node to the next it keeps the same part
-// of the tensors in its cache. When that is done it helps with the others' shares.
+// of the tensors in its cache. When that is done it helps with the others' shares, from their
+// ends, so that a slow thread loses the same tasks each time.
 static void work(const job *own, int32_t thread) {
   own->task(own->argument, share_start(own, thread), thread);
   for (int32_t turn = 0; own->count > own->threads && turn < own->threads; turn++) {
     const int32_t owner = (thread + turn) % own->threads;
-    _Atomic int64_t *taken = &own->team[owner].taken;
+    worker *counters = &own->team[owner];
     const int64_t first = share_start(own, owner) + 1;
     const int64_t count = share_start(own, owner + 1) - first;
-    while (*taken < count) {
-      const int64_t index = (*taken)++;
-      if (index < count) own->task(own->argument, first + index, thread);
-    }
+    for (int64_t done = 0; counters->taken < count && counters->taken++ < count; done++)
+      own->task(own->argument, first + (turn == 0 ? done : count - ++counters->stolen), thread);
   }
 }
 
@@ -176,8 +176,10 @@ void thread_pool_run(thread_pool *pool, int64_t count, int32_t threads, tenon_ta
     return;
   }
   const job shared = {task, argument, count, pool->workers, (int32_t)team};
-  for (int64_t i = 0; count > team && i < team; i++)
+  for (int64_t i = 0; count > team && i < team; i++) {
     atomic_store_explicit(&pool->workers[i].taken, 0, memory_order_relaxed);
+    atomic_store_explicit(&pool->workers[i].stolen, 0, memory_order_relaxed);
+  }
   // Plain stores fetch the workers' cache lines all at once. A worker that is just falling asleep
   // may miss its offer, which is then taken back like any other.
   for (worker *each = pool->workers + 1; each < pool->workers + team; each++) {
