@@ -4,6 +4,7 @@
 static constexpr int32_t BUFFER_BYTES = 8 << 10;
 static constexpr int32_t NEAR_BYTES = 32 << 10;
 static constexpr int32_t FAR_BYTES = 256 << 10;
+static constexpr int32_t FAR_TILE_BYTES = 1 << 20;
 static constexpr int32_t UNCACHED_BYTES = 4 << 20;
 static constexpr int32_t WIDE_BYTES = 512;
 
@@ -280,9 +281,10 @@ void fft_choose_method(const fft_machine *machine, int32_t nearest, fft_table *t
     port->is_direct = is_plain(lines, side) && !is_staged;
   }
   // Rows that are written in place have just been read.
-  lines->ports[FFT_FROM].is_prefetched = bytes >= UNCACHED_BYTES;
-  lines->ports[FFT_TO].is_prefetched =
-      bytes >= FAR_BYTES && pass->sides[FFT_FROM].place != pass->sides[FFT_TO].place;
+  const bool has_tiles = lines->method == FFT_TILES;
+  lines->ports[FFT_FROM].is_prefetched = bytes >= (has_tiles ? FAR_TILE_BYTES : UNCACHED_BYTES);
+  lines->ports[FFT_TO].is_prefetched = bytes >= (has_tiles ? FAR_TILE_BYTES : FAR_BYTES) &&
+                                       pass->sides[FFT_FROM].place != pass->sides[FFT_TO].place;
   add_twiddles(machine, lines->method == FFT_LONG_ROWS, table, lines);
   size_buffers(machine, line_count, lines);
 }

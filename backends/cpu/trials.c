@@ -6,10 +6,12 @@
 #include "tenon/backend.h"
 
 // A trial outlasts the waking of a thread. One of every so many stretches of runs goes the way that
-// was slower.
+// was slower. Threads often lose only because they slept, or had no core, so they soon get another
+// try, and then later and later ones.
 static constexpr int32_t TRIAL_CYCLES = 1000000;
 static constexpr int32_t FEWEST_RUNS = 4;
-static constexpr int32_t STRETCHES = 40;
+static constexpr int32_t FEWEST_STRETCHES = 3;
+static constexpr int32_t MOST_STRETCHES = 40;
 
 // Contexts that run at once may spoil a trial, which costs only time.
 #define GET(field) atomic_load_explicit(&trials->field, memory_order_relaxed)
@@ -23,6 +25,7 @@ static int64_t nanoseconds_now(void) {
 
 void start_trials(thread_trials *trials, double cycles) {
   trials->runs_per_stretch = tenon_max((int64_t)(TRIAL_CYCLES / cycles), FEWEST_RUNS);
+  SET(stretches, MOST_STRETCHES);
 }
 
 void run_faster_way(thread_trials *trials, void (*run)(void *argument, bool is_alone),
@@ -33,7 +36,7 @@ void run_faster_way(thread_trials *trials, void (*run)(void *argument, bool is_a
     return;
   }
   const int64_t number = GET(runs);
-  SET(runs, number + 1 < STRETCHES * length ? number + 1 : 0);
+  SET(runs, number + 1 < GET(stretches) * length ? number + 1 : 0);
   // The first stretch goes the usual way, and the second the other.
   const bool is_alone = GET(goes_alone) != (number >= length && number < 2 * length);
   if (number >= 2 * length) {
@@ -44,6 +47,9 @@ void run_faster_way(thread_trials *trials, void (*run)(void *argument, bool is_a
   run(argument, is_alone);
   const int64_t taken = nanoseconds_now() - start;
   if (number == 0 || number == length || taken < GET(least[is_alone])) SET(least[is_alone], taken);
-  if (number == 2 * length - 1)
-    SET(goes_alone, (double)GET(least[true]) < 1.05 * (double)GET(least[false]));
+  if (number < 2 * length - 1) return;
+  const bool threads_lost = (double)GET(least[true]) < 1.05 * (double)GET(least[false]);
+  const int64_t until_retry = GET(goes_alone) ? 2 * GET(stretches) : FEWEST_STRETCHES;
+  SET(stretches, threads_lost ? tenon_min(until_retry, MOST_STRETCHES) : MOST_STRETCHES);
+  SET(goes_alone, threads_lost);
 }

@@ -11,6 +11,7 @@ typedef struct thread_trials {
   char before[64];
   int64_t runs_per_stretch;
   _Atomic int64_t runs, least[2];  // the nanoseconds with threads, and alone
+  _Atomic int64_t stretches;       // from one trial to the next
   _Atomic bool goes_alone;
   char after[64];
 } thread_trials;

@@ -99,9 +99,11 @@ def turn(contender: Contender, on_gpu: bool, grain: int) -> float:
 
 
 def race(contenders: list[Contender], rounds: int, on_gpu: bool, grain: int = 1) -> list[float]:
-    """The median time of each, over interleaved rounds. The first runs in all of them. Another
+    """The median time of the first, over interleaved rounds. Each other's is that times the median
+    of its ratios to the first, round by round, as a machine's speed may change between rounds. It
     drops out once it is far behind the best of the rest, or behind a contender of its own name."""
     times: list[list[float]] = [[] for _ in contenders]
+    ratios: list[list[float]] = [[] for _ in contenders]
 
     def is_behind(each: Contender, taken: list[float], done: int) -> bool:
         rest = [(other.name, min(t)) for other, t in zip(contenders, times, strict=True)][1:]
@@ -110,7 +112,8 @@ def race(contenders: list[Contender], rounds: int, on_gpu: bool, grain: int = 1)
         return not on_gpu and min(taken) > (3 if done == 1 else 1.5) * min(t for _, t in rest)
 
     for done in range(rounds):
-        for each, taken in zip(contenders, times, strict=True):
+        for each, taken, against_first in zip(contenders, times, ratios, strict=True):
             if done == 0 or each is contenders[0] or not is_behind(each, taken, done):
                 taken.append(turn(each, on_gpu, grain))
-    return [statistics.median_low(taken) for taken in times]
+                against_first.append(taken[-1] / times[0][-1])
+    return [statistics.median_low(times[0]) * statistics.median_low(each) for each in ratios]

@@ -40,7 +40,7 @@ typedef struct fft_port {
   bool has_rows;
   bool has_columns;    // the lines of a run lie side by side
   bool is_direct;      // the stages work on the runs, or the long rows, where they are
-  bool is_prefetched;  // by the first stage of long rows
+  bool is_prefetched;  // where it has rows of several stages, or planar columns
   int64_t count;       // the positions of a line
   int64_t stride;      // from one to the next
   int64_t im_offset;   // from the address that the imaginary parts are counted from

@@ -32,8 +32,8 @@ INLINE void run_row_stage(const int radix, const row_stage *given) {
       char *source = s.from + s.rows[row] + first * PAIR_BYTES;
       UNROLL for (int32_t side = 0; side < 2; side++) {
         if (s.streams[side] == nullptr) continue;
-        UNROLL for (int64_t at = 0; at < (int64_t)radix * CX_BYTES; at += 64)
-            __builtin_prefetch(s.streams[side] + (row * s.rest + first) * radix * PAIR_BYTES + at);
+        prefetch_vectors(radix,
+                         address_of(s.streams[side], (row * s.rest + first) * radix * PAIR_BYTES));
       }
       cx v[FFT_LARGEST_RADIX];
       butterfly_between(radix, starting_at(from, source), in_registers(v));
@@ -175,7 +175,7 @@ static void transform_long_rows(const fft_lines *pass, const fft_memory *memory,
     cx *last = pass->radices.count % 2 != 0 ? pair.spare : pair.held;
     const tile_view rows = {is_direct[FFT_TO] ? memory->parts[FFT_TO][0] : (char *)last, starts,
                             radix * PAIR_BYTES};
-    run_stages(pass, memory->table, tiles, nullptr, &rows, &pair);
+    run_stages(pass, memory->table, tiles, nullptr, &rows, (const char *[2]){}, &pair);
     if (!is_direct[FFT_TO]) move_long_rows(false, pass, memory, to, in_buffer, first.count, last);
   }
 }

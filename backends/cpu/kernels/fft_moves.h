@@ -34,6 +34,13 @@ INLINE tile_lanes find_tile(const lane_list *list, int64_t tile) {
   return found;
 }
 
+// Returns where they end.
+INLINE const char *prefetch_vectors(const int count, const char *first) {
+  UNROLL for (int64_t at = 0; at < (int64_t)count * CX_BYTES; at += 64)
+      __builtin_prefetch(address_of(first, at));
+  return address_of(first, (int64_t)count * CX_BYTES);
+}
+
 // Values that lie side by side.
 INLINE void move_vector(bool loads, bool is_interleaved, char *re, char *im, int64_t first, cx *v) {
   if (is_interleaved) {
@@ -141,10 +148,15 @@ typedef struct move {
 } move;
 
 INLINE void move_as(bool loads, bool is_interleaved, const move m) {
+  enum { AHEAD = 4 };
   const fft_port port = *m.port;
   for (int64_t position = 0; m.starts != nullptr && position < port.count; position++) {
     for (int64_t tile = 0; tile < m.tiles; tile++) {
       const int64_t at = m.starts[tile] + position * port.stride;
+      if (port.is_prefetched && !is_interleaved && position + AHEAD < port.count) {
+        __builtin_prefetch(m.lanes.re + at + AHEAD * port.stride);
+        __builtin_prefetch(m.lanes.im + at + AHEAD * port.stride);
+      }
       move_vector(loads, is_interleaved, m.lanes.re + at, m.lanes.im + at, 0,
                   &m.buffer[position * m.tiles + tile]);
     }

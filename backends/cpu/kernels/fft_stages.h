@@ -21,10 +21,13 @@ typedef struct stage {
   int64_t from_step, to_step;    // between a butterfly's values
   const real *twiddles;          // radix - 1 for each round but the first, or nullptr
   bool is_inverse;
+  const char *stream;  // memory that will be needed, as much as the stage has, or nullptr
 } stage;
 
 INLINE void run_round(const int radix, const stage *s, operands from, operands to, char *source,
-                      char *target) {
+                      char *target, const char **stream) {
+  for (int64_t i = 0; __builtin_expect(*stream != nullptr, 0) && i < s->count; i++)
+    *stream = prefetch_vectors(radix, *stream);
   int64_t i = 0;
   do {
     butterfly_between(radix, starting_at(from, source + s->from_list[i]),
@@ -33,7 +36,7 @@ INLINE void run_round(const int radix, const stage *s, operands from, operands t
 }
 
 // Small butterflies have a copy without twiddles, as they would feel the branch.
-INLINE void run_stage(const int radix, const stage *given) {
+INLINE void run_stage(const int radix, stage *given) {
   const stage s = *given;
   const operands from = in_memory(radix, true, false, s.from_step);
   operands to = in_memory(radix, false, s.is_inverse, s.to_step);
@@ -44,25 +47,25 @@ INLINE void run_stage(const int radix, const stage *given) {
   if (radix <= 10) {
     for (const int64_t end = s.twiddles == nullptr ? 0 : rounds - 1; rounds > end;
          rounds--, source += s.from_round, target += s.to_round)
-      run_round(radix, &s, from, to, source, target);
+      run_round(radix, &s, from, to, source, target, &given->stream);
     twiddles = s.twiddles;
   }
   for (; rounds > 0; rounds--, source += s.from_round, target += s.to_round) {
     if (radix <= 10 && twiddles == nullptr) unreachable();
     to.twiddles = twiddles;
-    run_round(radix, &s, from, to, source, target);
+    run_round(radix, &s, from, to, source, target, &given->stream);
     twiddles = twiddles == nullptr ? s.twiddles : twiddles + (int64_t)TWIDDLE_REALS * (radix - 1);
   }
 }
 
-#define DEFINE_STAGE(radix)                       \
-  static void stage_##radix(const stage *given) { \
-    run_stage(radix, given);                      \
+#define DEFINE_STAGE(radix)                 \
+  static void stage_##radix(stage *given) { \
+    run_stage(radix, given);                \
   }
 FFT_CPU_RADICES(DEFINE_STAGE)
 
 #define LIST_STAGE(radix) [radix] = stage_##radix,
-static void (*const stages[FFT_LARGEST_RADIX + 1])(const stage *) = {FFT_CPU_RADICES(LIST_STAGE)};
+static void (*const stages[FFT_LARGEST_RADIX + 1])(stage *) = {FFT_CPU_RADICES(LIST_STAGE)};
 
 // Two buffers of [position][tile] vectors.
 typedef struct buffers {
@@ -79,9 +82,11 @@ INLINE void exchange(buffers *pair) {
 }
 
 // Takes the tiles through all stages. Where a view is nullptr, they start or end in the held
-// buffer. The last stage has a round for each sequence, and the others for each twiddle.
+// buffer. The last stage has a round for each sequence, and the others for each twiddle. The first
+// two each prefetch a stream.
 INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
-                       const tile_view *from, const tile_view *to, buffers *pair) {
+                       const tile_view *from, const tile_view *to, const char *const streams[2],
+                       buffers *pair) {
 #define VECTOR_AT(index, unused) ((index) * CX_BYTES)
 #define VECTORS_AT(eighth) EACH_8(VECTOR_AT, INT64_C(8) * (eighth), 0)
   static const int64_t in_buffer[] = {VECTORS_AT(0), VECTORS_AT(1), VECTORS_AT(2), VECTORS_AT(3),
@@ -108,7 +113,8 @@ INLINE void run_stages(const fft_lines *pass, const real *table, int64_t tiles,
                   target.stride,
                   source.stride * left * done,
                   target.stride * done,
-                  .is_inverse = pass->is_inverse};
+                  .is_inverse = pass->is_inverse,
+                  .stream = i < 2 ? streams[i] : nullptr};
     if (left == 1) {
       stages[radix](&next);
       continue;

@@ -80,6 +80,17 @@ static void store_batch(batch *work) {
   move_side(work, FFT_TO, values);
 }
 
+// Where the rows of this batch start, or those of the next. Moving them has no arithmetic to hide a
+// wait behind, so the stages prefetch them.
+INLINE const char *stream_of(const batch *work, int32_t side, int64_t later) {
+  const fft_port *port = &work->pass->ports[side];
+  if (!port->is_prefetched || !port->has_rows) return nullptr;
+  const int64_t lines = CX_COUNT * (work->pass->packing == FFT_PAIRED ? INT64_C(2) : 1);
+  const int64_t *starts = work->chunk->lines[side] + work->first * lines;
+  const int64_t last = starts[work->tiles * lines - 1] + port->count * port->stride;
+  return address_of(work->memory->parts[side][0], later > 0 ? last : starts[0]);
+}
+
 static void transform_tiles(const fft_lines *pass, const fft_memory *memory,
                             const fft_chunk *chunk) {
   const int64_t count = chunk->count / CX_COUNT >> (pass->packing == FFT_PAIRED);
@@ -99,7 +110,9 @@ static void transform_tiles(const fft_lines *pass, const fft_memory *memory,
       direct[side] = &views[side];
     }
     if (direct[FFT_FROM] == nullptr) load_batch(&work);
-    run_stages(pass, memory->table, work.tiles, direct[FFT_FROM], direct[FFT_TO], &work.pair);
+    const char *const streams[] = {stream_of(&work, FFT_TO, 0), stream_of(&work, FFT_FROM, 1)};
+    run_stages(pass, memory->table, work.tiles, direct[FFT_FROM], direct[FFT_TO], streams,
+               &work.pair);
     if (direct[FFT_TO] == nullptr) store_batch(&work);
   }
 }
