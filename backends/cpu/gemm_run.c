@@ -89,14 +89,16 @@ static void finish_block(const task *work, int64_t row) {
 }
 
 // Lets the microkernel do the last store.
-static void aim_at_result(const gemm_finish *finish, gemm_block *block) {
+static void aim_at_result(const gemm_plan *plan, const gemm_finish *finish, gemm_block *block) {
+  const bool may_overrun = finish->y_stride == 4 * block->columns && finish->addend != finish->y;
+  const int64_t lanes = plan->micro.lanes;
   block->out = finish->y;
   block->out_stride = finish->y_stride;
   block->addend = finish->addend;
   block->addend_stride = finish->addend_stride;
   block->clamp = finish->clamp;
   block->finish = finish;
-  block->is_tight = true;
+  block->tight_rows = !may_overrun ? block->rows : 2 * block->columns >= lanes ? 1 : lanes;
 }
 
 // Sums that need a last store of their own get it a few rows at a time, while they are in L1.
@@ -106,7 +108,7 @@ static void run_last_slice(task *work) {
   if (plan->is_direct) {
     gemm_finish finish = plan->finish;
     aim_at(work, 0, work->chunk.left, &finish);
-    aim_at_result(&finish, block);
+    aim_at_result(plan, &finish, block);
     plan->micro.run(block);
     return;
   }
@@ -133,7 +135,7 @@ static void run_group(task *work, int64_t right, int64_t end) {
   block->out_stride = plan->sums_stride;
   block->addend = nullptr;
   block->clamp = nullptr;
-  block->is_tight = false;
+  block->tight_rows = 0;
   for (;;) {
     block->a = (const char *const *)work->scratch + chunk->tap * work->rows;
     block->a_offset = 4 * chunk->word;
@@ -215,7 +217,7 @@ static tenon_status run_one_block(const tenon_call *call, const gemm_plan *plan)
   block.b = call->inputs[1].data;
   block.out = scratch + plan->sums_at;
   aim_finish(call, 0, 0, &finish);
-  if (plan->is_direct) aim_at_result(&finish, &block);
+  if (plan->is_direct) aim_at_result(plan, &finish, &block);
   plan->micro.run(&block);
   if (plan->is_direct) return TENON_OK;
   finish.sums = block.out;

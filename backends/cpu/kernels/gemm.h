@@ -60,7 +60,9 @@ typedef struct gemm_block {
   const float *clamp;
   char *out;
   int64_t out_stride;
-  bool is_tight;  // in GEMM_F32: `out` and `addend` end with the last column
+  // In GEMM_F32, so many last rows of `out` and `addend` are touched only up to the last column.
+  // Where earlier rows overrun into the next, those are written later.
+  int64_t tight_rows;
 
   // For a microkernel with terms, whose `b_stride` is the size of a record. It takes all of k at
   // once and one row of `start`, and writes a multiple of 4 rows.

@@ -70,7 +70,8 @@ INLINE void store_whole_tile(const gemm_block *block, bool adds, bool clamps, in
 INLINE void store_tile(const gemm_block *block, gemm_arithmetic arithmetic, int32_t rows,
                        int32_t vectors, int64_t row, int64_t column, const sum_vector *sums) {
   const bool is_f32 = arithmetic == GEMM_F32;
-  if (is_f32 && block->is_tight && column + (int64_t)vectors * LANES > block->columns) {
+  if (is_f32 && column + (int64_t)vectors * LANES > block->columns &&
+      row + rows > block->rows - block->tight_rows) {
     vf kept[MAX_SUMS];
     UNROLL for (int32_t i = 0; i < rows * vectors; i++) kept[i % vectors * rows + i / vectors] =
         (vf)sums[i];
@@ -206,18 +207,20 @@ INLINE uintptr_t multiply_tiles(const gemm_block *block, gemm_arithmetic arithme
   return ahead;
 }
 
-// Cuts a block into tiles. The last two strips share their rows where one would be very low.
+// Cuts a block into tiles. The last two strips share their rows where one would be very low. The
+// last columns go first, since they may overrun into the next row.
 INLINE uintptr_t cover(const gemm_block *block, gemm_form *const forms[MAX_VECTORS][GEMM_MAX_MR],
                        int32_t mr, int32_t nr, int32_t lanes) {
   const uint64_t vectors = ((uint64_t)block->columns + lanes - 1) / lanes;
-  const int64_t panels = (int64_t)(vectors / (nr / lanes));
-  const uint64_t edge = vectors % (nr / lanes);
+  const bool is_cut = (uint64_t)block->columns % lanes != 0;
+  const int64_t panels = (int64_t)((vectors - is_cut) / (nr / lanes));
+  const int64_t edge = (int64_t)vectors - panels * (nr / lanes);
   uintptr_t ahead = block->ahead != 0 ? block->ahead : (uintptr_t)block;
   for (int64_t row = 0, rows = 0; row < block->rows; row += rows) {
     const int64_t left = block->rows - row;
     rows = left > mr && left <= mr + 2 ? (left + 1) / 2 : tenon_min(left, mr);
-    if (panels > 0) ahead = forms[nr / lanes - 1][rows - 1](block, row, 0, panels, ahead);
     if (edge > 0) ahead = forms[edge - 1][rows - 1](block, row, panels * nr, 1, ahead);
+    if (panels > 0) ahead = forms[nr / lanes - 1][rows - 1](block, row, 0, panels, ahead);
   }
   return ahead;
 }
