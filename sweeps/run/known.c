@@ -3,12 +3,22 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "cases/builder.h"
 #include "reading/json_file.h"
 #include "reading/scope.h"
 #include "report/records.h"
 
 static const char *const keys[] = {"case",   "suite",  "op",     "backend", "variant",
                                    "status", "device", "reason", nullptr};
+
+static tenon_status check_operator(const char *pattern) {
+  name_hint hint = {.wrong = pattern};
+  for (int32_t i = 0; builder_at(i) != nullptr; i++) {
+    if (hint_offer(&hint, builder_at(i)->op) || glob_matches(pattern, builder_at(i)->op))
+      return TENON_OK;
+  }
+  return hint_fail(&hint, "operator");
+}
 
 static tenon_status check_entry(const cJSON *entry) {
   TENON_TRY(json_check_keys(entry, keys));
@@ -20,6 +30,8 @@ static tenon_status check_entry(const cJSON *entry) {
   name_hint hint = {.wrong = cJSON_GetStringValue(status)};
   if (status != nullptr && hint_offer_all(&hint, TENON_NAMES("fail", "crash", "timeout")) < 0)
     return hint_fail(&hint, "status");
+  const char *op = cJSON_GetStringValue(cJSON_GetObjectItem(entry, "op"));
+  if (op != nullptr) TENON_TRY(check_operator(op));
   ENSURE(cJSON_HasObjectItem(entry, "reason"), "it has no 'reason'");
   ENSURE(cJSON_GetArraySize(entry) > 1, "it has no pattern, such as 'case' or 'variant'");
   return TENON_OK;

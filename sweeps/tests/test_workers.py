@@ -322,12 +322,14 @@ def test_known_failures_do_not_fail_and_their_passes_are_reported(run):
     ]
     marked = [r for r in read(run.folder / "out.jsonl")[1] if "known" in r]
     assert [(r["status"], r["known"]) for r in marked] == [("fail", "tail"), ("pass", "tail")]
-    run(known({"variant": "wrong", "status": "crash", "reason": "other"}), *args, status=1)
+    run(known({"op": "Mat*", "status": "crash", "reason": "other"}), *args, status=1)
     for entry, words in [
         ({"variant": "wrong"}, "entry 1: it has no 'reason'"),
         ({"reason": "all"}, "no pattern"),
         ({"varient": "x", "reason": "y"}, "did you mean 'variant'"),
         ({"case": 3, "reason": "y"}, "a string"),
+        ({"op": "matmull", "reason": "y"}, "did you mean 'matmul'"),
+        ({"op": "*pol*", "reason": "y"}, "unknown operator '*pol*'"),
     ]:
         assert words in run(known(entry), *args, status=2).stderr
 

@@ -143,9 +143,9 @@ def compare(setup: Setup, name: str, batch: int, precision: str, folder: Path) -
     return Row(own, other, own_error, peer_error)
 
 
-def measure_loading(setup: Setup, name: str = "resnet50") -> Loading:
+def measure_loading(setup: Setup, name: str = "resnet50", precision: str = "f32") -> Loading:
     """Each side loads in a fresh process."""
-    model = model_file(name, setup.folder)
+    model = (quantized_file if precision == "qdq" else model_file)(name, setup.folder)
     peer = Path(__file__).with_name("peer_loading.py")
     rounds = []
     with tempfile.TemporaryDirectory() as folder:
@@ -177,15 +177,17 @@ def main() -> int:
     given = parser.parse_args()
     if unknown := set(given.networks) - set(NETWORKS):
         parser.error(f"unknown network {', '.join(unknown)}")
+    if given.loading and set(given.precision or []) - {"f32", "qdq"}:
+        parser.error("--loading takes only the precisions that have a file: f32 and qdq")
     names = ["prefix", "folder", "backend", "option", "threads", "rounds", "profile"]
     setup = Setup(*(getattr(given, name) for name in names))
     print(f"Tenon on {setup.backend}; ONNX Runtime {onnxruntime.__version__} on the CPU\n")
     if given.loading:
-        print("| Network | Tenon, ms | ONNX Runtime, ms | Tenon, MB | ONNX Runtime, MB |")
-        print("|---|--:|--:|--:|--:|")
-        for name in given.networks:
-            cells = vars(measure_loading(setup, name)).values()
-            print(f"| {name} |", *(f"{cell:.0f} |" for cell in cells), flush=True)
+        print("| Network | File | Tenon, ms | ONNX Runtime, ms | Tenon, MB | ONNX Runtime, MB |")
+        print("|---|---|--:|--:|--:|--:|")
+        for name, precision in itertools.product(given.networks, given.precision or ["f32"]):
+            cells = vars(measure_loading(setup, name, precision)).values()
+            print(f"| {name} | {precision} |", *(f"{cell:.0f} |" for cell in cells), flush=True)
         return 0
     print("| Network | Precision | Batch | Tenon, ms | ONNX Runtime, ms | Ratio | Errors |")
     print("|---|---|--:|--:|--:|--:|--:|")
