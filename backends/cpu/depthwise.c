@@ -1,5 +1,6 @@
 // Convolutions with one filter for each channel, which would give the GEMM microkernel one column.
 // They share its last store.
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,16 +69,28 @@ static void fill_weights(const void *argument, void *packed) {
   }
 }
 
-// The kernel multiplies the stored integers, so the bias takes back what the zero point adds.
+// The kernel multiplies the stored integers, so the bias takes back what the zero point adds. Where
+// no sum can leave the whole numbers of f32 even with its bias, it stays in f32.
 static void fill_bias(const tenon_step *step, int32_t zero_point) {
   depthwise_plan *plan = step->state;
+  gemm_finish *finish = &plan->run.finish;
   gemm_widen_bias(step, 1, plan->run.pitch, plan->bias);
-  for (int64_t channel = 0; zero_point != 0 && channel < plan->run.finish.columns; channel++) {
+  if (!tenon_dtype_in(finish->dtype, TENON_DTYPES_QUANTIZED)) return;
+  finish->has_real_sums =
+      (step->node->features & (TENON_FEATURE_RESIDUAL | TENON_FEATURE_RNDNU)) == 0;
+  int32_t *bias = (int32_t *)plan->bias;
+  for (int64_t channel = 0; channel < finish->columns; channel++) {
     float filter[MAX_TAPS];
     widen_filter(step, channel, filter);
-    for (int64_t tap = 0; tap < taps_of(step->node); tap++)
-      ((uint32_t *)plan->bias)[channel] -= (uint32_t)(zero_point * (int32_t)filter[tap]);
+    int64_t reach = 0;
+    for (int64_t tap = 0; tap < taps_of(step->node); tap++) {
+      ((uint32_t *)bias)[channel] -= (uint32_t)(zero_point * (int32_t)filter[tap]);
+      reach += UINT8_MAX * llabs((int64_t)filter[tap]);
+    }
+    finish->has_real_sums &= llabs(bias[channel]) + reach <= 1 << FLT_MANT_DIG;
   }
+  for (int64_t channel = 0; finish->has_real_sums && channel < finish->columns; channel++)
+    memcpy(&bias[channel], &(float){(float)bias[channel]}, sizeof(float));
 }
 
 // `pixels` is what either form works on.

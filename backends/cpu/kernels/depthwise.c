@@ -37,11 +37,12 @@ INLINE void add_taps(form how, int32_t taps, const depthwise_run *run, const cha
 
 INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *entries,
                          int64_t channel, vf *sums) {
-  const bool is_quantized = tenon_dtype_in(how.dtype, TENON_DTYPES_QUANTIZED);
+  const bool has_late_bias =
+      tenon_dtype_in(how.dtype, TENON_DTYPES_QUANTIZED) && !run->finish.has_real_sums;
   const int64_t size = (int64_t)how.pixels * how.vectors;
   const char *bias = run->bias + 4 * channel;
   UNROLL for (int64_t i = 0; i < size; i++) sums[i] =
-      is_quantized ? splat(0) : load_real(TENON_F32, bias, i % how.vectors * LANES, LANES);
+      has_late_bias ? splat(0) : load_real(TENON_F32, bias, i % how.vectors * LANES, LANES);
   const float *weights = run->weights + channel;
   const int64_t offset = run->offset + channel * tenon_dtype_size(how.dtype);
   const char *const *const end = entries + run->lines * run->entries;
@@ -61,7 +62,7 @@ INLINE void sum_lanes_of(form how, const depthwise_run *run, const char *const *
     for (; j < run->width; j++, weights += run->pitch)
       add_taps(how, 1, run, entries + j, weights, offset, sums);
   }
-  if (!is_quantized) return;
+  if (!has_late_bias) return;
   UNROLL for (int64_t i = 0; i < size; i++) sums[i] =
       (vf)add_ints(__builtin_convertvector(sums[i], vi),
                    load_lanes(bias + i % how.vectors * sizeof(vi), 4, LANES));

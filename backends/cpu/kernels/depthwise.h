@@ -19,7 +19,7 @@ typedef struct depthwise_run {
   int64_t lines, entries;  // in each line
   int64_t width, stride;   // the stride is 1 or 2
   const float *weights;    // [line][j][pitch]
-  const char *bias;        // f32, or i32 where the dtype is quantized
+  const char *bias;        // f32, or i32 where `finish` takes integer sums
   int64_t pitch;
   bool is_wide;  // with 8 lanes: it takes two vectors of channels, and always the fewer pixels
   bool prefetches;

@@ -116,6 +116,7 @@ typedef struct gemm_finish {
   const float *multipliers;
   const tenon_scaling *scaling;
   bool rndnu;
+  bool has_real_sums;  // they are whole numbers in f32, with nothing to add and no rndnu
 } gemm_finish;
 
 // Writes rows of A, [row][k], as whole words, `to_stride` bytes apart.

@@ -44,6 +44,7 @@ INLINE vf multiply_rndnu(vi sum, vf multiplier) {
 typedef struct integer_form {
   int32_t across, down;
   bool is_general;  // it may have terms to add, or rndnu
+  bool has_real_sums;
 } integer_form;
 
 // `count` is of the columns in each vector.
@@ -72,9 +73,10 @@ INLINE void finish_integers(integer_form how, const gemm_finish *finish, int64_t
       if (how.is_general && finish->row_terms != nullptr) sum += (uint32_t)finish->row_terms[row];
       if (how.is_general && finish->addend != nullptr)
         sum += (vu)load_lanes(finish->addend + row * finish->addend_stride + offset, 4, count);
-      scaled[v] = how.is_general && vectors == 1 && finish->rndnu
-                      ? multiply_rndnu((vi)sum, multiplier)
-                      : __builtin_convertvector((vi)sum, vf) * multiplier;
+      scaled[v] =
+          how.is_general && vectors == 1 && finish->rndnu
+              ? multiply_rndnu((vi)sum, multiplier)
+              : (how.has_real_sums ? (vf)sum : __builtin_convertvector((vi)sum, vf)) * multiplier;
     }
     char *to = finish->y + top * finish->y_stride + column;
     if (how.down == 1) {
@@ -89,34 +91,38 @@ INLINE void finish_integers(integer_form how, const gemm_finish *finish, int64_t
 }
 
 // Here too the last vector, or the last four rows, overlap those before.
-INLINE void finish_integer_rows(bool is_general, const gemm_finish *given) {
+INLINE void finish_integer_rows(bool is_general, bool has_real_sums, const gemm_finish *given) {
   const gemm_finish finish = *given;
   const int64_t four = finish.rndnu ? INT64_MAX : INT64_C(4) * LANES;
   int64_t next = 0;
   for (; finish.columns - next >= four; next += four)
-    finish_integers((integer_form){4, 1, is_general}, &finish, next, LANES);
+    finish_integers((integer_form){4, 1, is_general, has_real_sums}, &finish, next, LANES);
   if (finish.columns - next >= four / 2 && finish.rows >= 2) {
-    finish_integers((integer_form){2, 2, is_general}, &finish, next, LANES);
+    finish_integers((integer_form){2, 2, is_general, has_real_sums}, &finish, next, LANES);
     next += four / 2;
   }
   for (; finish.columns >= LANES && next < finish.columns; next += LANES) {
     const int64_t column = tenon_min(next, finish.columns - LANES);
     if (finish.rows >= 4 && !finish.rndnu) {
-      finish_integers((integer_form){1, 4, is_general}, &finish, column, LANES);
+      finish_integers((integer_form){1, 4, is_general, has_real_sums}, &finish, column, LANES);
     } else {
-      finish_integers((integer_form){1, 1, is_general}, &finish, column, LANES);
+      finish_integers((integer_form){1, 1, is_general, has_real_sums}, &finish, column, LANES);
     }
   }
   if (finish.columns < LANES)
-    finish_integers((integer_form){1, 1, is_general}, &finish, 0, finish.columns);
+    finish_integers((integer_form){1, 1, is_general, has_real_sums}, &finish, 0, finish.columns);
 }
 
 APART void finish_plain_integers(const gemm_finish *finish) {
-  finish_integer_rows(false, finish);
+  finish_integer_rows(false, false, finish);
+}
+
+APART void finish_whole_reals(const gemm_finish *finish) {
+  finish_integer_rows(false, true, finish);
 }
 
 APART void finish_any_integers(const gemm_finish *finish) {
-  finish_integer_rows(true, finish);
+  finish_integer_rows(true, false, finish);
 }
 
 APART void finish_any_reals(const gemm_finish *given) {
@@ -129,6 +135,8 @@ APART void finish_any_reals(const gemm_finish *given) {
 void FOR_ISA(gemm_finish)(const gemm_finish *finish) {
   if (!tenon_dtype_in(finish->dtype, TENON_DTYPES_QUANTIZED)) {
     finish_any_reals(finish);
+  } else if (finish->has_real_sums) {
+    finish_whole_reals(finish);
   } else if (finish->rndnu || finish->a_zero != 0 || finish->row_terms != nullptr ||
              finish->addend != nullptr) {
     finish_any_integers(finish);

@@ -1,4 +1,4 @@
-// Which variant a convolution gets.
+// Which variant a convolution gets, and which arithmetic.
 #include "testing.h"
 
 enum { SIDE = 24, CHANNELS = 64, ELEMENTS = SIDE * SIDE * CHANNELS };
@@ -28,8 +28,29 @@ static void a_transform_is_the_default_unless_direct_is_preferred(void **state) 
   free(values);
 }
 
+// The first sum is 2 past a tie, which its bias alone would be rounded to in f32.
+static void a_depthwise_bias_beyond_f32_stays_exact(void **state) {
+  const tenon_conv2d_attrs attrs = {{1, 1}, {}, {1, 1}, 2, {-INFINITY, INFINITY}};
+  const int8_t ones[] = {1, 1};
+  const int32_t biases[] = {(129 << 17) + 1, 3 << 18};
+  sketch s = start_sketch();
+  const tenon_value *x = placeholder(&s, "x", &(tenon_type){TENON_QS8, 4, {1, 1, 1, 2}, {1}});
+  const tenon_value *w = constant(&s, &(tenon_type){TENON_QS8, 4, {2, 1, 1, 1}, {1}}, ones);
+  const tenon_value *bias = constant(&s, TYPE(TENON_I32, 2), biases);
+  s.quantization.scale = 1 << 18;
+  output(&s, "y", node(&s, "conv2d", &attrs, VALUES(x, w, bias)));
+  tenon_executable *executable = compile(&s, backends[1], "generic");
+  int8_t y[2] = {};
+  OK(try_run(executable, PORTS({"x", ones}, {"y", y})));
+  assert_int_equal(y[0], 65);
+  assert_int_equal(y[1], 3);
+  tenon_executable_destroy(executable);
+  tenon_module_destroy(s.module);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(a_transform_is_the_default_unless_direct_is_preferred)};
+      cmocka_unit_test(a_transform_is_the_default_unless_direct_is_preferred),
+      cmocka_unit_test(a_depthwise_bias_beyond_f32_stays_exact)};
   return cmocka_run_group_tests(tests, open_backends, close_backends);
 }
