@@ -48,6 +48,8 @@ static inline bool cpu_halves_vectors(void) {
 
 // How many threads pay for themselves on work that takes one core `cycles`.
 int32_t cpu_threads_for(const tenon_host *host, double cycles);
+// Into how many ranges they cut it, so that a quick one can take some over from a slow one.
+int64_t cpu_ranges_for(double cycles, int32_t threads);
 
 // Gets the items from `begin` to before `end`.
 typedef void cpu_range_function(const void *argument, int64_t begin, int64_t end, int32_t thread);

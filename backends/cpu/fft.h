@@ -50,6 +50,7 @@ typedef struct fft_phase {
   int32_t own_count, cut;
   int64_t width;
   int64_t chunk_count;  // for a copy, of its pieces
+  int64_t ranges;       // of chunks; a multiple of the threads
 } fft_phase;
 
 typedef struct fft_schedule {

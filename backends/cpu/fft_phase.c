@@ -113,6 +113,12 @@ static void cut_chunks(const fft_machine *machine, int64_t units, int64_t unit_b
   phase->chunk_count = units / length * tenon_ceil_div(length, phase->width);
 }
 
+static double cycles_of(const fft_phase *phase) {
+  double cycles = 0;
+  for (int32_t i = 0; i < phase->job_count; i++) cycles += phase->jobs[i].cycles;
+  return cycles;
+}
+
 // One way to share out the work.
 typedef struct sharing {
   const distance *costs;
@@ -137,6 +143,8 @@ static fft_phase make_phase(const fft_machine *machine, sharing way, fft_job *jo
     cut_chunks(machine, units, bytes, &phase);
   }
   phase.threads = (int32_t)tenon_min(phase.threads, phase.chunk_count);
+  phase.ranges = tenon_min(cpu_ranges_for(cycles_of(&phase), phase.threads),
+                           phase.chunk_count / phase.threads * phase.threads);
   return phase;
 }
 
@@ -153,8 +161,7 @@ static bool is_interleaved(const fft_phase *phase) {
 static double phase_cycles(const fft_machine *machine, const distance *costs,
                            const fft_phase *phase, bool is_alone) {
   const double threads = phase->threads;
-  double cycles = 0;
-  for (int32_t i = 0; i < phase->job_count; i++) cycles += phase->jobs[i].cycles;
+  double cycles = cycles_of(phase);
   if (phase->threads == 1) return cycles;
   cycles *= (double)tenon_ceil_div(phase->chunk_count, phase->threads) / (double)phase->chunk_count;
   cycles += costs->start + costs->thread * threads;

@@ -47,13 +47,13 @@ static void place_chunk(const fft_phase *phase, int64_t chunk, int64_t across, i
     at[dim] = rest % free_dims->lengths[dim];
 }
 
-// Each thread has one share of the chunks, and the same in every phase and run. So as much as can
-// be of its data is in its own cache, which gains more than taking turns at smaller shares would.
-static void run_share(void *argument, int64_t share, int32_t thread) {
+// A thread has the same ranges of chunks in every phase and run, unless it falls behind. So as much
+// as can be of its data is in its own cache.
+static void run_range(void *argument, int64_t range, int32_t thread) {
   const phase_run *run = argument;
   const fft_phase *phase = run->phase;
-  const int64_t begin = phase->chunk_count * share / phase->threads;
-  const int64_t end = phase->chunk_count * (share + 1) / phase->threads;
+  const int64_t begin = phase->chunk_count * range / phase->ranges;
+  const int64_t end = phase->chunk_count * (range + 1) / phase->ranges;
   fft_memory memory = memory_of(run, thread);
   if (phase->jobs->pass.axes == 0) {
     find_first_chunk(run, phase->jobs, &memory);
@@ -86,11 +86,11 @@ static void run_phases(void *argument, bool is_alone) {
   const fft_schedule *schedule = run->schedule;
   for (run->phase = schedule->phases; run->phase < schedule->phases + schedule->phase_count;
        run->phase++) {
-    const int32_t shares = run->phase->threads;
-    if (shares > 1 && !is_alone) {
-      whole->host->parallel_for(whole->host, shares, shares, run_share, run);
+    const fft_phase *phase = run->phase;
+    if (phase->threads > 1 && !is_alone) {
+      whole->host->parallel_for(whole->host, phase->ranges, phase->threads, run_range, run);
     } else {
-      for (int32_t share = 0; share < shares; share++) run_share(run, share, 0);
+      for (int64_t range = 0; range < phase->ranges; range++) run_range(run, range, 0);
     }
   }
 }

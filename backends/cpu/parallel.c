@@ -8,7 +8,7 @@ static constexpr int32_t CYCLES_PER_THREAD = 4500;
 // Each further one adds so many to every call, as the caller reaches them one by one.
 static constexpr int32_t CYCLES_TO_ADD_THREAD = 1000;
 // Several ranges a thread even out cores that run at different speeds.
-static constexpr int32_t CYCLES_PER_RANGE = 20000;
+static constexpr int32_t CYCLES_PER_RANGE = 15000;
 static constexpr int32_t RANGES_PER_THREAD = 8;
 static constexpr int32_t USUAL_CACHE_BYTES = 512 << 10;
 
@@ -17,13 +17,22 @@ int64_t cpu_cache_bytes(void) {
   return bytes > 0 ? bytes : USUAL_CACHE_BYTES;
 }
 
+static double real_cycles(double counted) {
+  return cpu_halves_vectors() ? 2 * counted : counted;
+}
+
 int32_t cpu_threads_for(const tenon_host *host, double cycles) {
-  if (cpu_halves_vectors()) cycles *= 2;
+  cycles = real_cycles(cycles);
   if (cycles < 2 * CYCLES_PER_THREAD) return 1;
   const double all = host->thread_count;
   if (cycles >= all * CYCLES_PER_THREAD && cycles >= all * all * CYCLES_TO_ADD_THREAD)
     return host->thread_count;
   return (int32_t)fmin(cycles / CYCLES_PER_THREAD, sqrt(cycles / CYCLES_TO_ADD_THREAD));
+}
+
+int64_t cpu_ranges_for(double cycles, int32_t threads) {
+  const double each = real_cycles(cycles) / threads / CYCLES_PER_RANGE + 1;
+  return threads > 1 ? threads * (int64_t)fmin(each, RANGES_PER_THREAD) : 1;
 }
 
 typedef struct range_job {
@@ -48,9 +57,8 @@ void cpu_for_ranges(const tenon_host *host, int64_t count, int64_t grain, double
     if (count > 0) function(argument, 0, count, 0);
     return;
   }
-  const int64_t each = (int64_t)fmin(cycles / threads / CYCLES_PER_RANGE + 1, RANGES_PER_THREAD);
   const int64_t grains = tenon_ceil_div(count, grain);
-  const int64_t ranges = tenon_min(each * threads, grains);
+  const int64_t ranges = tenon_min(cpu_ranges_for(cycles, threads), grains);
   range_job job = {function, argument, count, grain, grains, ranges};
   host->parallel_for(host, ranges, threads, run_range, &job);
 }
