@@ -1,19 +1,19 @@
 #include "operators.h"
 
-static const char8_t attention_cl[] = {
+static const unsigned char attention_cl[] = {
 #embed "kernels/attention.cl"
     , 0};
-static const char8_t attention_common_cl[] = {
+static const unsigned char attention_common_cl[] = {
 #embed "kernels/attention_common.cl"
     , 0};
-static const char8_t attention_mma_cl[] = {
+static const unsigned char attention_mma_cl[] = {
 #embed "kernels/attention_mma.cl"
     , 0};
 
 enum { GROUP_SIZE = 256, LOCAL_BYTES = 44 << 10, RESULT = 4 };
 
 typedef struct attention_variant {
-  const char8_t *source;
+  const unsigned char *source;
   int32_t queries;    // of a work-group
   double group_time;  // in microseconds for 128 keys, fitted on an H100
 } attention_variant;

@@ -4,7 +4,7 @@
 
 #include "operators.h"
 
-static const char8_t concat_cl[] = {
+static const unsigned char concat_cl[] = {
 #embed "kernels/concat.cl"
     , 0};
 

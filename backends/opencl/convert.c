@@ -1,6 +1,6 @@
 #include "operators.h"
 
-static const char8_t convert_cl[] = {
+static const unsigned char convert_cl[] = {
 #embed "kernels/convert.cl"
     , 0};
 

@@ -2,7 +2,7 @@
 #include "operators.h"
 #include "rows.h"
 
-static const char8_t elementwise_cl[] = {
+static const unsigned char elementwise_cl[] = {
 #embed "kernels/elementwise.cl"
     , 0};
 

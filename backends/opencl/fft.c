@@ -6,13 +6,13 @@
 #include "fft_strategy.h"
 #include "operators.h"
 
-static const char8_t fft_values_cl[] = {
+static const unsigned char fft_values_cl[] = {
 #embed "kernels/fft_values.cl"
     , 0};
-static const char8_t fft_butterflies_h[] = {
+static const unsigned char fft_butterflies_h[] = {
 #embed "../common/fft_butterflies.h"
     , 0};
-static const char8_t fft_cl[] = {
+static const unsigned char fft_cl[] = {
 #embed "kernels/fft.cl"
     , 0};
 

@@ -5,31 +5,31 @@
 #include "operators.h"
 #include "products.h"
 
-static const char8_t depthwise_cl[] = {
+static const unsigned char depthwise_cl[] = {
 #embed "kernels/depthwise.cl"
     , 0};
-static const char8_t gemm_common_cl[] = {
+static const unsigned char gemm_common_cl[] = {
 #embed "kernels/gemm_common.cl"
     , 0};
-static const char8_t gemm_cl[] = {
+static const unsigned char gemm_cl[] = {
 #embed "kernels/gemm.cl"
     , 0};
-static const char8_t gemm_mma_cl[] = {
+static const unsigned char gemm_mma_cl[] = {
 #embed "kernels/gemm_mma.cl"
     , 0};
-static const char8_t gemm_skinny_cl[] = {
+static const unsigned char gemm_skinny_cl[] = {
 #embed "kernels/gemm_skinny.cl"
     , 0};
-static const char8_t gemm_staging_cl[] = {
+static const unsigned char gemm_staging_cl[] = {
 #embed "kernels/gemm_staging.cl"
     , 0};
-static const char8_t gemm_tf32x3_cl[] = {
+static const unsigned char gemm_tf32x3_cl[] = {
 #embed "kernels/gemm_tf32x3.cl"
     , 0};
-static const char8_t gemm_wgmma_cl[] = {
+static const unsigned char gemm_wgmma_cl[] = {
 #embed "kernels/gemm_wgmma.cl"
     , 0};
-static const char8_t wgmma_cl[] = {
+static const unsigned char wgmma_cl[] = {
 #embed "kernels/wgmma.cl"
     , 0};
 
@@ -38,7 +38,7 @@ enum { MULTIPLIERS_OPERAND = 5, Y_OPERAND };  // in gemm_places
 #define CODE_DTYPES (TENON_DTYPE_BIT(TENON_QS8) | TENON_DTYPE_BIT(TENON_QU8))
 
 static const struct {
-  const char8_t *sources[MAX_SOURCES - 1];
+  const unsigned char *sources[MAX_SOURCES - 1];
   uint32_t dtypes;
 } engines[] = {
     [ENGINE_DEPTHWISE] = {{depthwise_cl}, OPENCL_REAL_DTYPES | CODE_DTYPES},
@@ -103,7 +103,7 @@ static tenon_status start_launch(tenon_step *step, const gemm_problem *made,
                                  const weight_layout *layout, launch *pass) {
   const device *on = step->instance;
   const tiling *tile = step->kernel->data;
-  const char8_t *const *sources = engines[tile->engine].sources;
+  const unsigned char *const *sources = engines[tile->engine].sources;
   *pass =
       (launch){.program = {{gemm_common_cl, sources[0], sources[1], sources[2]},
                            .has_wgmma = tile->engine >= ENGINE_WGMMA},

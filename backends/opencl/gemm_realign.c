@@ -1,6 +1,6 @@
 #include "gemm_realign.h"
 
-static const char8_t realign_cl[] = {
+static const unsigned char realign_cl[] = {
 #embed "kernels/realign.cl"
     , 0};
 

@@ -2,7 +2,7 @@
 #include "operators.h"
 #include "rows.h"
 
-static const char8_t movement_cl[] = {
+static const unsigned char movement_cl[] = {
 #embed "kernels/movement.cl"
     , 0};
 

@@ -4,7 +4,7 @@
 #include "common/pool_windows.h"
 #include "operators.h"
 
-static const char8_t pool_cl[] = {
+static const unsigned char pool_cl[] = {
 #embed "kernels/pool.cl"
     , 0};
 

@@ -6,10 +6,10 @@
 
 #include "signals.h"
 
-static const char8_t params_h[] = {
+static const unsigned char params_h[] = {
 #embed "kernels/params.h"
     , 0};
-static const char8_t common_cl[] = {
+static const unsigned char common_cl[] = {
 #embed "kernels/common.cl"
     , 0};
 

@@ -2,15 +2,13 @@
 #ifndef TENON_OPENCL_PROGRAMS_H
 #define TENON_OPENCL_PROGRAMS_H
 
-#include <uchar.h>
-
 #include "device.h"
 
 enum { MAX_SOURCES = 4, OPTIONS_SIZE = 3072 };
 
 // Shapes are kernel arguments and not build options, so a sweep needs few programs.
 typedef struct program_request {
-  const char8_t *sources[MAX_SOURCES];  // embedded files, which follow params.h and common.cl
+  const unsigned char *sources[MAX_SOURCES];  // embedded files, which follow params.h and common.cl
   char options[OPTIONS_SIZE];
   // A user's file, which is the first source alone. It may include others, so it is never cached.
   bool is_standalone;

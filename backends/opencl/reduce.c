@@ -3,7 +3,7 @@
 #include "common/reduce_shape.h"
 #include "operators.h"
 
-static const char8_t reduce_cl[] = {
+static const unsigned char reduce_cl[] = {
 #embed "kernels/reduce.cl"
     , 0};
 

@@ -1,6 +1,6 @@
 #include "operators.h"
 
-static const char8_t sparse_cl[] = {
+static const unsigned char sparse_cl[] = {
 #embed "kernels/sparse.cl"
     , 0};
 

@@ -3,7 +3,7 @@
 #include "common/walk.h"
 #include "operators.h"
 
-static const char8_t sums_cl[] = {
+static const unsigned char sums_cl[] = {
 #embed "kernels/sums.cl"
     , 0};
 

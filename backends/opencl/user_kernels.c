@@ -10,8 +10,9 @@
 static tenon_status describe_launch(const manifest_entry *entry, launch *out) {
   const user_kernels *owner = (const user_kernels *)entry->owner;
   const char *options = cJSON_GetStringValue(member(entry->json, "options"));
-  *out = (launch){.program = {.sources = {(const char8_t *)owner->source}, .is_standalone = true},
-                  .kernel = member(entry->json, "symbol")->valuestring};
+  *out = (launch){
+      .program = {.sources = {(const unsigned char *)owner->source}, .is_standalone = true},
+      .kernel = member(entry->json, "symbol")->valuestring};
   add_options(out, "-cl-kernel-arg-info %s", options != nullptr ? options : "");
   ENSURE(strlen(out->program.options) < OPTIONS_SIZE - 1, "options is too long");
   return TENON_OK;

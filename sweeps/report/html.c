@@ -1,17 +1,16 @@
 // One self-contained page. page/report.js builds it from the records, which follow it in the file.
 #include <stdlib.h>
 #include <string.h>
-#include <uchar.h>
 
 #include "report/report.h"
 
-static const char8_t report_html[] = {
+static const unsigned char report_html[] = {
 #embed "page/report.html"
     , 0};
-static const char8_t report_css[] = {
+static const unsigned char report_css[] = {
 #embed "page/report.css"
     , 0};
-static const char8_t report_js[] = {
+static const unsigned char report_js[] = {
 #embed "page/report.js"
     , 0};
 
