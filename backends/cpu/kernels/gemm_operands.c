@@ -52,6 +52,7 @@ INLINE void load_square(const gemm_matrix *matrix, reading how, int64_t row, int
   } else {
     vi rolled[LANES];
     ROLLED for (int64_t i = 0; i < LANES; i++) {
+      OPAQUE(i);  // or else GCC clears the lines past the end byte by byte
       rolled[i] =
           i < lines ? load_few_values(how, first + i * stride, length, matrix->end) : splat_int(0);
     }
@@ -178,6 +179,26 @@ INLINE vi store_square(gemm_arithmetic arithmetic, const vi square[LANES], int64
   return sums;
 }
 
+// Takes whole words of a vector of columns for GEMM_I16_WIDE, from rows of bytes, which it joins
+// before it widens them. Lanes past the last column get whatever follows. Returns the next row.
+INLINE int64_t pack_byte_rows(reading how, const gemm_matrix *b, int64_t k, int64_t end,
+                              int64_t column, char *to, int64_t word_bytes) {
+  typedef uint8_t row __attribute__((vector_size(LANES)));
+  typedef uint8_t pairs __attribute__((vector_size(2 * LANES)));
+  typedef int16_t halves __attribute__((vector_size(sizeof(vi))));
+  const int64_t stride = b->row_stride;
+  const int64_t room = b->end - b->data - column - LANES - stride;
+  for (to += k / 2 * word_bytes; k + 2 <= end && k * stride <= room; k += 2, to += word_bytes) {
+    row two[2];
+    memcpy(&two[0], b->data + k * stride + column, LANES);
+    memcpy(&two[1], b->data + (k + 1) * stride + column, LANES);
+    const pairs joined =
+        __builtin_shufflevector(two[0], two[1], ZIP_LOW, ZIP_HIGH) ^ (uint8_t)(how.flip ^ 0x80);
+    store_lanes(to, 4, LANES, (vi)((halves)load_byte_pairs(&joined) + (int16_t)(128 - how.zero)));
+  }
+  return k;
+}
+
 // Goes through B in bands, along its contiguous axis, so that whole cache lines are used at once.
 INLINE void pack(gemm_arithmetic arithmetic, reading how, int64_t nr, const gemm_matrix *b,
                  const gemm_panels *to) {
@@ -191,7 +212,13 @@ INLINE void pack(gemm_arithmetic arithmetic, reading how, int64_t nr, const gemm
       char *panel = to->first + (left * to->words + to->first_word * width) * lane_bytes;
       for (int64_t column = 0; column < width; column += LANES) {
         vi sums = {};
-        for (int64_t k = top; k < tenon_min(top + band, b->rows); k += LANES) {
+        const int64_t bottom = tenon_min(top + band, b->rows);
+        int64_t k = top;
+        if (arithmetic == GEMM_I16_WIDE && b->column_stride == 1) {
+          k = pack_byte_rows(how, b, k, bottom, left + column, panel + column * lane_bytes,
+                             width * lane_bytes);
+        }
+        for (; k < bottom; k += LANES) {
           vi square[LANES];
           load_square(b, how, k, left + column, square);
           sums += store_square(arithmetic, square, tenon_ceil_div(b->rows - k, kr),
