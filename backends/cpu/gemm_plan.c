@@ -188,29 +188,27 @@ static int64_t most_task_rows(const gemm_plan *plan) {
   return tenon_min(tenon_max(fitting, is_prepacked(plan) ? 96 : 256), MAX_TASK_ROWS);
 }
 
-// The cycles until the last thread ends, with tasks of so many strips by so many panels. Each task
+// The cycles until the last thread ends, with tasks of so many rows by so many panels. Each task
 // fetches or packs its columns and its rows anew, which argues for few. Cores may run at different
 // speeds, and a quick one can take over only whole tasks, which argues for many.
 static double grid_cycles(const gemm_plan *plan, const gemm_costs *cost, int32_t threads,
-                          int64_t height, int64_t width) {
+                          int64_t rows, int64_t width) {
   const gemm_problem *problem = &plan->problem;
-  const int64_t mr = plan->micro.mr;
-  const int64_t strips = tenon_ceil_div(problem->m, mr);
   const int64_t panels = tenon_ceil_div(problem->n, plan->micro.nr);
   const int64_t tasks =
-      problem->batch * tenon_ceil_div(strips, height) * tenon_ceil_div(panels, width);
-  const double tile = cost->once / (double)(strips * panels);
-  const double panel = cost->columns * passes(plan, height * mr) / (double)panels;
+      problem->batch * tenon_ceil_div(problem->m, rows) * tenon_ceil_div(panels, width);
+  // A low strip takes longer than its share.
+  const double share = ((double)rows + (rows % plan->micro.mr != 0 ? 0.5 : 0)) / (double)problem->m;
+  const double panel = (cost->once * share + cost->columns * passes(plan, rows)) / (double)panels;
   // Where tasks share a row of the result, prefetchers pass its lines from core to core.
-  const double strip = cost->rows / (double)strips + (width < panels ? 50 * (double)mr : 0) +
-                       0.6 * cpu_memory_cycles(mr * problem->a.taps * 4 * problem->a.words);
-  const double each =
-      (double)width * ((double)height * tile + panel) + (double)height * strip + 200;
+  const double row = cost->rows / (double)problem->m + (width < panels ? 50 : 0) +
+                     0.6 * cpu_memory_cycles(problem->a.taps * 4 * problem->a.words);
   const double turns = (double)tenon_ceil_div(tasks, threads);
-  return each * (turns + fmin(turns / 8, 0.3));
+  return ((double)width * panel + (double)rows * row + 200) * (turns + fmin(turns / 8, 0.3));
 }
 
-// Tries grids of tasks, and keeps the one that should end first.
+// Tries grids of tasks, and keeps the one that should end first. Tasks have whole strips, unless
+// there are too few of those to share out evenly.
 static void cut_tasks(gemm_plan *plan, const gemm_costs *cost, int32_t threads) {
   const gemm_problem *problem = &plan->problem;
   const gemm_microkernel *micro = &plan->micro;
@@ -222,12 +220,15 @@ static void cut_tasks(gemm_plan *plan, const gemm_costs *cost, int32_t threads) 
   for (int64_t across = 1; across <= tenon_min(spread, panels); across += 1 + across / 32) {
     for (int64_t more = 0; more < spread && fewest + more <= strips; more += 1 + more / 32) {
       const int64_t width = tenon_ceil_div(panels, across);
-      const int64_t height = tenon_ceil_div(strips, fewest + more);
-      const double time = grid_cycles(plan, cost, threads, height, width);
+      const int64_t even = tenon_ceil_div(problem->m, fewest + more);
+      const bool cuts_strips = strips < spread && fewest + more <= threads && !micro->has_terms;
+      const int64_t rows =
+          cuts_strips ? even : tenon_min(tenon_round_up(even, micro->mr), problem->m);
+      const double time = grid_cycles(plan, cost, threads, rows, width);
       if (time >= best) continue;
       best = time;
       plan->task_columns = width * micro->nr;
-      plan->task_rows = tenon_min(height * micro->mr, problem->m);
+      plan->task_rows = rows;
     }
   }
   plan->row_tasks = tenon_ceil_div(problem->m, plan->task_rows);
