@@ -46,6 +46,10 @@ static inline bool cpu_halves_vectors(void) {
 #endif
 }
 
+static inline double cpu_real_cycles(double counted) {
+  return cpu_halves_vectors() ? 2 * counted : counted;
+}
+
 // How many threads pay for themselves on work that takes one core `cycles`.
 int32_t cpu_threads_for(const tenon_host *host, double cycles);
 // Into how many ranges they cut it, so that a quick one can take some over from a slow one.

@@ -161,7 +161,7 @@ static bool is_interleaved(const fft_phase *phase) {
 static double phase_cycles(const fft_machine *machine, const distance *costs,
                            const fft_phase *phase, bool is_alone) {
   const double threads = phase->threads;
-  double cycles = cycles_of(phase);
+  double cycles = cpu_real_cycles(cycles_of(phase));
   if (phase->threads == 1) return cycles;
   cycles *= (double)tenon_ceil_div(phase->chunk_count, phase->threads) / (double)phase->chunk_count;
   cycles += costs->start + costs->thread * threads;

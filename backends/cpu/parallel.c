@@ -17,12 +17,8 @@ int64_t cpu_cache_bytes(void) {
   return bytes > 0 ? bytes : USUAL_CACHE_BYTES;
 }
 
-static double real_cycles(double counted) {
-  return cpu_halves_vectors() ? 2 * counted : counted;
-}
-
 int32_t cpu_threads_for(const tenon_host *host, double cycles) {
-  cycles = real_cycles(cycles);
+  cycles = cpu_real_cycles(cycles);
   if (cycles < 2 * CYCLES_PER_THREAD) return 1;
   const double all = host->thread_count;
   if (cycles >= all * CYCLES_PER_THREAD && cycles >= all * all * CYCLES_TO_ADD_THREAD)
@@ -31,7 +27,7 @@ int32_t cpu_threads_for(const tenon_host *host, double cycles) {
 }
 
 int64_t cpu_ranges_for(double cycles, int32_t threads) {
-  const double each = real_cycles(cycles) / threads / CYCLES_PER_RANGE + 1;
+  const double each = cpu_real_cycles(cycles) / threads / CYCLES_PER_RANGE + 1;
   return threads > 1 ? threads * (int64_t)fmin(each, RANGES_PER_THREAD) : 1;
 }
 
