@@ -283,10 +283,7 @@ static void multiply(const block *work, int64_t group) {
   const int64_t strips = tenon_ceil_div(work->count, micro->mr);
   const int64_t ahead_step =
       tenon_min(tenon_ceil_div(INT64_C(4) * micro->nr, strips), INT64_C(4) * micro->lanes);
-  gemm_block product = {work->count,
-                        .a = work->rows,
-                        .taps = 1,
-                        .start = no_sums,
+  gemm_block product = {work->count, .a = work->rows, .taps = 1, .start = no_sums,
                         .out_stride = odd_lines(plan->positions * plan->product_stride)};
   product.addend_stride = product.out_stride;
   for (int64_t position = 0; position < plan->positions; position++) {
