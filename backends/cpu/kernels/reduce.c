@@ -149,7 +149,7 @@ INLINE bool scan_columns(const ranking *by, bool has_index, const reduce_scan *s
   const bool is_fresh = scan->first == 0;
   const char *end = scan->x + scan->length * scan->stride;
   const bool is_dense = scan->is_far && scan->stride == bytes && bytes <= DENSE_BYTES;
-  const int64_t ahead_step = is_dense ? WIDTH * VECTOR_BYTES : scan->stride;
+  const int64_t ahead_step = is_dense ? (int64_t)WIDTH * VECTOR_BYTES : scan->stride;
   vi nans = {};
   for (int64_t next = 0; next < bytes; next += (int64_t)WIDTH * VECTOR_BYTES) {
     // Prefetches run on from the end of this band into the next, or go through that in order.

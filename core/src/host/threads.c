@@ -73,8 +73,10 @@ static void work(const job *own, int32_t thread) {
     worker *counters = &own->team[owner];
     const int64_t first = share_start(own, owner) + 1;
     const int64_t count = share_start(own, owner + 1) - first;
-    for (int64_t done = 0; counters->taken < count && counters->taken++ < count; done++)
+    for (int64_t done = 0; counters->taken < count; done++) {
+      if (counters->taken++ >= count) break;
       own->task(own->argument, first + (turn == 0 ? done : count - ++counters->stolen), thread);
+    }
   }
 }
 
